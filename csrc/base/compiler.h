@@ -1,0 +1,68 @@
+/* Compiler quirks, in one place. */
+#ifndef BS_COMPILER_H
+#define BS_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define BS_INLINE static inline __attribute__((always_inline, unused))
+#define BS_NOINLINE __attribute__((noinline))
+#define BS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define BS_PREFETCH(address) __builtin_prefetch(address)
+/* Hides a value from the optimizer, which would turn a mask back into a jump. */
+#define BS_OPAQUE(value) __asm__("" : "+r"(value))
+
+#define BS_PRAGMA(text) _Pragma(#text)
+/* A short loop that is unrolled early is no longer turned into vectors. */
+#define BS_KEEP_LOOP BS_PRAGMA(GCC unroll 1)
+#ifdef __clang__
+#define BS_TARGET_BEGIN(isa)                                                                       \
+    BS_PRAGMA(clang attribute push(__attribute__((target(isa))), apply_to = function))
+#define BS_TARGET_END BS_PRAGMA(clang attribute pop)
+#else
+#define BS_TARGET_BEGIN(isa) BS_PRAGMA(GCC push_options) BS_PRAGMA(GCC target(isa))
+#define BS_TARGET_END BS_PRAGMA(GCC pop_options)
+#endif
+
+#define BS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+#define BS_CACHE_LINE 64
+
+BS_INLINE int64_t bs_min(int64_t a, int64_t b) { return a < b ? a : b; }
+BS_INLINE int64_t bs_max(int64_t a, int64_t b) { return a > b ? a : b; }
+BS_INLINE int64_t bs_divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+/* All ones where the condition holds, with no jump. */
+BS_INLINE int64_t bs_mask_if(bool condition) {
+    int64_t mask = -(int64_t)condition;
+    BS_OPAQUE(mask);
+    return mask;
+}
+
+/* An unsigned integer of 1, 2, 4 or 8 bytes at any alignment. */
+BS_INLINE uint64_t bs_load(const uint8_t *at, int64_t width, bool swap) {
+    if (width == 8) {
+        uint64_t value;
+        memcpy(&value, at, sizeof value);
+        return swap ? __builtin_bswap64(value) : value;
+    }
+    if (width == 4) {
+        uint32_t value;
+        memcpy(&value, at, sizeof value);
+        return swap ? __builtin_bswap32(value) : value;
+    }
+    if (width == 2) {
+        uint16_t value;
+        memcpy(&value, at, sizeof value);
+        return swap ? __builtin_bswap16(value) : value;
+    }
+    return *at;
+}
+
+BS_INLINE int64_t bs_load_signed(const uint8_t *at, int64_t width, bool swap) {
+    uint64_t sign = UINT64_C(1) << (8 * width - 1);
+    return (int64_t)((bs_load(at, width, swap) ^ sign) - sign);
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* Runs code that reads mapped files, and turns a lost page into a status.
+ *
+ * Guarded code may be left at any load, so it holds no lock, calls no Python, and keeps whatever
+ * it allocates in its caller's context. */
+#ifndef BS_GUARD_H
+#define BS_GUARD_H
+
+#include "base/status.h"
+
+void bs_guard_install(void);
+bs_status bs_guarded(void (*work)(void *), void *context);
+
+#endif

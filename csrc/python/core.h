@@ -1,0 +1,84 @@
+/* What the files of binsearch._core share. */
+#ifndef BS_CORE_H
+#define BS_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <structmember.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL bs_numpy_api
+#ifndef BS_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "os/workers.h"
+#include "search/column.h"
+
+#if NPY_ABI_VERSION < 0x02000000
+#error "Build with NumPy 2 or later; the result also runs on 1.26"
+#endif
+
+#ifndef Py_BEGIN_CRITICAL_SECTION
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+#define SEALED (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+#define MADE_IN_C (SEALED | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+
+#define CORE_TYPES(X) X(mapping) X(column) X(index) X(keys) X(table) X(handle) X(function)
+#define CORE_ERRORS(X)                                                                             \
+    X(FormatError) X(FileChangedError) X(StaleIndex) X(RowError) X(ArgumentError) X(KeyRangeError)
+
+typedef struct {
+#define DECLARE_TYPE(name) PyTypeObject *name##_type;
+    CORE_TYPES(DECLARE_TYPE)
+#define DECLARE_ERROR(name) PyObject *name;
+    CORE_ERRORS(DECLARE_ERROR)
+} core_state;
+
+#define DECLARE_SPEC(name) extern PyType_Spec name##_spec;
+CORE_TYPES(DECLARE_SPEC)
+
+extern PyModuleDef core_module;
+extern PyMethodDef column_functions[], index_functions[], bare_functions[], format_functions[],
+    arrow_import_functions[], arrow_export_functions[], classic_functions[];
+
+core_state *state_of_type(PyTypeObject *type);
+void free_object(void *object);
+
+/* Raises what the status stands for, about the file or column that label names. Returns NULL. */
+PyObject *raise_status(core_state *state, bs_status status, PyObject *label);
+
+/* Work that may run without the GIL, and takes it back to see to Ctrl-C and progress. */
+typedef struct {
+    bs_runner runner;
+    PyThreadState *saved;
+    PyObject *progress;
+} long_work;
+
+/* threads is 0 for the default. Small work keeps the GIL. False with an exception set. */
+bool work_begin(core_state *state, long_work *work, int threads, PyObject *progress, int64_t items);
+void work_end(long_work *work);
+
+/* mapping.c */
+const uint8_t *mapping_bytes(PyObject *mapping, int64_t *size);
+bool files_unchanged(PyObject *mappings);
+/* The same, but at most once for each tick of the coarse clock. */
+bool files_unchanged_lately(PyObject *mappings, _Atomic int64_t *checked);
+
+/* column.c */
+typedef struct {
+    PyObject_HEAD
+    bs_column column;
+    PyObject *label, *owner, *dictionary;
+} ColumnObject;
+
+/* Describes a one-dimensional array. False if its dtype has no layout. */
+bool describe_array(PyArrayObject *array, bs_column *column, bs_chunk *chunk);
+
+#endif

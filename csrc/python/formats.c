@@ -1,0 +1,116 @@
+/* Guarded reads of mapped bytes, and the metadata walks. */
+#include "python/core.h"
+
+#include "formats/formats.h"
+
+typedef struct {
+    void *to;
+    const void *from;
+    size_t size;
+} copying;
+
+static void copy(void *context) {
+    const copying *task = context;
+    memcpy(task->to, task->from, task->size);
+}
+
+/* read(buffer, start, size, label) -> bytes, fewer where the buffer ends first */
+static PyObject *read_bytes(PyObject *module, PyObject *args) {
+    core_state *state = PyModule_GetState(module);
+    Py_buffer source;
+    long long start;
+    long long size;
+    PyObject *label;
+    if (!PyArg_ParseTuple(args, "y*LLU", &source, &start, &size, &label)) {
+        return NULL;
+    }
+    start = bs_min(bs_max(start, 0), source.len);
+    size = bs_min(bs_max(size, 0), source.len - start);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    long_work work;
+    if (bytes && work_begin(state, &work, 1, NULL, size / 128)) {
+        copying task = {PyBytes_AS_STRING(bytes), (const char *)source.buf + start, (size_t)size};
+        bs_status status = bs_guarded(copy, &task);
+        work_end(&work);
+        if (status != BS_OK) {
+            Py_SETREF(bytes, raise_status(state, status, label));
+        }
+    }
+    PyBuffer_Release(&source);
+    return bytes;
+}
+
+typedef struct {
+    void (*walk)(const bs_span *, bs_list *);
+    bs_span file;
+    bs_list lists[BS_FORMAT_LISTS];
+} walking;
+
+static void run_walk(void *context) {
+    walking *task = context;
+    task->walk(&task->file, task->lists);
+}
+
+static PyObject *lists_as_arrays(const bs_list *lists) {
+    PyObject *arrays = PyTuple_New(BS_FORMAT_LISTS);
+    for (int i = 0; arrays && i < BS_FORMAT_LISTS; i++) {
+        npy_intp count = (npy_intp)lists[i].count;
+        PyObject *array = PyArray_SimpleNew(1, &count, NPY_INT64);
+        PyTuple_SET_ITEM(arrays, i, array);
+        if (!array) {
+            Py_CLEAR(arrays);
+        } else if (count) {
+            memcpy(PyArray_DATA((PyArrayObject *)array), lists[i].items, 8 * (size_t)count);
+        }
+    }
+    return arrays;
+}
+
+/* walk(buffer, label) -> the lists of formats.h, as int64 arrays */
+static PyObject *walk(PyObject *module, PyObject *args, const char *format,
+                      void (*walker)(const bs_span *, bs_list *)) {
+    core_state *state = PyModule_GetState(module);
+    Py_buffer source;
+    PyObject *label;
+    if (!PyArg_ParseTuple(args, "y*U", &source, &label)) {
+        return NULL;
+    }
+    bs_problem problem = {0};
+    walking task = {.walk = walker, .file = {source.buf, 0, source.len, &problem}};
+    PyThreadState *saved = PyEval_SaveThread();
+    bs_status status = bs_guarded(run_walk, &task);
+    PyEval_RestoreThread(saved);
+    PyBuffer_Release(&source);
+    PyObject *result = NULL;
+    if (status == BS_CORRUPT) {
+        PyErr_Format(state->FormatError,
+                     "%U cannot be read as %s: %s (at byte %lld); write or fetch it again", label,
+                     format, problem.reason, (long long)problem.position);
+    } else {
+        result = status == BS_OK ? lists_as_arrays(task.lists) : raise_status(state, status, label);
+    }
+    for (int i = 0; i < BS_FORMAT_LISTS; i++) {
+        bs_list_clear(&task.lists[i]);
+    }
+    return result;
+}
+
+static PyObject *walk_arrow_file(PyObject *module, PyObject *args) {
+    return walk(module, args, "an Arrow file", bs_walk_arrow_file);
+}
+
+static PyObject *walk_arrow_stream(PyObject *module, PyObject *args) {
+    return walk(module, args, "an Arrow stream", bs_walk_arrow_stream);
+}
+
+static PyObject *walk_feather(PyObject *module, PyObject *args) {
+    return walk(module, args, "a Feather file", bs_walk_feather);
+}
+
+PyMethodDef format_functions[] = {
+    {"read", read_bytes, METH_VARARGS, NULL},
+    {"walk_arrow_file", walk_arrow_file, METH_VARARGS, NULL},
+    {"walk_arrow_stream", walk_arrow_stream, METH_VARARGS, NULL},
+    {"walk_feather", walk_feather, METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,403 @@
+/* Index: a proven order over some columns, which answers questions. It never changes. */
+#include "python/index.h"
+
+#include "os/machine.h"
+#include "os/memory.h"
+#include "search/asof.h"
+#include "search/order.h"
+
+#define STAYS_WARM_NANOSECONDS 1000000000
+
+static void index_dealloc(IndexObject *self) {
+    if (self->stored.obj) {
+        PyBuffer_Release(&self->stored);
+    } else {
+        bs_index_clear(&self->index);
+    }
+    Py_XDECREF(self->target_tuples);
+    Py_XDECREF(self->files);
+    free_object(self);
+}
+
+static IndexObject *new_index(core_state *state, PyObject *targets, PyObject *files,
+                              bool like_numpy) {
+    Py_ssize_t count = PyTuple_GET_SIZE(targets);
+    if (count < 1 || count > BS_MAX_PARTS) {
+        PyErr_Format(state->ArgumentError, "a key has from 1 to %d parts", BS_MAX_PARTS);
+        return NULL;
+    }
+    IndexObject *self = (IndexObject *)state->index_type->tp_alloc(state->index_type, 0);
+    if (!self) {
+        return NULL;
+    }
+    self->state = state;
+    self->target_tuples = Py_NewRef(targets);
+    self->files = Py_NewRef(files);
+    self->index.part_count = (int)count;
+    self->index.unchecked = like_numpy;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!parse_target(state, PyTuple_GET_ITEM(targets, i), !like_numpy, &self->targets[i])) {
+            Py_DECREF(self);
+            return NULL;
+        }
+        self->index.parts[i] = self->targets[i].column;
+    }
+    return self;
+}
+
+/* A changed file explains any other failure, and spoils a success. */
+static bool succeeded(IndexObject *self, bs_status status) {
+    if (status == BS_INTERRUPTED || !files_unchanged(self->files)) {
+        return false;
+    }
+    if (status != BS_OK) {
+        raise_status(self->state, status, self->targets[0].label);
+    }
+    return status == BS_OK;
+}
+
+/* build_index(targets, files, proof, descending, most_fences, like_numpy, threads, progress)
+ * -> an Index, or the first row out of order */
+static PyObject *build_index(PyObject *module, PyObject *args) {
+    PyObject *targets;
+    PyObject *files;
+    int proof;
+    int descending;
+    long long most_fences;
+    int like_numpy;
+    int threads;
+    PyObject *progress;
+    if (!PyArg_ParseTuple(args, "O!O!ipLpiO", &PyTuple_Type, &targets, &PyTuple_Type, &files,
+                          &proof, &descending, &most_fences, &like_numpy, &threads, &progress)) {
+        return NULL;
+    }
+    IndexObject *self = new_index(PyModule_GetState(module), targets, files, like_numpy);
+    long_work work;
+    if (!self || !work_begin(self->state, &work, threads, progress,
+                             most_fences || proof == BS_PROVE ? self->index.parts[0]->rows : 0)) {
+        Py_XDECREF(self);
+        return NULL;
+    }
+    int64_t bad_row = 0;
+    self->index.plan.descending = descending;
+    bs_status status =
+        bs_index_build(&self->index, (bs_proof)proof, most_fences, &work.runner, &bad_row);
+    work_end(&work);
+    bool fine = succeeded(self, status == BS_OUT_OF_ORDER ? BS_OK : status);
+    if (fine && status == BS_OK) {
+        return (PyObject *)self;
+    }
+    Py_DECREF(self);
+    return fine ? PyLong_FromLongLong(bad_row) : NULL;
+}
+
+static void copy_nodes(void *context) {
+    IndexObject *self = context;
+    memcpy(self->index.nodes, self->stored.buf, (size_t)self->index.bytes);
+}
+
+/* load_index(targets, files, plan, nodes, copy) -> an Index, or None if these do not fit */
+static PyObject *load_index(PyObject *module, PyObject *args) {
+    PyObject *targets;
+    PyObject *files;
+    const char *plan;
+    Py_ssize_t plan_size;
+    PyObject *nodes;
+    int copy;
+    if (!PyArg_ParseTuple(args, "O!O!y#Op", &PyTuple_Type, &targets, &PyTuple_Type, &files, &plan,
+                          &plan_size, &nodes, &copy)) {
+        return NULL;
+    }
+    IndexObject *self = new_index(PyModule_GetState(module), targets, files, false);
+    if (!self || PyObject_GetBuffer(nodes, &self->stored, PyBUF_SIMPLE) < 0) {
+        Py_XDECREF(self);
+        return NULL;
+    }
+    bs_index *index = &self->index;
+    memcpy(&index->plan, plan, (size_t)bs_min(plan_size, sizeof index->plan));
+    bool fits = plan_size == sizeof index->plan && bs_index_lay_out(index) &&
+                index->bytes == self->stored.len;
+    index->nodes = self->stored.buf;
+    if (fits && copy) {
+        index->nodes = bs_allocate(index->bytes);
+        fits = index->nodes && bs_guarded(copy_nodes, self) == BS_OK;
+        PyBuffer_Release(&self->stored);
+    }
+    if (!fits) {
+        Py_SETREF(self, (IndexObject *)Py_NewRef(Py_None));
+    }
+    return (PyObject *)self;
+}
+
+static bool read_keys(IndexObject *self, PyObject *keys, const key_target *ends, key_set *set) {
+    bool is_tuple = PyTuple_Check(keys);
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(keys) : 1;
+    bool descending = self->index.plan.descending;
+    if (count < 1 || count > self->index.part_count) {
+        PyErr_Format(self->state->ArgumentError,
+                     "%S: the key has %d part(s), and this tuple has %zd. A tuple holds the parts "
+                     "of one key; pass many keys as a list or an array",
+                     self->targets[0].label, self->index.part_count, count);
+        return false;
+    }
+    set->keys.part_count = (int)count;
+    for (Py_ssize_t i = 0; i < count + (ends != NULL); i++) {
+        PyObject *part = is_tuple ? PyTuple_GET_ITEM(keys, bs_min(i, count - 1)) : keys;
+        if (!key_set_add(self->state, set, i < count ? &self->targets[i] : ends, part,
+                         descending)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_cold(IndexObject *self, int64_t key_count) {
+    if (PyTuple_GET_SIZE(self->files) == 0 || key_count < 2) {
+        return false;
+    }
+    int64_t now = bs_coarse_clock();
+    if (now < self->warm_until) {
+        return false;
+    }
+    if (bs_is_cold(&self->index, key_count)) {
+        return true;
+    }
+    self->warm_until = now + STAYS_WARM_NANOSECONDS;
+    return false;
+}
+
+PyObject *box_answer(const bs_request *request, const void *answer) {
+    if (request->question == BS_CONTAINS) {
+        return Py_NewRef(*(const bool *)answer ? Py_True : Py_False);
+    }
+    int64_t row = *(const int64_t *)answer;
+    return row == BS_MISSING ? Py_NewRef(Py_None) : PyLong_FromLongLong(row);
+}
+
+/* Takes the reference to dtype over. It is the type of looked-up values, and otherwise NULL. */
+static PyObject *answer_keys(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
+                             const bs_keys *keys, int dimensions, const npy_intp *shape,
+                             int threads) {
+    bool boxed = dimensions <= 0 && !dtype;
+    int64_t one = 0;
+    PyObject *answers = NULL;
+    if (!boxed) {
+        dtype =
+            dtype ? dtype
+                  : PyArray_DescrFromType(request->question == BS_CONTAINS ? NPY_BOOL : NPY_INT64);
+        answers = PyArray_Empty((int)bs_max(dimensions, 0), shape, dtype, 0);
+    }
+    bool cold = is_cold(self, keys->count);
+    long_work work;
+    if ((!boxed && !answers) ||
+        !work_begin(self->state, &work, threads, NULL, cold ? INT64_MAX : keys->count)) {
+        Py_XDECREF(answers);
+        return NULL;
+    }
+    bs_status status = bs_answer(&self->index, request, keys, cold, &work.runner,
+                                 boxed ? &one : PyArray_DATA((PyArrayObject *)answers));
+    work_end(&work);
+    bool fine = status == BS_OK && dimensions <= 0
+                    ? files_unchanged_lately(self->files, &self->checked)
+                    : succeeded(self, status);
+    if (!fine) {
+        Py_XDECREF(answers);
+        return NULL;
+    }
+    return boxed ? box_answer(request, &one) : answers;
+}
+
+static PyObject *answer_objects(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
+                                const key_target *ends, PyObject *keys, int threads) {
+    key_set set;
+    key_set_init(&set);
+    PyObject *answers = NULL;
+    if (read_keys(self, keys, ends, &set)) {
+        Py_XINCREF(dtype);
+        answers = answer_keys(self, request, dtype, &set.keys, set.dimensions, set.shape, threads);
+    }
+    key_set_clear(&set);
+    return answers;
+}
+
+PyObject *index_answer(IndexObject *self, const bs_request *request, PyObject *keys, int threads) {
+    return answer_objects(self, request, NULL, NULL, keys, threads);
+}
+
+/* Keys: keys that are converted once, to be put to several indexes over the same types. */
+typedef struct {
+    PyObject_HEAD
+    key_set set;
+    PyObject *given;
+} KeysObject;
+
+static void keys_dealloc(KeysObject *self) {
+    key_set_clear(&self->set);
+    Py_XDECREF(self->given);
+    free_object(self);
+}
+
+static PyType_Slot keys_slots[] = {{Py_tp_dealloc, keys_dealloc}, {0}};
+PyType_Spec keys_spec = {"binsearch._core.Keys", sizeof(KeysObject), 0, MADE_IN_C, keys_slots};
+
+static PyObject *index_convert(IndexObject *self, PyObject *keys) {
+    PyTypeObject *type = self->state->keys_type;
+    KeysObject *converted = (KeysObject *)type->tp_alloc(type, 0);
+    if (converted) {
+        key_set_init(&converted->set);
+        converted->given = Py_NewRef(keys);
+        if (!read_keys(self, keys, NULL, &converted->set)) {
+            Py_CLEAR(converted);
+        }
+    }
+    return (PyObject *)converted;
+}
+
+typedef struct {
+    bs_request request;
+    key_target ends;
+    PyArray_Descr *dtype;
+} parsed_request;
+
+/* From the Request of binsearch/_request.py. */
+static bool parse_request(core_state *state, PyObject *tuple, parsed_request *parsed) {
+    int question;
+    int after;
+    long long missing;
+    int direction;
+    int allow_exact;
+    int end_inclusive;
+    PyObject *tolerance;
+    PyObject *detail;
+    if (!PyArg_ParseTuple(tuple, "ipLipOpO", &question, &after, &missing, &direction, &allow_exact,
+                          &tolerance, &end_inclusive, &detail)) {
+        return false;
+    }
+    *parsed = (parsed_request){.request = {.question = (bs_question)question,
+                                           .after = after,
+                                           .missing = missing,
+                                           .direction = (bs_direction)direction,
+                                           .allow_exact = allow_exact,
+                                           .has_tolerance = tolerance != Py_None,
+                                           .end_inclusive = end_inclusive}};
+    bs_request *request = &parsed->request;
+    if (request->has_tolerance) {
+        unsigned long long whole;
+        if (!PyArg_Parse(tolerance, "(Kd)", &whole, &request->tolerance.rest)) {
+            return false;
+        }
+        request->tolerance.whole = whole;
+    }
+    if (question == BS_INTERVAL) {
+        if (!parse_target(state, detail, true, &parsed->ends)) {
+            return false;
+        }
+        request->column = parsed->ends.column;
+    } else if (question == BS_LOOKUP) {
+        ColumnObject *column;
+        Py_ssize_t size;
+        if (!PyArg_Parse(detail, "(O!O!z#)", state->column_type, &column, &PyArrayDescr_Type,
+                         &parsed->dtype, &request->fill, &size)) {
+            return false;
+        }
+        request->column = &column->column;
+    }
+    return true;
+}
+
+/* answer(request, keys, threads[, subset]), where a subset numbers some of a Keys object's keys */
+static PyObject *index_answer_method(IndexObject *self, PyObject *args) {
+    PyObject *request;
+    PyObject *keys;
+    int threads;
+    PyArrayObject *subset = NULL;
+    parsed_request parsed;
+    if (!PyArg_ParseTuple(args, "O!Oi|O!", &PyTuple_Type, &request, &keys, &threads, &PyArray_Type,
+                          &subset) ||
+        !parse_request(self->state, request, &parsed)) {
+        return NULL;
+    }
+    if (!Py_IS_TYPE(keys, self->state->keys_type)) {
+        return answer_objects(self, &parsed.request, parsed.dtype,
+                              parsed.ends.column ? &parsed.ends : NULL, keys, threads);
+    }
+    const key_set *set = &((KeysObject *)keys)->set;
+    bs_keys chosen = set->keys;
+    if (subset) {
+        chosen.subset = PyArray_DATA(subset);
+        chosen.count = PyArray_SIZE(subset);
+    }
+    Py_XINCREF(parsed.dtype);
+    return answer_keys(self, &parsed.request, parsed.dtype, &chosen, subset ? 1 : set->dimensions,
+                       subset ? PyArray_SHAPE(subset) : set->shape, threads);
+}
+
+/* find_overlap(ends, starts, may_touch, threads) -> the row of a faulty range, or None */
+static PyObject *index_find_overlap(IndexObject *self, PyObject *args) {
+    PyObject *target;
+    PyObject *starts;
+    int may_touch;
+    int threads;
+    key_target ends;
+    if (!PyArg_ParseTuple(args, "OOpi", &target, &starts, &may_touch, &threads) ||
+        !parse_target(self->state, target, true, &ends)) {
+        return NULL;
+    }
+    key_set set;
+    key_set_init(&set);
+    long_work work;
+    int64_t bad_row = 0;
+    bs_status status = BS_INTERRUPTED;
+    if (key_set_add(self->state, &set, &ends, starts, false) &&
+        work_begin(self->state, &work, threads, NULL, ends.column->rows)) {
+        status = bs_check_intervals(&self->index, set.sources, ends.column, may_touch, &work.runner,
+                                    &bad_row);
+        work_end(&work);
+    }
+    key_set_clear(&set);
+    if (!succeeded(self, status == BS_OUT_OF_ORDER ? BS_OK : status)) {
+        return NULL;
+    }
+    return status == BS_OK ? Py_NewRef(Py_None) : PyLong_FromLongLong(bad_row);
+}
+
+static PyObject *index_plan(IndexObject *self, void *Py_UNUSED(closure)) {
+    return PyBytes_FromStringAndSize((const char *)&self->index.plan, sizeof self->index.plan);
+}
+
+static int index_getbuffer(IndexObject *self, Py_buffer *view, int flags) {
+    return PyBuffer_FillInfo(view, (PyObject *)self,
+                             self->index.nodes ? self->index.nodes : (void *)self,
+                             (Py_ssize_t)self->index.bytes, 1, flags);
+}
+
+static PyMethodDef methods[] = {
+    {"answer", AS_METHOD(index_answer_method), METH_VARARGS, NULL},
+    {"convert", AS_METHOD(index_convert), METH_O, NULL},
+    {"find_overlap", AS_METHOD(index_find_overlap), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"first", T_LONGLONG, offsetof(IndexObject, index.plan.first), READONLY, NULL},
+    {"stop", T_LONGLONG, offsetof(IndexObject, index.plan.stop), READONLY, NULL},
+    {"descending", T_LONGLONG, offsetof(IndexObject, index.plan.descending), READONLY, NULL},
+    {"nulls_last", T_LONGLONG, offsetof(IndexObject, index.plan.nulls_last), READONLY, NULL},
+    {"fences", T_LONGLONG, offsetof(IndexObject, index.fences), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {{"plan", (getter)index_plan, NULL, NULL, NULL}, {0}};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, index_dealloc}, {Py_tp_methods, methods},           {Py_tp_members, members},
+    {Py_tp_getset, properties},     {Py_bf_getbuffer, index_getbuffer}, {0},
+};
+
+PyType_Spec index_spec = {"binsearch._core.Index", sizeof(IndexObject), 0, MADE_IN_C, slots};
+
+PyMethodDef index_functions[] = {
+    {"build_index", build_index, METH_VARARGS, NULL},
+    {"load_index", load_index, METH_VARARGS, NULL},
+    {0},
+};

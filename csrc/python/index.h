@@ -1,0 +1,26 @@
+#ifndef BS_PYTHON_INDEX_H
+#define BS_PYTHON_INDEX_H
+
+#include "python/keys.h"
+
+typedef struct {
+    PyObject_HEAD
+    core_state *state;
+    bs_index index;
+    key_target targets[BS_MAX_PARTS];
+    PyObject *target_tuples;
+    PyObject *files;  /* a tuple of the Mappings to check */
+    Py_buffer stored; /* holds the nodes, if they come from a file */
+    _Atomic int64_t checked;
+    _Atomic int64_t warm_until;
+} IndexObject;
+
+/* A tuple holds a key's leading parts; any other object is its first part. */
+PyObject *index_answer(IndexObject *self, const bs_request *request, PyObject *keys, int threads);
+
+/* A Python value: int, bool, or None for BS_MISSING. */
+PyObject *box_answer(const bs_request *request, const void *answer);
+
+#define BS_MISSING INT64_MIN
+
+#endif

@@ -1,0 +1,147 @@
+#include "search/answer.h"
+
+#include "os/memory.h"
+#include "search/asof.h"
+#include "search/gather.h"
+
+#define SLICE_KEYS (INT64_C(32) * BS_BATCH)
+#define READ_AHEAD_BYTES (64 << 10) /* with keys closer than this, reading it all is faster */
+
+typedef struct {
+    const bs_index *index;
+    const bs_request *request;
+    const bs_keys *keys;
+    bool cold;
+    uint8_t *answers;
+} work;
+
+BS_INLINE int64_t answer_width(const bs_request *request) {
+    return request->question == BS_LOOKUP     ? request->column->width
+           : request->question == BS_CONTAINS ? (int64_t)sizeof(bool)
+                                              : (int64_t)sizeof(int64_t);
+}
+
+BS_INLINE void find_rows(bs_probe *probe, int64_t missing, int64_t *restrict rows) {
+    bool matched[BS_BATCH];
+    probe->positions = rows;
+    probe->matched = matched;
+    bs_locate(probe);
+    probe->matched = NULL;
+    int64_t after = probe->after;
+    for (int64_t i = 0, count = probe->count; i < count; i++) {
+        rows[i] = missing ^ ((missing ^ (rows[i] - after)) & -(int64_t)matched[i]);
+    }
+}
+
+BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *answers) {
+    int64_t rows[BS_BATCH];
+    switch (request->question) {
+    case BS_POSITION:
+        probe.positions = answers;
+        bs_locate(&probe);
+        break;
+    case BS_FIND:
+        find_rows(&probe, request->missing, answers);
+        break;
+    case BS_CONTAINS:
+        probe.positions = rows;
+        probe.matched = answers;
+        bs_locate(&probe);
+        break;
+    case BS_LOOKUP:
+        find_rows(&probe, -1, rows);
+        bs_gather_plain(request->column, rows, probe.count, request->fill, probe.cold, answers);
+        break;
+    case BS_ASOF:
+        bs_find_asof(&probe, request, answers);
+        break;
+    case BS_INTERVAL:
+        bs_find_intervals(&probe, request, answers);
+        break;
+    }
+}
+
+static void answer_slice(void *context, int64_t start, int64_t stop) {
+    const work *task = context;
+    const bs_index *index = task->index;
+    const bs_request *request = task->request;
+    const bs_keys *keys = task->keys;
+    int source_count = keys->part_count + (request->question == BS_INTERVAL);
+    _Alignas(BS_CACHE_LINE) bs_key_room rooms[BS_MAX_PARTS + 1];
+    bs_values parts[BS_MAX_PARTS + 1];
+    for (int64_t first = start; first < stop; first += BS_BATCH) {
+        int64_t count = bs_min(BS_BATCH, stop - first);
+        for (int part = 0; part < source_count; part++) {
+            const bs_column *target =
+                part < keys->part_count ? index->parts[part] : request->column;
+            parts[part] = bs_read_keys(&keys->sources[part], target, index->plan.descending,
+                                       keys->subset, first, count, &rooms[part]);
+        }
+        bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold, 0, 0};
+        answer_batch(probe, request, task->answers + first * answer_width(request));
+    }
+}
+
+bs_status bs_answer(const bs_index *index, const bs_request *request, const bs_keys *keys,
+                    bool cold, const bs_runner *runner, void *answers) {
+    work task = {index, request, keys, cold, answers};
+    /* Comparing is slower than the kernels, and waiting for a disk slower still. */
+    int64_t slice = cold ? BS_BATCH : index->roomy ? SLICE_KEYS : SLICE_KEYS / 8;
+    bs_job job = {answer_slice, &task, keys->count, slice, cold ? slice : 4 * slice};
+    return bs_run(runner, &job);
+}
+
+typedef struct {
+    const bs_index *index;
+    const bs_request *request;
+    const bs_values *parts;
+    int part_count;
+    void *answer;
+} one_key;
+
+static void answer_one(void *context) {
+    const one_key *task = context;
+    const bs_request *request = task->request;
+    bs_probe probe = {task->index, task->parts, task->part_count, 1, request->after, false, 0, 0};
+    answer_batch(probe, request, task->answer);
+}
+
+bs_status bs_answer_one(const bs_index *index, const bs_request *request, const bs_values *parts,
+                        int part_count, void *answer) {
+    one_key task = {index, request, parts, part_count, answer};
+    return bs_guarded(answer_one, &task);
+}
+
+bool bs_is_cold(const bs_index *index, int64_t key_count) {
+    enum { SAMPLES = 3 };
+    const bs_column *column = index->parts[0];
+    if (key_count < 4 || key_count > column->rows / READ_AHEAD_BYTES * column->width) {
+        return false;
+    }
+    for (int64_t sample = 0; sample < SAMPLES; sample++) {
+        int64_t row = column->rows / (SAMPLES + 1) * sample + column->rows / 7;
+        if (!bs_is_resident(bs_row_address(bs_chunk_of(column, row), row))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void search_run(void *context) {
+    bs_run_search *search = context;
+    const bs_column *type = search->type;
+    const bs_coding *coding = &type->coding[0];
+    int64_t position =
+        search->after && search->code == UINT64_MAX
+            ? search->rows
+            : bs_kernels->forms[type->form].count_below(search->data, search->stride, search->rows,
+                                                        coding, search->code + search->after);
+    int64_t row = position - search->after;
+    bs_form form = {type->layout == BS_FLOAT, type->width, type->swap};
+    search->position = position;
+    search->matched =
+        row >= 0 && row < search->rows &&
+        bs_code_at(search->data + row * search->stride, form, *coding) == search->code;
+}
+
+bs_status bs_search_run(bs_run_search *search) { return bs_guarded(search_run, search); }

@@ -1,0 +1,202 @@
+#include "search/asof.h"
+
+#include "search/order.h"
+
+#define NO_ROW (-1)
+/* Fractions of a time unit are ratios, rounded. Distinct ones differ by more than this. */
+#define TIME_ROUNDING 0x1p-50
+
+BS_INLINE bool is_nan_cell(bs_cell cell) {
+    return bs_has_nan(cell.column) && bs_cell_code(cell, false) == BS_NAN_CODE;
+}
+
+/* Whether the row may match key i at all: it is in the key's group, and both have a value. */
+BS_INLINE bool is_candidate(const bs_probe *probe, int64_t i, int64_t row) {
+    const bs_index *index = probe->index;
+    int last = probe->part_count - 1;
+    const bs_column *column = index->parts[last];
+    bs_cell cell;
+    if (row < index->plan.first || row >= index->plan.stop ||
+        isnan(bs_excess(&probe->parts[last], i))) {
+        return false;
+    }
+    if ((column->nullable || bs_has_nan(column)) &&
+        (!bs_find_cell(column, row, &cell) || is_nan_cell(cell) ||
+         (bs_has_nan(column) && probe->parts[last].codes[i] == BS_NAN_CODE))) {
+        return false;
+    }
+    return last == 0 || bs_compare_row(index, row, probe->parts, last, i) == 0;
+}
+
+/* The nearest row before each key, or after it, in row order. */
+static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact, int64_t *rows) {
+    bs_probe probe = *keys;
+    probe.after = before == allow_exact;
+    probe.positions = rows;
+    bs_locate(&probe);
+    for (int64_t i = 0; i < probe.count; i++) {
+        int64_t row = rows[i] - before;
+        rows[i] = is_candidate(&probe, i, row) ? row : NO_ROW;
+    }
+}
+
+static bs_distance distance_to(const bs_probe *probe, int64_t i, int64_t row, bool before) {
+    const bs_column *column = probe->index->parts[probe->part_count - 1];
+    const bs_values *keys = &probe->parts[probe->part_count - 1];
+    bs_cell cell;
+    bs_find_cell(column, row, &cell);
+    uint64_t code = bs_cell_code(cell, probe->index->plan.descending);
+    uint64_t low = before ? code : keys->codes[i];
+    uint64_t high = before ? keys->codes[i] : code;
+    double excess = before ? bs_excess(keys, i) : -bs_excess(keys, i);
+    if (cell.column->layout == BS_FLOAT) {
+        return (bs_distance){0,
+                             (low == high ? 0 : bs_code_float(high) - bs_code_float(low)) + excess};
+    }
+    bs_distance distance = {high - low, 0};
+    if (excess < 0) {
+        distance = (bs_distance){distance.whole - 1, 1 + excess};
+    } else if (excess >= 0x1p64 ||
+               __builtin_add_overflow(distance.whole, (uint64_t)excess, &distance.whole)) {
+        distance = (bs_distance){UINT64_MAX, excess - (double)~(high - low)};
+    } else if (excess != 0) {
+        distance.rest = excess - floor(excess);
+    }
+    return distance;
+}
+
+static bool is_within(bs_distance distance, bs_distance limit, double slack) {
+    return distance.whole != limit.whole ? distance.whole < limit.whole
+                                         : distance.rest <= limit.rest + slack;
+}
+
+void bs_find_asof(const bs_probe *probe, const bs_request *request, int64_t *rows) {
+    const bs_column *column = bs_values_of(probe->index->parts[probe->part_count - 1]);
+    double slack = column->layout == BS_TIME ? TIME_ROUNDING : 0;
+    bool nearest = request->direction == BS_NEAREST;
+    bool before = (request->direction != BS_FORWARD) != probe->index->plan.descending;
+    int64_t others[BS_BATCH];
+    find_neighbours(probe, before, request->allow_exact, rows);
+    if (nearest) {
+        find_neighbours(probe, !before, request->allow_exact, others);
+    }
+    for (int64_t i = 0; i < probe->count; i++) {
+        int64_t row = rows[i];
+        if (nearest || request->has_tolerance) {
+            bs_distance distance = row < 0 ? (bs_distance){0} : distance_to(probe, i, row, before);
+            if (nearest && others[i] >= 0) {
+                bs_distance other = distance_to(probe, i, others[i], !before);
+                if (row < 0 || !is_within(distance, other, slack)) {
+                    row = others[i];
+                    distance = other;
+                }
+            }
+            if (request->has_tolerance && !is_within(distance, request->tolerance, slack)) {
+                row = NO_ROW;
+            }
+        }
+        rows[i] = row < 0 ? request->missing : row;
+    }
+}
+
+/* -1, 0 or 1 as the row's range ends below, at or above key i, by value. With no end, -1. */
+BS_INLINE int compare_end(const bs_column *ends, int64_t row, bool descending,
+                          const bs_values *keys, int64_t i) {
+    double excess = bs_excess(keys, i);
+    bs_cell cell;
+    if (!bs_find_cell(ends, row, &cell) || is_nan_cell(cell) || isnan(excess)) {
+        return -1;
+    }
+    int order = bs_compare_cell(cell, descending, keys, i);
+    if (BS_UNLIKELY(excess != 0) && !order) {
+        order = excess > 0 ? -1 : 1;
+    }
+    return descending ? -order : order;
+}
+
+void bs_find_intervals(const bs_probe *probe, const bs_request *request, int64_t *rows) {
+    const bs_column *ends = request->column;
+    const bs_values *keys = &probe->parts[probe->part_count];
+    bool descending = probe->index->plan.descending;
+    find_neighbours(probe, !descending, request->allow_exact, rows);
+    for (int64_t i = 0; i < probe->count; i++) {
+        if (rows[i] >= 0) {
+            BS_PREFETCH(bs_row_address(bs_chunk_of(ends, rows[i]), rows[i]));
+        }
+    }
+    for (int64_t i = 0; i < probe->count; i++) {
+        int order = rows[i] < 0 ? -1 : compare_end(ends, rows[i], descending, keys, i);
+        int64_t holds = bs_mask_if(order + request->end_inclusive > 0);
+        rows[i] = (rows[i] & holds) | (request->missing & ~holds);
+    }
+}
+
+typedef struct {
+    const bs_index *index;
+    const bs_key_source *starts;
+    const bs_column *ends;
+    bool may_touch;
+    _Atomic int64_t bad_row;
+} interval_check;
+
+/* The common case, with nothing to allow for: start, end, next start, and so on, never fall. */
+static bool plainly_apart(const interval_check *check, const bs_values *starts, int64_t first,
+                          int64_t count) {
+    if (!bs_is_number(check->ends) || check->ends->nullable || starts->excess ||
+        check->index->plan.descending) {
+        return false;
+    }
+    uint64_t ends[BS_BATCH];
+    bs_read_codes(check->ends, false, first, count, ends);
+    bool apart = starts->codes[count - 1] <= ends[count - 1];
+    for (int64_t i = 0; i + 1 < count; i++) {
+        apart &=
+            (starts->codes[i] <= ends[i]) & (ends[i] < starts->codes[i + 1] + check->may_touch);
+    }
+    return apart;
+}
+
+static bool has_range(const interval_check *check, int64_t row) {
+    bs_cell cell;
+    return bs_find_cell(check->ends, row, &cell) && !is_nan_cell(cell) &&
+           bs_find_cell(check->starts->column, row, &cell) && !is_nan_cell(cell);
+}
+
+static void check_ranges(void *context, int64_t start, int64_t stop) {
+    interval_check *check = context;
+    const bs_index *index = check->index;
+    const bs_plan *plan = &index->plan;
+    for (int64_t first = plan->first + start; first < plan->first + stop; first += BS_BATCH - 1) {
+        int64_t count = bs_min(BS_BATCH, plan->stop - first);
+        bs_key_room room;
+        bs_values starts =
+            bs_read_keys(check->starts, check->ends, false, NULL, first, count, &room);
+        if (plainly_apart(check, &starts, first, count)) {
+            continue;
+        }
+        int8_t new_group[BS_BATCH];
+        bs_read_steps(index, index->part_count - 1, first, count - 1, new_group);
+        for (int64_t i = 0; i < count; i++) {
+            int64_t next = plan->descending ? i - 1 : i + 1;
+            bool has_next = next >= 0 && next < count && !new_group[bs_min(i, next)];
+            if (has_range(check, first + i) &&
+                (compare_end(check->ends, first + i, false, &starts, i) < 0 ||
+                 (has_next &&
+                  compare_end(check->ends, first + i, false, &starts, next) >= check->may_touch))) {
+                bs_note_row(&check->bad_row, first + i);
+                bs_abort(BS_OUT_OF_ORDER);
+            }
+        }
+    }
+}
+
+bs_status bs_check_intervals(const bs_index *index, const bs_key_source *starts,
+                             const bs_column *ends, bool may_touch, const bs_runner *runner,
+                             int64_t *bad_row) {
+    interval_check check = {index, starts, ends, may_touch, INT64_MAX};
+    int64_t slice = INT64_C(256) * (BS_BATCH - 1);
+    bs_job job = {check_ranges, &check, index->plan.stop - index->plan.first, slice, 2 * slice};
+    bs_status status = bs_run(runner, &job);
+    *bad_row = check.bad_row;
+    return status;
+}

@@ -1,0 +1,161 @@
+#include "search/gather.h"
+
+#include "os/memory.h"
+#include "search/keys.h"
+
+#define SLICE_ROWS (INT64_C(32) * BS_BATCH)
+
+BS_INLINE void copy_values(const uint8_t *const *sources, int64_t count, size_t width,
+                           uint8_t *values) {
+    for (int64_t i = 0; i < count; i++) {
+        memcpy(values + (size_t)i * width, sources[i], width);
+    }
+}
+
+void bs_gather_plain(const bs_column *column, const int64_t *rows, int64_t count,
+                     const uint8_t *fill, bool cold, uint8_t *values) {
+    const uint8_t *sources[BS_BATCH];
+    int64_t any_missing = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t missing = bs_mask_if(rows[i] < 0);
+        int64_t row = rows[i] & ~missing;
+        uintptr_t found =
+            column->rows ? (uintptr_t)bs_row_address(bs_chunk_of(column, row), row) : 0;
+        sources[i] = (const uint8_t *)(found ^ ((found ^ (uintptr_t)fill) & (uintptr_t)missing));
+        BS_PREFETCH(sources[i]);
+        any_missing |= missing;
+    }
+    if (any_missing && !fill) {
+        bs_abort(BS_NO_SUCH_ROW);
+    }
+    for (int64_t i = 0; cold && i < count; i++) {
+        bs_announce(sources[i], column->width);
+    }
+    if (column->width == 8) { /* a constant width makes each copy one move */
+        copy_values(sources, count, 8, values);
+    } else if (column->width == 4) {
+        copy_values(sources, count, 4, values);
+    } else if (column->width == 2) {
+        copy_values(sources, count, 2, values);
+    } else if (column->width == 1) {
+        copy_values(sources, count, 1, values);
+    } else {
+        copy_values(sources, count, (size_t)column->width, values);
+    }
+}
+
+typedef struct {
+    const bs_selection *selection;
+    uint8_t *bytes;
+    bs_text *texts;
+    int64_t *offsets;
+} gathering;
+
+/* Finds a batch of cells, and has their bytes on the way. Returns how many. */
+static int64_t find_cells(const bs_selection *selection, int64_t first, int64_t stop,
+                          bs_cell *cells) {
+    int64_t count = bs_min(BS_BATCH, stop - first);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t row = selection->rows ? selection->rows[first + i] : first + i;
+        if (row >= selection->column->rows) {
+            bs_abort(BS_NO_SUCH_ROW);
+        }
+        bool valid = row >= 0 && bs_find_cell(selection->column, row, &cells[i]);
+        selection->valid[first + i] = valid;
+        if (valid) {
+            BS_PREFETCH(bs_row_address(cells[i].chunk, cells[i].row));
+        } else {
+            cells[i].column = NULL;
+        }
+    }
+    return count;
+}
+
+static void gather_fixed(void *context, int64_t start, int64_t stop) {
+    const gathering *task = context;
+    size_t width = (size_t)bs_values_of(task->selection->column)->width;
+    for (int64_t first = start; first < stop; first += BS_BATCH) {
+        bs_cell cells[BS_BATCH];
+        int64_t count = find_cells(task->selection, first, stop, cells);
+        uint8_t *value = task->bytes + (size_t)first * width;
+        for (const bs_cell *cell = cells; cell < cells + count; cell++, value += width) {
+            if (!cell->column) {
+                memset(value, 0, width);
+            } else if (cell->column->layout == BS_BIT) {
+                *value = bs_row_bit(cell->chunk, cell->chunk->data, cell->row);
+            } else if (width == 8) {
+                memcpy(value, bs_row_address(cell->chunk, cell->row), 8);
+            } else {
+                memcpy(value, bs_row_address(cell->chunk, cell->row), width);
+            }
+        }
+    }
+}
+
+static void measure_texts(void *context, int64_t start, int64_t stop) {
+    const gathering *task = context;
+    for (int64_t first = start; first < stop; first += BS_BATCH) {
+        bs_cell cells[BS_BATCH];
+        int64_t count = find_cells(task->selection, first, stop, cells);
+        for (int64_t i = 0; i < count; i++) {
+            bs_text text = cells[i].column ? bs_cell_text(cells[i]) : (bs_text){0};
+            task->texts[first + i] = text;
+            task->offsets[first + i + 1] = bs_text_length(text, task->selection->column->encoding);
+        }
+    }
+}
+
+static void copy_texts(void *context, int64_t start, int64_t stop) {
+    enum { AHEAD = 16 };
+    const gathering *task = context;
+    for (int64_t i = start; i < stop; i++) {
+        BS_PREFETCH(task->texts[bs_min(i + AHEAD, stop - 1)].bytes);
+        bs_text_read(task->texts[i], task->selection->column->encoding, 0,
+                     task->bytes + task->offsets[i], task->offsets[i + 1] - task->offsets[i]);
+    }
+}
+
+static bs_status run(void (*work)(void *, int64_t, int64_t), gathering task,
+                     const bs_runner *runner) {
+    bs_job job = {work, &task, task.selection->count, SLICE_ROWS, 4 * SLICE_ROWS};
+    return bs_run(runner, &job);
+}
+
+bs_status bs_gather_fixed(const bs_selection *selection, const bs_runner *runner, uint8_t *values) {
+    return run(gather_fixed, (gathering){selection, values, NULL, NULL}, runner);
+}
+
+bs_status bs_measure_texts(const bs_selection *selection, const bs_runner *runner, bs_text *texts,
+                           int64_t *offsets) {
+    bs_status status = run(measure_texts, (gathering){selection, NULL, texts, offsets}, runner);
+    offsets[0] = 0;
+    for (int64_t i = 0; status == BS_OK && i < selection->count; i++) {
+        if (__builtin_add_overflow(offsets[i], offsets[i + 1], &offsets[i + 1])) {
+            return BS_NO_MEMORY;
+        }
+    }
+    return status;
+}
+
+bs_status bs_copy_texts(const bs_selection *selection, const bs_runner *runner,
+                        const bs_text *texts, const int64_t *offsets, uint8_t *heap) {
+    return run(copy_texts, (gathering){selection, heap, (bs_text *)texts, (int64_t *)offsets},
+               runner);
+}
+
+static void check_cells(void *context, int64_t start, int64_t stop) {
+    const bs_column *column = context;
+    for (int64_t row = start; row < stop; row++) {
+        bs_cell cell;
+        bool valid = bs_find_cell(column, row, &cell);
+        /* Even a null has offsets, which a reader may follow. */
+        if (cell.column->layout == BS_OFFSETS || (valid && cell.column->layout == BS_VIEWS)) {
+            (void)bs_cell_text(cell);
+        }
+    }
+}
+
+bs_status bs_check_column(const bs_column *column, const bs_runner *runner) {
+    bs_job job = {check_cells, (void *)column, column->rows, 8 * SLICE_ROWS, 32 * SLICE_ROWS};
+    return bs_run(runner, &job);
+}

@@ -1,0 +1,32 @@
+/* Copies chosen rows out of a column. A negative row is missing; one past the end is an error. */
+#ifndef BS_GATHER_H
+#define BS_GATHER_H
+
+#include "os/workers.h"
+#include "search/column.h"
+
+/* Up to BS_BATCH rows, known to exist, of a fixed-width column with no dictionary or bits. A
+ * missing row gets the fill, or aborts with BS_NO_SUCH_ROW if that is NULL. Guarded. */
+void bs_gather_plain(const bs_column *column, const int64_t *rows, int64_t count,
+                     const uint8_t *fill, bool cold, uint8_t *values);
+
+typedef struct {
+    const bs_column *column;
+    const int64_t *rows; /* NULL for every row in turn */
+    int64_t count;
+    bool *valid; /* false for a null or a missing row */
+} bs_selection;
+
+/* Values as stored, a byte for each bit, and zeros where not valid. */
+bs_status bs_gather_fixed(const bs_selection *selection, const bs_runner *runner, uint8_t *values);
+
+/* Strings take two steps: find them and sum their lengths into count + 1 offsets, then copy. */
+bs_status bs_measure_texts(const bs_selection *selection, const bs_runner *runner, bs_text *texts,
+                           int64_t *offsets);
+bs_status bs_copy_texts(const bs_selection *selection, const bs_runner *runner,
+                        const bs_text *texts, const int64_t *offsets, uint8_t *heap);
+
+/* Reads every offset, view and dictionary code, as a program that trusts them will. */
+bs_status bs_check_column(const bs_column *column, const bs_runner *runner);
+
+#endif

@@ -1,0 +1,76 @@
+/* Keys that are not numbers. Each stands for a string of bytes and sorts as that string does. */
+#ifndef BS_TEXT_H
+#define BS_TEXT_H
+
+#include "base/compiler.h"
+
+typedef enum {
+    BS_AS_BYTES,
+    BS_AS_UCS4, /* stands for its UTF-8 */
+    BS_AS_UCS4_SWAPPED,
+    BS_AS_SIGNED_LITTLE, /* stands for its big-endian bytes with the sign bit flipped */
+    BS_AS_SIGNED_BIG,
+} bs_encoding;
+
+#define BS_MAX_SIGNED_BYTES 32
+
+typedef struct {
+    const uint8_t *bytes;
+    int64_t size;
+} bs_text;
+
+/* Copies up to capacity bytes of the string, from skip on. Returns its length after skip, or some
+ * number above capacity where that is more. */
+int64_t bs_text_read(bs_text text, bs_encoding encoding, int64_t skip, uint8_t *out,
+                     int64_t capacity);
+int64_t bs_text_length(bs_text text, bs_encoding encoding);
+
+/* How many leading bytes, up to limit, two strings share. */
+int64_t bs_text_shared(bs_text a, bs_text b, bs_encoding encoding, int64_t limit);
+
+int bs_compare_encoded(bs_text a, bs_encoding a_encoding, bs_text b, bs_encoding b_encoding);
+
+/* Up to 8 bytes as a big-endian word, padded with zeros. Reads nothing past the end. */
+BS_INLINE uint64_t bs_leading_word(const uint8_t *bytes, int64_t size) {
+    if (size >= 8) {
+        return bs_load(bytes, 8, !BS_BIG_ENDIAN);
+    }
+    if (size >= 4) {
+        return bs_load(bytes, 4, !BS_BIG_ENDIAN) << 32 |
+               bs_load(bytes + size - 4, 4, !BS_BIG_ENDIAN) << (64 - 8 * size);
+    }
+    if (size <= 0) {
+        return 0;
+    }
+    return (uint64_t)bytes[0] << 56 | (uint64_t)bytes[size / 2] << (56 - 8 * (size / 2)) |
+           (uint64_t)bytes[size - 1] << (64 - 8 * size);
+}
+
+BS_INLINE int bs_compare_codes(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
+
+/* -1, 0 or 1. */
+BS_INLINE int bs_compare_texts(bs_text a, bs_encoding a_encoding, bs_text b,
+                               bs_encoding b_encoding) {
+    if (a_encoding != BS_AS_BYTES || b_encoding != BS_AS_BYTES) {
+        return bs_compare_encoded(a, a_encoding, b, b_encoding);
+    }
+    int64_t shared = bs_min(a.size, b.size);
+    int order = shared <= 8 ? bs_compare_codes(bs_leading_word(a.bytes, shared),
+                                               bs_leading_word(b.bytes, shared))
+                            : memcmp(a.bytes, b.bytes, (size_t)shared);
+    int by_size = bs_compare_codes((uint64_t)a.size, (uint64_t)b.size);
+    return order ? (order > 0) - (order < 0) : by_size;
+}
+
+/* Drops the trailing zero units with which NumPy pads fixed-width strings. */
+BS_INLINE bs_text bs_strip_padding(bs_text text, int64_t unit) {
+    while (text.size >= 8 && !bs_load(text.bytes + text.size - 8, 8, false)) {
+        text.size -= 8;
+    }
+    while (text.size && !bs_load(text.bytes + text.size - unit, unit, false)) {
+        text.size -= unit;
+    }
+    return text;
+}
+
+#endif
