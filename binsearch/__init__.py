@@ -1,0 +1,43 @@
+"""Look keys up in sorted files at memory speed."""
+
+from typing import TYPE_CHECKING, Any
+
+try:
+    from ._core import searchsorted
+except ModuleNotFoundError as error:
+    if error.name != "binsearch._core":
+        raise
+    raise ImportError(
+        "this is binsearch's source folder, and its C core is not built: "
+        "run `pip install -e .`, or start Python in another folder"
+    ) from None
+
+from . import _classic
+from ._key import Bits
+from ._open import column, find, open
+from ._request import MISSING
+from ._table import Table
+from ._write import write
+from .errors import Error, FileChangedError, FormatError, NotSortedError
+
+__version__ = "0.1.0"
+__all__ = [
+    "MISSING",
+    "Bits",
+    "Error",
+    "FileChangedError",
+    "FormatError",
+    "NotSortedError",
+    "Table",
+    "column",
+    "find",
+    "open",
+    "searchsorted",
+    "write",
+]
+
+globals().update(_classic.functions())
+
+if TYPE_CHECKING:
+
+    def __getattr__(classic_function: str) -> Any: ...

@@ -1,0 +1,110 @@
+"""Tells a file's format from its first bytes. Each format's module is imported on first use."""
+
+import struct
+from collections.abc import Sequence
+from importlib import import_module
+
+from numpy.typing import DTypeLike
+
+from .._files import Bytes
+from .._source import Source
+from ..errors import FormatError
+
+KEY_METADATA = b"binsearch"
+HEAD_BYTES = 4096
+MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet"}
+MODULES |= {"Arrow": "arrow", "Arrow stream": "arrow"}
+COMPRESSED = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+
+
+def _is_arrow_stream(contents: Bytes, head: bytes) -> bool:
+    """A stream has no magic number, but begins with the length of a schema, padded to 8 bytes."""
+    start = 4 if head[:4] == b"\xff\xff\xff\xff" else 0
+    if len(head) < start + 24:
+        return False
+    size, root = struct.unpack_from("<iI", head, start)
+    if size < 24 or (start + 4 + size) % 4 or not 4 <= root < min(size - 4, 64):
+        return False
+    table = start + 4 + root
+    try:
+        layout = table - struct.unpack_from("<i", head, table)[0]
+        if not start + 8 <= layout < len(head):
+            return False
+        layout_size, _, version_at, kind_at, header_at = struct.unpack_from("<5H", head, layout)
+        version = struct.unpack_from("<h", head, table + version_at)[0]
+        is_schema = all([version_at, kind_at, header_at]) and head[table + kind_at] == 1
+        return is_schema and 10 <= layout_size <= 16 and 0 < version < 64
+    except (struct.error, IndexError):
+        return False
+
+
+def identify(contents: Bytes) -> str | None:
+    for file in contents.files:
+        file.announce(0, HEAD_BYTES)
+    head = contents.read(0, HEAD_BYTES)
+    for magic, format in [
+        (b"BINSRC1\0", "BINSRC1"),
+        (b"\x93NUMPY", "npy"),
+        (b"ARROW1\0\0", "Arrow"),
+    ]:
+        if head.startswith(magic):
+            return format
+    # Four bytes could be the start of a record, so the end or the next bytes must agree.
+    for magic, format, follows in [
+        (b"PAR1", "Parquet", b"\x15"),
+        (b"FEA1", "Feather v1", bytes(4)),
+    ]:
+        if head.startswith(magic) and (
+            head.startswith(follows, 4) or contents.read(contents.size - 4, 4) == magic
+        ):
+            return format
+    return "Arrow stream" if _is_arrow_stream(contents, head) else None
+
+
+def _unknown(contents: Bytes) -> FormatError:
+    head = contents.read(0, 512)
+    for magic, name in COMPRESSED.items():
+        if head.startswith(magic):
+            return FormatError(f"{contents.label} is a {name} file; unpack it first")
+    if head.startswith(b"PARE"):
+        return FormatError(f"{contents.label} is encrypted Parquet; decrypt it first")
+    is_text = head and all(byte >= 32 or byte in b"\t\r\n" for byte in head)
+    also = "; if it is CSV or JSON Lines, convert it with binsearch.write" if is_text else ""
+    return FormatError(
+        f"{contents.label} {'has no header that binsearch knows' if head else 'is empty'}; describe "
+        f"its records with dtype=, such as dtype=[('key', '>u4'), ('value', '>u4')]{also}"
+    )
+
+
+def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
+    """An offset says that the caller knows what comes first, so no header is looked for."""
+    format = None if offset else identify(contents)
+    if format is None and dtype is None:
+        raise _unknown(contents)
+    from . import records
+
+    if format is None:
+        source = records.read(contents, dtype, offset)
+    else:
+        source = import_module(f"{__name__}.{MODULES[format]}").read(contents, format)
+        if dtype is not None:
+            records.check_agreement(source, dtype)
+    source.files = contents.files
+    source.reading = (source.format, offset, None if format else str(records.as_dtype(dtype)))
+    source.check()
+    return source
+
+
+def recorded_key(metadata: bytes) -> bytes | None:
+    """The key record among Arrow's key-value pairs, which are a count and then sized texts."""
+    texts, at = [], 4
+    while at < len(metadata):
+        size = struct.unpack_from("=i", metadata, at)[0]
+        texts.append(metadata[at + 4 : at + 4 + size])
+        at += 4 + size
+    return dict(zip(texts[::2], texts[1::2])).get(KEY_METADATA)
+
+
+def pack_metadata(texts: Sequence[bytes]) -> bytes:
+    sized = (struct.pack("=i", len(text)) + text for text in texts)
+    return struct.pack("=i", len(texts) // 2) + b"".join(sized) if texts else b""

@@ -1,0 +1,91 @@
+"""Fixed-length records with no header, as a NumPy dtype describes them."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._column import Column
+from .._files import Bytes
+from .._source import Source, source_of_columns
+from .._types import Array, type_of_dtype
+from ..errors import ArgumentError, FormatError
+
+
+def as_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
+    try:
+        record = np.dtype(dtype)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"dtype={dtype!r} is not a NumPy dtype: {error}") from None
+    if record.hasobject or record.itemsize == 0:
+        raise ArgumentError(
+            f"dtype={record} has no fixed bytes; give each field a size, as in 'S20'"
+        )
+    return record
+
+
+def _fields(record: np.dtype[Any]) -> list[tuple[str, np.dtype[Any], int]]:
+    if record.names is None or record.fields is None:
+        return [("f0", record, 0)]
+    return [(name, *record.fields[name][:2]) for name in record.names]
+
+
+def stored_column(
+    contents: Bytes, dtype: np.dtype[Any], start: int, rows: int, stride: int
+) -> Column:
+    chunks = np.array([[rows, 0, 0, contents.address + start, stride, 0, 0, 0, 0]], np.int64)
+    return Column(type_of_dtype(dtype), chunks, contents, contents.label)
+
+
+def source_of_records(
+    contents: Bytes, format: str, record: np.dtype[Any], start: int, rows: int
+) -> Source:
+    fields = _fields(record)
+    columns = [
+        stored_column(contents, dtype, start + at, rows, record.itemsize) for _, dtype, at in fields
+    ]
+    return source_of_columns(contents.label, format, [field[0] for field in fields], columns)
+
+
+def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
+    record = as_dtype(dtype)
+    if not 0 <= operator.index(offset) <= contents.size:
+        raise FormatError(
+            f"offset={offset} lies outside {contents.label}, which has {contents.size} bytes"
+        )
+    rows, spare = divmod(contents.size - offset, record.itemsize)
+    if spare:
+        after = f" ({contents.size - offset} after the offset)" if offset else ""
+        raise FormatError(
+            f"{contents.label} has {contents.size} bytes{after}, which is no multiple of the "
+            f"dtype's {record.itemsize}; check dtype and offset, or whether the file is cut short"
+        )
+    return source_of_records(contents, "records", record, int(offset), rows)
+
+
+def check_agreement(source: Source, dtype: DTypeLike) -> None:
+    """A header rules. A dtype that says the same may still name the columns."""
+    fields = _fields(as_dtype(dtype))
+    if [field[1] for field in fields] != [type.dtype for type in source.types]:
+        stored = ", ".join(map(str, source.types))
+        raise FormatError(
+            f"{source.label} is {source.format} with columns of {stored}, which dtype= contradicts; leave dtype out"
+        )
+    if np.dtype(dtype).names and source.names == [f"f{at}" for at in range(len(fields))]:
+        source.names = [field[0] for field in fields]
+
+
+def record_dtype(names: Sequence[str], dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    if list(names) == ["f0"] and not dtypes[0].shape and not dtypes[0].names:
+        return dtypes[0]
+    return np.dtype({"names": list(names), "formats": list(dtypes)})
+
+
+def write(file: BinaryIO, record: np.dtype[Any], batches: Iterable[Sequence[Array]]) -> None:
+    for arrays in batches:
+        records = np.empty(len(arrays[0]), record)
+        for name, array in zip(record.names or [...], arrays):
+            records[name] = array
+        file.write(records.view(np.uint8).data)

@@ -1,0 +1,228 @@
+"""Opening whatever a caller passes as a source."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _formats
+from ._column import Column
+from ._files import Bytes, absolute, map_descriptor, map_path, printable
+from ._key import KeySpec, resolve_key
+from ._objects import column_of, exact_array, is_pandas, is_pandas_vector
+from ._pickling import Recipe, stamps_of
+from ._settings import thread_option
+from ._source import Source, source_of_columns
+from ._table import Table
+from ._types import Array
+from .errors import ArgumentError, KeyTypeError
+
+Names = Sequence[str] | Mapping[str, str]
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, (str, os.PathLike))
+
+
+def _contents_of_file(file: Any) -> Bytes:
+    if isinstance(file, io.TextIOBase):
+        raise KeyTypeError("the file is open as text; open it with 'rb', or pass its path")
+    name = getattr(file, "name", None)
+    label = printable(os.fsdecode(name)) if isinstance(name, (str, bytes)) else "the open file"
+    inner = getattr(file, "file", file)  # tempfile wraps its files
+    if not isinstance(getattr(inner, "raw", inner), io.FileIO) or not file.seekable():
+        # What a gzip or zip reader gives is not what its descriptor holds.
+        return Bytes(file.getvalue() if isinstance(file, io.BytesIO) else file.read(), label)
+    file.flush()
+    path = None
+    if isinstance(name, (str, bytes)) and os.path.exists(name):
+        path = absolute(name) if os.path.samestat(os.stat(name), os.fstat(file.fileno())) else None
+    return Bytes(map_descriptor(os.dup(file.fileno()), path, label), label)
+
+
+def _contents(source: Any) -> Bytes | None:
+    if is_path(source):
+        mapping = map_path(source)
+        return Bytes(mapping, mapping.label)
+    try:
+        view = memoryview(source)
+    except TypeError:
+        return _contents_of_file(source) if hasattr(source, "read") else None
+    if not view.c_contiguous:
+        raise ArgumentError("the buffer has gaps; pass it as numpy.asarray(buffer)")
+    return Bytes(view, "the buffer")
+
+
+def _named_arrays(array: Array) -> dict[str, Any]:
+    if array.ndim == 1 and array.dtype.names:
+        return {name: array[name] for name in array.dtype.names}
+    if array.ndim not in (1, 2) or array.dtype.names:
+        raise ArgumentError(f"an array of shape {array.shape} has no rows and columns; reshape it")
+    return {f"f{at}": part for at, part in enumerate(array.T if array.ndim == 2 else [array])}
+
+
+def _of_named(label: str, named: Sequence[tuple[Any, Any]]) -> Source:
+    names = [str(name) for name, _ in named]
+    columns = [column_of(values, f"column {name!r}") for name, (_, values) in zip(names, named)]
+    if len({column.rows for column in columns}) > 1:
+        lengths = ", ".join(f"{name!r} has {column.rows}" for name, column in zip(names, columns))
+        raise ArgumentError(f"the columns differ in length: {lengths}")
+    return source_of_columns(label, "memory", names, columns)
+
+
+def _of_arrow(source: Any) -> Source:
+    from ._arrow_import import fields_as_columns
+
+    column = column_of(source, "the Arrow data")
+    field = column.type.field
+    assert field is not None
+    columns: Sequence[Column] = [column]
+    names = [field.name or "f0"]
+    if field.format == "+s":
+        columns, names = fields_as_columns(column), [child.name for child in field.children]
+    record = _formats.recorded_key(field.metadata)
+    return source_of_columns("the Arrow data", "memory", names, columns, recorded_key=record)
+
+
+def _in_memory(source: Any) -> Source | None:
+    if isinstance(source, Table):
+        return source._source.slice(0, len(source))
+    if is_pandas(source, "DataFrame"):
+        levels = [
+            (name, source.index.get_level_values(name))
+            for name in source.index.names
+            if name is not None and name not in source.columns
+        ]
+        return _of_named("the data frame", [*source.items(), *levels])
+    if is_pandas_vector(source):
+        return _of_named("the series", [(getattr(source, "name", None) or "f0", source)])
+    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+        return _of_arrow(source)
+    if isinstance(source, Mapping):
+        return _of_named("the arrays", list(source.items()))
+    if isinstance(source, (np.ndarray, list, tuple, range)) or type(source).__module__ == "array":
+        return _of_named("the array", list(_named_arrays(exact_array(source, "the list")).items()))
+    return None
+
+
+def _rename(source: Source, names: Names) -> None:
+    if isinstance(names, Mapping):
+        renamed = {source.position(old): new for old, new in names.items()}
+        names = [renamed.get(at, name) for at, name in enumerate(source.names)]
+    names = [names] if isinstance(names, str) else list(names)
+    if len(names) != len(source.names) or not all(isinstance(name, str) for name in names):
+        raise ArgumentError(
+            f"names must be {len(source.names)} strings, as {source.label} has the columns {source.names}"
+        )
+    if source.stored_names is None:
+        source.stored_names = source.names
+    source.names = names
+
+
+def open_one(
+    source: Any, dtype: DTypeLike | None = None, offset: int = 0, names: Names | None = None
+) -> Source:
+    is_raw = dtype is not None and isinstance(source, np.ndarray) and source.dtype == np.uint8
+    opened = None if is_raw else _in_memory(source)
+    if opened is not None and (dtype is not None or offset):
+        raise ArgumentError(f"dtype and offset describe raw bytes, and {opened.label} has types")
+    if opened is None:
+        contents = _contents(source)
+        if contents is None:
+            raise KeyTypeError(
+                f"cannot open {type(source).__name__}; pass a path, a file, a buffer, an array, a dict of arrays or Arrow data"
+            )
+        opened = _formats.read(contents, dtype, offset)
+    if names is not None:
+        _rename(opened, names)
+    return opened
+
+
+def _is_shards(source: Any) -> bool:
+    if is_path(source):
+        is_pattern = not os.path.lexists(source) and any(
+            mark in os.fsdecode(source) for mark in "*?["
+        )
+        return is_pattern or os.path.isdir(source)
+    if not isinstance(source, (list, tuple)):
+        return False
+    first = source[0] if source else ""
+    return (
+        is_path(first)
+        or isinstance(first, (np.ndarray, Mapping, io.IOBase))
+        or hasattr(first, "__arrow_c_stream__")
+    )
+
+
+def open_source(
+    source: Any, key: KeySpec | None, *, as_listed: bool = False, threads: int = 0, **options: Any
+) -> Source:
+    if (
+        hasattr(source, "__next__")
+        and not hasattr(source, "read")
+        and not hasattr(source, "__arrow_c_stream__")
+    ):
+        source = list(source)  # as Path.glob gives
+    if not _is_shards(source):
+        return open_one(source, **options)
+    from ._shards import join_shards, list_shards
+
+    members, label = list_shards(source)
+    shards = []
+    for member in members:
+        shards.append(open_one(member, **options))
+        for file in shards[-1].files if is_path(member) else ():
+            file.close_descriptor()
+    return join_shards(shards, label, key, as_listed, threads)
+
+
+def open(
+    source: Any,
+    key: KeySpec | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    offset: int = 0,
+    names: Names | None = None,
+    assume_sorted: bool = False,
+    threads: int | None = None,
+) -> Table:
+    """Opens sorted data for searching, without reading it.
+
+    source: a path, an open binary file, a buffer, an array, a dict of arrays, a data frame or
+        other Arrow data; or a list, glob or folder of shards.
+    key: a column's name or position, `Bits`, or a tuple of these. The default is the key that
+        `write` recorded, or else the first column.
+    dtype, offset: the records of a file with no header, and the bytes before them.
+    names: new names for the columns, as a list or as a dict from old to new.
+    assume_sorted: skip the pass that proves the order.
+    threads: how many a large batch may use. The default is every available core.
+    """
+    options = {"dtype": dtype, "offset": offset, "names": names}
+    workers = thread_option(threads)
+    opened = open_source(source, key, threads=workers, **options)
+    if key is None and isinstance(source, Table):
+        parts = source._searcher.parts
+    else:
+        parts = resolve_key(opened, key)
+    recipe = None
+    paths = tuple(file.path for file in opened.listed or opened.files if file.path)
+    if opened.reading is not None and paths and len(paths) == len(opened.files):
+        recipe = Recipe(paths, stamps_of(opened), {"key": key, **options}, (0, opened.rows))
+    table = Table(opened, parts, assume_sorted, workers, recipe)
+    table._owns_files = opened.reading is not None
+    return table
+
+
+def find(source: Any, keys: Any, **open_options: Any) -> Any:
+    """`open(source, **open_options).find(keys)`, closing the table afterwards."""
+    with open(source, **open_options) as table:
+        return table.find(keys)
+
+
+def column(source: Any, name: str | int, **open_options: Any) -> Array:
+    """One column of a source as a read-only array: a view of the file wherever it can be."""
+    with open(source, **open_options) as table:
+        return table.column(name)

@@ -1,0 +1,50 @@
+"""A source as a pandas DataFrame, with nothing lost: no integer becomes a float for its nulls."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _gather
+from ._column import Column
+from ._extras import require
+from ._source import Source
+from ._types import ORDERED, Kind
+
+
+def _values(pandas: Any, column: Column, threads: int) -> Any:
+    type = column.type
+    if type.entries and type.field and not type.is_nested:
+        assert column.entries is not None
+        first_rows = _gather.distinct_entries(column.entries)
+        entries = _gather.gather(column.entries, np.array(list(first_rows.values()), np.int64))
+        ranks = _gather.ranked(column, {value: rank for rank, value in enumerate(first_rows)})
+        codes = np.ma.filled(_gather.to_array(ranks, None, threads).astype(np.int64), -1)
+        categories = pandas.Index(_values(pandas, entries, threads))
+        return pandas.Categorical.from_codes(codes, categories, bool(type.field.flags & ORDERED))
+    array = _gather.to_array(column, None, threads)
+    if (
+        array.ndim > 1
+        or array.dtype.kind in "SV"
+        or (array.dtype.kind == "U" and np.ma.is_masked(array))
+    ):
+        return np.fromiter(_gather.python_values(array, type), object, len(array))
+    values = np.ma.getdata(array).astype(array.dtype.newbyteorder("="), copy=False)
+    if type.zone is not None:
+        return pandas.DatetimeIndex(values, tz="UTC").tz_convert(_gather.zone_of(type.zone)).array
+    if np.ma.is_masked(array) and type.kind in (Kind.INTEGER, Kind.BOOLEAN):
+        nullable = (
+            pandas.arrays.IntegerArray if type.kind is Kind.INTEGER else pandas.arrays.BooleanArray
+        )
+        return nullable(values, np.ma.getmaskarray(array))
+    return values
+
+
+def to_frame(source: Source, threads: int) -> Any:
+    pandas = require("pandas", "to_pandas")
+    columns = {
+        at: _values(pandas, source.column(at, threads), threads) for at in range(len(source.names))
+    }
+    source.check()
+    frame = pandas.DataFrame(columns, copy=False)
+    frame.columns = source.names
+    return frame

@@ -1,0 +1,107 @@
+"""Tables over files pickle as the way to open them again; tables in memory, by value."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _gather
+from ._column import Column, make_column, with_entries
+from ._key import Key, Part
+from ._search import Order, Searcher
+from ._source import Source, source_of_columns
+from .errors import FileChangedError
+
+VERSION = 1
+
+
+class Recipe(NamedTuple):
+    paths: tuple[bytes, ...]
+    stamps: tuple[tuple[int, ...], ...]  # size and time of each file
+    options: dict[str, Any]
+    window: tuple[int, int]
+
+    def sliced(self, start: int, stop: int) -> "Recipe":
+        return self._replace(window=(self.window[0] + start, self.window[0] + stop))
+
+
+def stamps_of(source: Source) -> tuple[tuple[int, ...], ...]:
+    return tuple(file.identity[2:4] for file in source.files)
+
+
+def _by_value(column: Column) -> Any:
+    if column.type.is_nested:
+        from . import _pyarrow
+
+        return _pyarrow.to_chunked(_gather.take(column, np.arange(column.rows)))
+    if column.entries is not None:
+        whole = _gather.take(column, None)
+        assert whole.entries is not None
+        return whole.type, _by_value(whole.codes()), _by_value(whole.entries)
+    return _gather.gathered_type(column.type), *_gather.gather_raw(column, None)
+
+
+def _from_value(value: Any, label: str) -> Column:
+    if not isinstance(value, tuple):
+        from ._arrow_import import import_column
+
+        return import_column(value, label)
+    if len(value) == 3:
+        return with_entries(_from_value(value[1], label), _from_value(value[2], label), value[0])
+    type, data, heap, valid = value
+    return make_column(type, data, label, valid, heap)
+
+
+def reduce_table(searcher: Searcher, recipe: Recipe | None) -> tuple[Any, ...]:
+    source = searcher.source
+    order = searcher.order or searcher.inherited
+    hint = order and (order.key.by_entry, order.descending)
+    rows: Any = recipe
+    if recipe is None:
+        columns = [_by_value(source.column(at)) for at in range(len(source.names))]
+        rows = (source.label, source.names, columns)
+    source.check()
+    return restore_table, (
+        VERSION,
+        rows,
+        searcher.parts,
+        searcher.assume_sorted,
+        searcher.threads,
+        hint,
+    )
+
+
+def _reopen(recipe: Recipe) -> Source:
+    from ._open import open_source
+
+    paths = list(map(os.fsdecode, recipe.paths))
+    source = open_source(paths[0] if len(paths) == 1 else paths, **recipe.options)
+    if stamps_of(source) != recipe.stamps:
+        raise FileChangedError(
+            f"{source.label} has changed since its table was made; open it again"
+        )
+    return source if recipe.window == (0, source.rows) else source.slice(*recipe.window)
+
+
+def restore_table(
+    version: int, rows: Any, parts: Sequence[Part], assume_sorted: bool, threads: int, hint: Any
+) -> Any:
+    from ._table import Table
+
+    if version != VERSION:
+        raise FileChangedError(
+            "this table was pickled by a newer binsearch; upgrade, or open it again"
+        )
+    recipe = rows if isinstance(rows, Recipe) else None
+    if recipe:
+        source = _reopen(recipe)
+    else:
+        label, names, values = rows
+        source = source_of_columns(
+            label, "memory", names, [_from_value(value, label) for value in values]
+        )
+    inherited = Order(Key(source, parts, hint[0]), hint[1], False) if hint and source.rows else None
+    table = Table(source, parts, assume_sorted, threads, recipe, inherited)
+    table._owns_files = True
+    return table

@@ -1,0 +1,56 @@
+"""What is left to pyarrow: copying nested values, and Python objects of unusual types."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ._arrow_export import export_stream, schema_of
+from ._arrow_import import import_column
+from ._column import Column
+from ._extras import require
+from ._types import Array
+from .errors import FormatError, KeyTypeError
+
+
+class _Stream:
+    def __init__(self, names: Sequence[str], columns: Sequence[Column]) -> None:
+        self._schema = schema_of(names, [column.type for column in columns])
+        self._columns = columns
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return export_stream(self._schema, [self._columns])
+
+
+def to_table(names: Sequence[str], columns: Sequence[Column], purpose: str) -> Any:
+    pyarrow = require("pyarrow", purpose)
+    try:
+        return pyarrow.RecordBatchReader.from_stream(_Stream(names, columns)).read_all()
+    except (OSError, pyarrow.ArrowInvalid) as error:
+        raise FormatError(f"{columns[0].label}: {error}") from error
+
+
+def to_chunked(column: Column) -> Any:
+    return to_table([""], [column], f"copying {column.label}").column(0)
+
+
+def to_list(column: Column) -> list[Any]:
+    return list(to_chunked(column).to_pylist())
+
+
+def take(column: Column, rows: Array | None) -> Column:
+    values = to_chunked(column)
+    if rows is not None:
+        pyarrow = require("pyarrow", "copying nested values")
+        try:
+            values = values.take(pyarrow.array(rows, mask=rows < 0))
+        except pyarrow.ArrowNotImplementedError:
+            items = [values[row].as_py() if row >= 0 else None for row in rows.tolist()]
+            values = pyarrow.chunked_array([pyarrow.array(items, values.type)])
+    return import_column(values.combine_chunks(), column.label)
+
+
+def from_objects(values: Any, label: str) -> Column:
+    pyarrow = require("pyarrow", f"converting {label}")
+    try:
+        return import_column(pyarrow.array(values, from_pandas=True), label)
+    except (pyarrow.ArrowException, OverflowError) as error:
+        raise KeyTypeError(f"{label} has no one type that holds its values: {error}") from None

@@ -1,0 +1,153 @@
+"""Brings the keys that the core does not take as they are into a form that it does."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from . import _core, _scalars
+from ._column import Column, column_of_array
+from ._gather import to_array
+from ._objects import column_of, holds_objects, is_pandas, is_pandas_vector
+from ._types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Kind, Type
+from .errors import ArgumentError, KeyTypeError
+
+Target = tuple[_core.Column, int, Any]  # a column, which objects it takes as they are, and adapt
+
+SCALAR_ITERABLES = (str, bytes, bytearray, memoryview, np.generic)
+FAMILIES = dict.fromkeys(NUMBER_KINDS, _core.NUMBERS)
+FAMILIES |= {Kind.TEXT: _core.STRINGS, Kind.BINARY: _core.STRINGS, Kind.DIGEST: _core.DIGESTS}
+
+
+def is_many(keys: object) -> bool:
+    if isinstance(keys, np.ndarray):
+        return keys.ndim > 0
+    if isinstance(keys, SCALAR_ITERABLES) or _scalars.is_instance(
+        keys, "ipaddress", "_BaseNetwork"
+    ):
+        return False
+    return isinstance(keys, (Iterable, Column)) or any(
+        hasattr(keys, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "__array__")
+    )
+
+
+def count_of(keys: object) -> int:
+    """About how many keys these are, to judge what preparation pays."""
+    if isinstance(keys, tuple):
+        return max(map(count_of, keys), default=1)
+    if isinstance(keys, np.ndarray):
+        return keys.size
+    return len(keys) if hasattr(keys, "__len__") and not isinstance(keys, SCALAR_ITERABLES) else 1
+
+
+def as_parts(keys: Any, part_count: int) -> Any:
+    """Keys that can be read twice, and with a tuple of parts in place of rows of them."""
+    if isinstance(keys, tuple):
+        return tuple(as_parts(part, 1) for part in keys)
+    if hasattr(keys, "__next__"):
+        keys = list(keys)
+    if part_count == 1:
+        return keys
+    if isinstance(keys, list) and keys and isinstance(keys[0], tuple):
+        if any(not isinstance(key, tuple) or len(key) != len(keys[0]) for key in keys):
+            raise ArgumentError("the tuples in a list of keys must have the same length")
+        return tuple(map(list, zip(*keys)))
+    if isinstance(keys, (np.ndarray, np.void)) and keys.dtype.names:
+        return tuple(keys[name] for name in keys.dtype.names)
+    return ([],) * part_count if isinstance(keys, list) and not keys else keys
+
+
+class Adapter:
+    """The adapt function of csrc/python/keys.h, for one column."""
+
+    def __init__(self, type: Type, label: str) -> None:
+        self.type = type
+        self.label = label
+
+    def __call__(self, keys: Any) -> Any:
+        if isinstance(keys, np.ndarray) and keys.ndim == 0 and not _scalars.is_null(keys):
+            keys = keys[()]
+        if isinstance(keys, tuple):
+            raise KeyTypeError(f"{self.label}: a tuple is a composite key; pass a list or an array")
+        if not is_many(keys):
+            return _scalars.convert(keys, self.type, self.label)
+        if isinstance(keys, (Set, Mapping)) or is_pandas(keys, "DataFrame"):
+            raise KeyTypeError(f"{self.label}: pass a list or an array, not {type(keys).__name__}")
+        if isinstance(keys, Column):
+            return self._column(keys, (keys.rows,))
+        if is_pandas_vector(keys) and isinstance(keys.dtype, np.dtype):
+            keys = keys.to_numpy()
+        elif isinstance(keys, range) and max(abs(keys.start), abs(keys.stop)) < 2**62:
+            keys = np.arange(keys.start, keys.stop, keys.step)
+        if isinstance(keys, np.ndarray):
+            return self._array(keys)
+        if is_pandas_vector(keys) or any(
+            hasattr(keys, name) for name in ("__arrow_c_stream__", "__arrow_c_array__")
+        ):
+            column = column_of(keys, "the keys")
+            return self._column(column, (column.rows,))
+        if hasattr(keys, "__array__"):
+            return self._array(np.asarray(keys))
+        return self._nested(list(keys))
+
+    def _nested(self, items: list[Any]) -> Any:
+        if self.type.kind is Kind.DIGEST and items and isinstance(items[0], np.ndarray):
+            return self._array(np.asarray(items))
+        if not items or not isinstance(items[0], (list, np.ndarray)) or not is_many(items[0]):
+            return items, (len(items),), 1, 1
+        if any(not is_many(row) or len(row) != len(items[0]) for row in items):
+            raise ArgumentError(f"{self.label}: the lists in a key differ in length")
+        flat, shape, *_ = self._nested([item for row in items for item in row])
+        return flat, (len(items), len(items[0]), *shape[1:]), 1, 1
+
+    def _array(self, keys: Any) -> Any:
+        if self.type.kind is Kind.DIGEST and keys.dtype == np.uint8 and keys.ndim > 1:
+            keys = np.ascontiguousarray(keys).view(f"V{keys.shape[-1]}")[..., 0]
+        flat = keys.reshape(-1)
+        if holds_objects(keys.dtype):
+            return flat.tolist(), keys.shape, 1, 1
+        if type(flat) is np.ndarray:
+            return self._column(column_of_array(flat, "the keys"), keys.shape)
+        return self._column(column_of(flat, "the keys"), keys.shape)
+
+    def _column(self, keys: Column, shape: tuple[int, ...]) -> Any:
+        given, wanted = keys.type.values, self.type
+        if keys.rows == 0 or (given.field and given.field.format == "n"):
+            return [None] * keys.rows, shape, 1, 1
+        if given.kind in TIME_KINDS and given.kind is wanted.kind:
+            _scalars.check_zones(given.zone is not None, wanted, self.label)
+            scale = _time_scale(given, wanted)
+            if scale:
+                return keys.core, shape, *scale
+            if given.zone is not None:
+                raise _scalars.mismatch(given, wanted, self.label)
+        elif given.layout == _core.PADDED and wanted.kind is Kind.DIGEST:
+            if given.width == wanted.width:  # its trailing zeros are the digest's own
+                return keys.retyped(given._replace(layout=_core.FIXED)).core, shape, 1, 1
+        elif _comparable(given, wanted):
+            return keys.core, shape, 1, 1
+        elif keys.type.is_nested:
+            raise _scalars.mismatch(given, wanted, self.label)
+        return list(to_array(keys)), shape, 1, 1
+
+
+def _time_scale(given: Type, wanted: Type) -> tuple[int, int] | None:
+    (have, in_months), (want, wants_months) = map(_scalars.unit_of, (given.dtype, wanted.dtype))
+    if in_months != wants_months or not have or not want:
+        return None
+    factor, rest = divmod(max(have, want), min(have, want))
+    if rest or factor >= 2**63:
+        return None
+    return (factor, 1) if have >= want else (1, factor)
+
+
+def _comparable(given: Type, wanted: Type) -> bool:
+    if wanted.kind in NUMBER_KINDS:
+        return given.kind in NUMBER_KINDS
+    if wanted.kind in (Kind.TEXT, Kind.BINARY):
+        return given.kind in STRING_KINDS
+    return (given.kind, given.width, given.scale) == (wanted.kind, wanted.width, wanted.scale)
+
+
+def target_of(column: _core.Column, type: Type, label: str) -> Target:
+    return column, FAMILIES.get(type.kind, _core.ADAPTED), Adapter(type, label)

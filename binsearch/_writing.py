@@ -1,0 +1,233 @@
+"""Putting rows in order, and handing them to a format in batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from . import _gather, _pyarrow
+from ._column import Column, empty_column
+from ._extras import require
+from ._files import Path, printable, replacing
+from ._formats import KEY_METADATA, binsrc, npy, records
+from ._key import Key, Part, key_record, readings
+from ._progress import Progress
+from ._search import MappedSearcher, Searcher
+from ._source import Source
+from ._types import Array, Kind, Type
+from .errors import ArgumentError, FormatError, NotSortedError
+
+BATCH_BYTES = 32 << 20
+ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
+PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
+GUESSED_VALUE_BYTES = 32
+
+Batches = Iterable[Sequence[Column]]
+
+
+def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
+    kind: type[Searcher] = MappedSearcher
+    if source.decoded:
+        from ._routing import RoutedSearcher
+
+        kind = RoutedSearcher
+    try:
+        return not kind(source, parts, False, 0, None).prepare().descending
+    except NotSortedError:
+        return False
+
+
+def _sort_keys(column: Column, part: Part) -> list[Array]:
+    """Arrays for lexsort, least significant first. NaN sorts last, and nulls after that."""
+    if column.type.values.dtype.hasobject:
+        if column.entries is None:
+            compute = require("pyarrow.compute", f"sorting {column.label}")
+            plain = _pyarrow.to_chunked(_gather.gather(column))
+            return [compute.rank(plain, tiebreaker="dense").to_numpy()]
+        distinct = sorted(_gather.distinct_entries(column.entries))
+        column = _gather.ranked(column, {value: rank for rank, value in enumerate(distinct)})
+    array = _gather.to_array(column)
+    values = np.ma.getdata(array)
+    if column.type.values.kind is Kind.DIGEST:
+        values = values.view(f"S{column.type.values.width}").reshape(len(values))
+    if part.width:
+        values = values.astype(np.uint64) >> np.uint64(part.shift) & np.uint64(2**part.width - 1)
+    return [values, np.ma.getmaskarray(array)] if np.ma.is_masked(array) else [values]
+
+
+def sort_order(source: Source, key: Key) -> Array:
+    arrays = []
+    for part, categories in reversed(list(zip(key.parts, key.categories))):
+        column = source.column(part.position)
+        arrays += _sort_keys(
+            _gather.ranked(column, categories.ranks) if categories else column, part
+        )
+    return np.argsort(arrays[0], kind="stable") if len(arrays) == 1 else np.lexsort(arrays)
+
+
+def batch_rows(format: str, types: Sequence[Type], arrow_bytes: int = ARROW_BATCH_BYTES) -> int:
+    row_bytes = sum(GUESSED_VALUE_BYTES if type.dtype.hasobject else type.width for type in types)
+    rows = (arrow_bytes if format in ("arrow", "feather") else BATCH_BYTES) // max(row_bytes, 1)
+    return max(min(rows, PARQUET_GROUP_ROWS) if format == "parquet" else rows, 1)
+
+
+def _batches(source: Source, order: Array | None, step: int) -> Iterator[list[Column]]:
+    positions = range(len(source.names))
+    wholes = [] if order is None else [source.column(position) for position in positions]
+    for start in range(0, source.rows, step):
+        if order is None:
+            part = source.slice(start, min(start + step, source.rows))
+            yield [_gather.take(part.column(position), None) for position in positions]
+        else:
+            yield [_gather.take(column, order[start : start + step]) for column in wholes]
+    source.check()
+
+
+def write_source(
+    path: Path,
+    format: str,
+    source: Source,
+    parts: Sequence[Part],
+    arrow_bytes: int = ARROW_BATCH_BYTES,
+) -> None:
+    sink = Sink(path, format, source.names, source.types, parts)
+    if format in ("npy", "bin"):
+        sink.fit_strings(source)
+    order = (
+        None if is_ascending(source, parts) else sort_order(source, next(readings(source, parts)))
+    )
+    sink.write(source.rows, _batches(source, order, batch_rows(format, source.types, arrow_bytes)))
+
+
+class Sink:
+    """A file to be written. It refuses at once whatever its format could not give back."""
+
+    def __init__(
+        self,
+        path: Path,
+        format: str,
+        names: Sequence[str],
+        types: Sequence[Type],
+        parts: Sequence[Part],
+    ) -> None:
+        self.path, self.format, self.names, self.types, self.parts = (
+            path,
+            format,
+            names,
+            types,
+            parts,
+        )
+        self.dtypes = [type.values.dtype for type in types]
+        self.is_arrow = format in ("arrow", "feather", "parquet")
+        if not names or len(set(names)) < len(names):
+            raise ArgumentError(
+                f"the data needs columns with distinct names, and has {list(names)}"
+            )
+        if not self.is_arrow:
+            self._check_plain()
+
+    def _refusal(self, reason: str) -> FormatError:
+        name = printable(os.fsdecode(self.path))
+        return FormatError(f"{name}: .{self.format} {reason}; write .arrow or .parquet instead")
+
+    def _check_plain(self) -> None:
+        columns = list(dict.fromkeys(part.position for part in self.parts))
+        top = 8 * self.types[0].values.width
+        first = self.parts[0]
+        if columns != list(range(len(columns))) or (
+            first.width and first.shift + first.width < top
+        ):
+            raise self._refusal("cannot record a key, so the key must lead the columns")
+        if self.format == "binsrc" and len(self.names) > binsrc.MOST_COLUMNS:
+            raise self._refusal(f"holds at most {binsrc.MOST_COLUMNS} columns")
+        for name, type in zip(self.names, self.types):
+            values = type.values
+            if self.format == "binsrc" and values.dtype.kind != "u":
+                raise self._refusal(f"holds only unsigned integers, and {name!r} is {type}")
+            if type.is_nested or values.zone or values.kind is Kind.DECIMAL or type.entries:
+                raise self._refusal(f"cannot give back {name!r}, which is {type}")
+
+    def fit_strings(self, source: Source) -> None:
+        """Gives each column of text or bytes the width of its longest value."""
+        for position, type in enumerate(self.types):
+            if type.is_variable:
+                values = np.ma.compressed(_gather.to_array(source.column(position))).tolist()
+                lengths = set(map(len, values)) or {1}
+                letter = (
+                    "U"
+                    if type.kind is Kind.TEXT
+                    else "S"
+                    if len(lengths) > 1 or 0 in lengths
+                    else "V"
+                )
+                if letter != "V" and any(value[-1:] in ("\0", b"\0") for value in values):
+                    raise self._refusal(
+                        f"would drop the zeros that end values of {self.names[position]!r}"
+                    )
+                self.dtypes[position] = np.dtype(f"{letter}{max(*lengths, 1)}")
+
+    def _arrays(self, batches: Batches) -> Iterator[list[Array]]:
+        for columns in batches:
+            arrays = [_gather.to_array(column) for column in columns]
+            for name, array in zip(self.names, arrays):
+                if np.ma.is_masked(array):
+                    raise self._refusal(f"cannot hold the nulls of {name!r}")
+            yield arrays
+
+    def _write_plain(self, file: BinaryIO, rows: int, batches: Batches) -> None:
+        if self.format == "binsrc":
+            binsrc.write(
+                file, [dtype.itemsize for dtype in self.dtypes], rows, self._arrays(batches)
+            )
+            return
+        for name, dtype in zip(self.names, self.dtypes):
+            if dtype.hasobject:
+                raise self._refusal(f"needs a fixed length for {name!r}")
+        record = records.record_dtype(self.names, self.dtypes)
+        if self.format == "npy":
+            npy.write_header(file, record, rows)
+        records.write(file, record, self._arrays(batches))
+
+    def _write_arrow(self, file: BinaryIO, batches: Batches) -> None:
+        purpose = f"writing .{self.format}"
+        pyarrow = require("pyarrow", purpose)
+        empty = [empty_column(type, "the data") for type in self.types]
+        record = {KEY_METADATA: key_record(self.names, self.parts)}
+        schema = _pyarrow.to_table(self.names, empty, purpose).schema.with_metadata(record)
+        schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
+        try:
+            if self.format == "parquet":
+                writer = require("pyarrow.parquet", purpose).ParquetWriter(
+                    file,
+                    schema,
+                    use_dictionary=[
+                        field.name for field in schema if not pyarrow.types.is_primitive(field.type)
+                    ],
+                )
+            else:
+                writer = pyarrow.ipc.new_file(
+                    file, schema, options=pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+                )
+            with writer:
+                for columns in batches:
+                    writer.write_table(_pyarrow.to_table(self.names, columns, purpose).cast(schema))
+        except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
+            raise FormatError(f"the data cannot be written as .{self.format}: {error}") from error
+
+    def write(self, rows: int, batches: Batches) -> None:
+        def counted() -> Iterator[Sequence[Column]]:
+            done = 0
+            for columns in batches:
+                yield columns
+                done += columns[0].rows
+                progress(done, rows)
+            if done != rows:
+                raise FormatError(f"the data changed while it was read: {rows} rows became {done}")
+
+        name = printable(os.path.basename(os.fsdecode(self.path)))
+        with Progress(f"Writing {name}") as progress, replacing(self.path) as file:
+            if self.is_arrow:
+                self._write_arrow(file, counted())
+            else:
+                self._write_plain(file, rows, counted())
