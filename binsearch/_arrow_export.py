@@ -6,6 +6,7 @@ it lies (strided, byte-swapped, or in a layout of NumPy's own) is copied.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -208,7 +209,7 @@ def _batches(fields: Sequence[Field], groups: Iterable[Sequence[Column]]) -> Ite
     for columns in groups:
         stops = {stop for column in columns for stop in np.cumsum(column.chunks[:, ROWS]).tolist()}
         edges = sorted({0, *stops})
-        for start, stop in zip(edges, edges[1:]):
+        for start, stop in pairwise(edges):
             kept: list[object] = []
             children = tuple(
                 _describe(column.slice(start, stop), field, kept)

@@ -79,7 +79,7 @@ class Column:
         """The core's column over a bit field of this one, or over all of it for a width of 0."""
         stored = self.type
         layout = _core.UNSIGNED if width and not self.entries else stored.layout
-        entries = self.entries and self.entries.bits(shift, width)
+        entries = self.entries.bits(shift, width) if self.entries else None
         field = (0, 0) if entries else (shift, width)
         return _core.Column(
             layout, stored.width, stored.swap, self.chunks, self.label, self.owner, entries, *field

@@ -94,11 +94,15 @@ class BytesReader(io.RawIOBase):
         return True
 
 
+def temporary_beside(path: Path) -> str:
+    folder, name = os.path.split(os.path.realpath(os.fsdecode(path)))
+    return os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of path once it is whole. On any failure, nothing changes."""
     target = os.path.realpath(os.fsdecode(path))
-    folder, name = os.path.split(target)
     with suppress(FileNotFoundError):
         existing = os.stat(target).st_mode
         if stat.S_ISDIR(existing):
@@ -106,7 +110,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
         if not stat.S_ISREG(existing):
             raise FormatError(f"{printable(target)} is a pipe or a device; name a file instead")
         mode = stat.S_IMODE(existing)
-    temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
+    temporary = temporary_beside(target)
     try:
         with open(temporary, "xb", opener=lambda new, flags: os.open(new, flags, mode)) as file:
             if os.path.exists(target):
@@ -123,7 +127,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
             error.filename = os.fspath(path)
         raise
     if durable:
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(os.path.dirname(target), os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

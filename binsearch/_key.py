@@ -12,7 +12,7 @@ from ._column import Column, column_of_array
 from ._queries import Target, is_many, target_of
 from ._request import FIND
 from ._source import Source
-from ._types import ORDERED, Kind, Type, type_of_dtype
+from ._types import ORDERED, Array, Kind, Type, type_of_dtype
 from .errors import ArgumentError, FormatError, KeyTypeError
 
 KEY_RECORD_VERSION = 1
@@ -51,6 +51,12 @@ class Part(NamedTuple):
     position: int
     shift: int = 0
     width: int = 0  # 0 for the whole value
+
+    def field_of(self, values: Array) -> Array:
+        if not self.width:
+            return values
+        shifted: Array = values.astype(np.uint64) >> np.uint64(self.shift)
+        return shifted & np.uint64(2**self.width - 1)
 
 
 def _resolve(source: Source, part: Any) -> Part:
@@ -160,7 +166,7 @@ class Key:
             label = source.column_label(part.position)
             entries = source.piece(0, part.position).entries if ranked else None
             self.labels.append(label)
-            self.categories.append(entries and Categories(entries, label))
+            self.categories.append(Categories(entries, label) if entries else None)
             values = source.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 

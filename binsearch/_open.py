@@ -115,7 +115,8 @@ def _rename(source: Source, names: Names) -> None:
     names = [names] if isinstance(names, str) else list(names)
     if len(names) != len(source.names) or not all(isinstance(name, str) for name in names):
         raise ArgumentError(
-            f"names must be {len(source.names)} strings, as {source.label} has the columns {source.names}"
+            f"names must be {len(source.names)} strings, "
+            f"as {source.label} has the columns {source.names}"
         )
     if source.stored_names is None:
         source.stored_names = source.names
@@ -133,7 +134,8 @@ def open_one(
         contents = _contents(source)
         if contents is None:
             raise KeyTypeError(
-                f"cannot open {type(source).__name__}; pass a path, a file, a buffer, an array, a dict of arrays or Arrow data"
+                f"cannot open {type(source).__name__}; pass a path, a file, a buffer, "
+                "an array, a dict of arrays or Arrow data"
             )
         opened = _formats.read(contents, dtype, offset)
     if names is not None:
@@ -141,7 +143,7 @@ def open_one(
     return opened
 
 
-def _is_shards(source: Any) -> bool:
+def is_shards(source: Any) -> bool:
     if is_path(source):
         is_pattern = not os.path.lexists(source) and any(
             mark in os.fsdecode(source) for mark in "*?["
@@ -166,7 +168,7 @@ def open_source(
         and not hasattr(source, "__arrow_c_stream__")
     ):
         source = list(source)  # as Path.glob gives
-    if not _is_shards(source):
+    if not is_shards(source):
         return open_one(source, **options)
     from ._shards import join_shards, list_shards
 
@@ -200,7 +202,7 @@ def open(
     assume_sorted: skip the pass that proves the order.
     threads: how many a large batch may use. The default is every available core.
     """
-    options = {"dtype": dtype, "offset": offset, "names": names}
+    options: dict[str, Any] = {"dtype": dtype, "offset": offset, "names": names}
     workers = thread_option(threads)
     opened = open_source(source, key, threads=workers, **options)
     if key is None and isinstance(source, Table):

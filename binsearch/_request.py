@@ -14,7 +14,7 @@ class Request(NamedTuple):
     missing: int = MISSING
     direction: int = BACKWARD
     allow_exact: bool = True
-    tolerance: tuple[int, float] | None = None
+    tolerance: tuple[int, int, float] | None = None
     end_inclusive: bool = False
     detail: Any = None  # INTERVAL: the ends as a target. LOOKUP: column, dtype and fill.
 

@@ -71,7 +71,7 @@ class Outline(NamedTuple):
     pieces: Array  # those that hold values
     firsts: Array  # the first row of each one's values, and then the row after all values
     columns: list[Column]  # two rows a piece
-    index: _core.Index
+    tree: _core.Index
 
 
 class RoutedSearcher(Searcher):
@@ -202,7 +202,7 @@ class RoutedSearcher(Searcher):
             np.save(file, array)
         return file.getvalue()
 
-    def _load(self) -> Order | None:
+    def recall(self) -> Order | None:
         entry = self._entry()
         stored = entry and entry.read()
         if not stored:
@@ -222,7 +222,7 @@ class RoutedSearcher(Searcher):
         if self.order:
             return self.order
         with self.lock:
-            return self.order or self._load() or self.prove()
+            return self.order or self.recall() or self.prove()
 
     def _piece_index(self, order: Order, number: int, key_count: int) -> tuple[_core.Index, int]:
         piece = int(self._outline.pieces[number])
@@ -237,7 +237,7 @@ class RoutedSearcher(Searcher):
             after = before == request.allow_exact
         else:
             before = after = request.after
-        places = self._outline.index.answer(RIGHT if after else LEFT, keys, self.threads)
+        places = self._outline.tree.answer(RIGHT if after else LEFT, keys, self.threads)
         if request.question == _core.POSITION:  # between two pieces, the outline has the answer
             return (places // 2 + 1) * (places % 2) - 1, self._outline.firsts[places // 2]
         return (places - before) // 2, False if request.question == _core.CONTAINS else MISSING
@@ -252,7 +252,7 @@ class RoutedSearcher(Searcher):
 
     def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         order = self.prepare()
-        converted = self._outline.index.convert(keys)
+        converted = self._outline.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
         if isinstance(routes[0][0], np.ndarray):
             answers = self._answer_many(order, requests, converted, routes)
@@ -350,6 +350,6 @@ class RoutedSearcher(Searcher):
             target = ends_target(self.source, end, ends)
             row = first_overlap(index, order.key, starts, target, may_touch, self.threads)
             if row is not None:
-                return self.source.starts[piece] + row - bool(carried)
+                return self.source.starts[int(piece)] + row - bool(carried)
             carried = [gather(column, np.array([column.rows - 1])) for column in columns]
         return None

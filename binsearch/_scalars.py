@@ -22,10 +22,19 @@ NAT = -(2**63)
 SECOND = 10**18  # attoseconds, the finest unit that NumPy has
 DAY = 86400 * SECOND
 ATTOSECONDS = {"W": 7 * DAY, "D": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND}
-ATTOSECONDS |= {unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms"])}
+ATTOSECONDS |= {
+    unit: 1000**power for power, unit in enumerate(["as", "fs", "ps", "ns", "us", "ms"])
+}
 MONTHS = {"Y": 12, "M": 1}
 EPOCH = datetime.datetime(1970, 1, 1)
 IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
+
+
+class UtcTime:
+    """A NumPy time that stands for a moment. Python's aware times lack nanoseconds."""
+
+    def __init__(self, time: np.datetime64) -> None:
+        self.time = time
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -133,9 +142,10 @@ def _timedelta(span: datetime.timedelta) -> int:
 
 def measure_time(value: Any, kind: Kind) -> tuple[int, bool, bool] | None:
     """A time as a count, whether that is of months, and whether it has a zone."""
-    if is_instance(value, "pandas", "Timestamp") and kind is Kind.TIME:
-        stamp = value.asm8
-        return int(stamp.view(np.int64)) * unit_of(stamp.dtype)[0], False, value.tzinfo is not None
+    if is_instance(value, "pandas", "Timestamp"):
+        value = value.asm8 if value.tzinfo is None else UtcTime(value.asm8)
+    if isinstance(value, UtcTime) and kind is Kind.TIME:
+        return int(value.time.view(np.int64)) * unit_of(value.time.dtype)[0], False, True
     if isinstance(value, np.datetime64 if kind is Kind.TIME else np.timedelta64):
         length, in_months = unit_of(value.dtype)
         return (int(value.view(np.int64)) * length, in_months, False) if length else None
@@ -220,8 +230,8 @@ def convert(value: Any, type: Type, label: str) -> Converted:
     return (_time if type.kind in TIME_KINDS else _string)(value, type, label)
 
 
-def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, float]:
-    """A distance in the column's units, as a whole number and a rest."""
+def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, int, float]:
+    """A distance in the column's units: the two words of a whole number, and a rest."""
     ratio: Ratio | float | None = None
     if type.kind in TIME_KINDS:
         measured = None if value != value else measure_time(value, Kind.DURATION)
@@ -236,11 +246,12 @@ def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, float]:
     if not (ratio if isinstance(ratio, float) else ratio[0]) >= 0:
         raise ArgumentError(f"tolerance must be zero or more, not {value!r}")
     if type.kind is Kind.FLOAT:
-        return 0, ratio if isinstance(ratio, float) else _excess(*ratio)
+        return 0, 0, ratio if isinstance(ratio, float) else _excess(*ratio)
     if isinstance(ratio, float):
-        return 2**64 - 1, ratio
+        return 2**64 - 1, 2**64 - 1, ratio
     ratio = (ratio[0] * 10 ** max(type.scale, 0), ratio[1] * 10 ** max(-type.scale, 0))
-    return _nearest_integer(ratio, 0, 2**64 - 1)
+    whole, rest = _nearest_integer(ratio, 0, 2**128 - 1)
+    return *divmod(whole, 2**64), rest
 
 
 def stored_bytes(value: Any, type: Type, label: str) -> bytes:

@@ -14,12 +14,14 @@ from ._progress import Progress
 from ._queries import Adapter, Target, count_of, target_of
 from ._request import LEFT, Request
 from ._scalars import mismatch
+from ._settings import available_memory
 from ._source import FEW_FILES, Source
 from .errors import FileChangedError, NotSortedError, OverlapError, StaleIndex
 
 ALL_FENCES = 2**62
 CACHED_ROWS = 1 << 20  # with fewer, the pass is about as quick as reading its result
 ROWS_PER_KEY = 64  # an index pays once a key has been sought for this many rows
+DENSE_BYTES = 2 << 20  # a smaller file fills no huge page
 ATTEMPTS = 3
 
 
@@ -54,6 +56,10 @@ class Searcher:
         _searchers.add(self)
 
     def prepare(self, key_count: int = 0) -> Order:
+        raise NotImplementedError
+
+    def recall(self) -> Order | None:
+        """The order, if an earlier process has proved it."""
         raise NotImplementedError
 
     def prove(self) -> Order:
@@ -148,9 +154,8 @@ class MappedSearcher(Searcher):
         return self.order
 
     def _expect_dense_use(self) -> None:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         for file in self.source.watched if self.source.reading is not None else ():
-            if file.identity[2] < memory // 8:
+            if DENSE_BYTES < file.identity[2] < available_memory() // 8:
                 file.expect_dense_use()
 
     def _build(self, key: Key, proof: int, most_fences: int) -> _core.Index | int:
@@ -208,6 +213,9 @@ class MappedSearcher(Searcher):
             self._stored = None
         return None if index is None else self._adopt(index, key, True, copy)
 
+    def recall(self) -> Order | None:
+        return self._load(False)
+
     def _take_on_trust(self, full: bool) -> Order | None:
         inherited = self.inherited
         # Memory can change between a proof and a slice, so only files pass a proof on.
@@ -232,7 +240,7 @@ class MappedSearcher(Searcher):
             self._served += key_count
             busy = self._served * ROWS_PER_KEY >= self.source.rows
             if self.index is None or self.order is None:
-                order = self._load(False) or self._take_on_trust(busy) or self.prove()
+                order = self.recall() or self._take_on_trust(busy) or self.prove()
             elif self._stored is None and busy and not self.settled:
                 order = self._take_on_trust(True) or self.prove()
             else:
@@ -274,3 +282,17 @@ class MappedSearcher(Searcher):
             ends = ends_target(self.source, end, self.source.piece(0, end))
             columns = key.columns(self.source, 0)
             return first_overlap(self.index, key, columns, ends, may_touch, self.threads)
+
+
+def searcher_for(
+    source: Source,
+    parts: Sequence[Part],
+    assume_sorted: bool = False,
+    threads: int = 0,
+    inherited: Order | None = None,
+) -> Searcher:
+    if source.decoded:
+        from ._routing import RoutedSearcher
+
+        return RoutedSearcher(source, parts, assume_sorted, threads, inherited)
+    return MappedSearcher(source, parts, assume_sorted, threads, inherited)

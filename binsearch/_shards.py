@@ -4,6 +4,7 @@ import copy
 import glob
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,8 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
     for shard in shards:
         if sorted(shard.names) != sorted(model.names):
             raise FormatError(
-                f"shards differ in their columns: {model.label} has {model.names} and {shard.label} has {shard.names}"
+                f"shards differ in their columns: {model.label} has {model.names} "
+ f"and {shard.label} has {shard.names}"
             )
         same = shard.names == model.names
         places.append(list(range(len(types)) if same else map(shard.position, model.names)))
@@ -104,7 +106,8 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
             kind = ours.values.kind
             if kind is not theirs.values.kind or kind not in (Kind.TEXT, Kind.BINARY):
                 raise FormatError(
-                    f"shards differ in the type of {model.names[position]!r}: {ours} in {model.label} and {theirs} in {shard.label}"
+                    f"shards differ in the type of {model.names[position]!r}: "
+ f"{ours} in {model.label} and {theirs} in {shard.label}"
                 )
             types[position] = heap_type(kind)
     return places, types
@@ -152,7 +155,7 @@ def _concatenated(shards: Sequence[Source], model: Source, label: str) -> Source
     return source
 
 
-def _edges(whole: Source, shard: Source, key: Key) -> Edges:
+def _edges(whole: Source, key: Key, shard: Source) -> Edges:
     """From the first and last pieces alone. A shard in no order is left for the pass to find."""
     own = copy.copy(key)
     if shard.names != whole.names:
@@ -179,8 +182,7 @@ def _ranks(column: Column, part: Part, descending: bool) -> list[Any]:
     values, absent = np.ma.getdata(array), np.ma.getmaskarray(array)
     if values.ndim > 1:
         values, absent = values.view(f"V{values.shape[1]}")[:, 0], absent[:, 0]
-    if part.width:
-        values = values.astype(np.uint64) >> np.uint64(part.shift) & np.uint64(2**part.width - 1)
+    values = part.field_of(values)
     if values.dtype.kind in "fMm":
         absent = absent | (values != values)
     ranks = np.full(len(values), len(values))
@@ -211,13 +213,7 @@ def _order_by_key(
 ) -> list[int]:
     clash = (0, 0)
     for key in readings(whole, parts):
-        edges = list(
-            in_order(
-                lambda shard, key=key: _edges(whole, shard, key),
-                shards,
-                threads if whole.decoded else 1,
-            )
-        )  # type: ignore[misc]
+        edges = list(in_order(partial(_edges, whole, key), shards, threads if whole.decoded else 1))
         order = _arrange(edges, key)
         outline = [gather(column) for column in joined([edges[at].columns for at in order])]
         bad_row = order_of(key.targets(outline), _core.PROVE)

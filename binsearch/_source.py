@@ -44,6 +44,7 @@ class Source:
         self.files = files
         self.file_starts = [0]  # the first row of each file, where there are many
         self.listed: tuple[_core.Mapping, ...] = ()  # the files before they were put in order
+        self.records: Column | None = None  # whole rows, where they are stored as such
         self.decoded = decoded
         self.recorded_key = recorded_key
         self.reading: object = None  # with the files, this says what the rows are; None if unknown
@@ -156,7 +157,8 @@ class Source:
 
 def group_by_piece(pieces: Array, count: int) -> dict[int, Array]:
     """The positions at which each piece is named. Numbers that name no piece are left out."""
-    numbers = (pieces + 1).astype(np.uint16 if count < 65534 else np.int64)  # these sort by radix
+    narrow: Any = np.uint16 if count < 65534 else np.int64  # 16 bits sort by radix
+    numbers = (pieces + 1).astype(narrow)
     order = np.argsort(numbers, kind="stable")
     stops = np.cumsum(np.bincount(numbers, minlength=count + 2))
     used = np.flatnonzero(np.diff(stops[: count + 1])).tolist()

@@ -10,7 +10,7 @@ from . import _core, _gather, _scalars, _take
 from ._key import KeySpec, Part, check_ordered, describe_key
 from ._queries import as_parts, is_many
 from ._request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request
-from ._search import MappedSearcher, Order, Searcher
+from ._search import MappedSearcher, Order, Searcher, searcher_for
 from ._source import FEW_FILES, Source
 from ._take import NO_DEFAULT
 from ._types import STRING_KINDS, TIME_KINDS, Array, Kind
@@ -55,12 +55,7 @@ class Table(_core.TableBase):
         recipe: Any = None,
         inherited: Order | None = None,
     ) -> None:
-        kind: type[Searcher] = MappedSearcher
-        if source.decoded:
-            from ._routing import RoutedSearcher
-
-            kind = RoutedSearcher
-        self._open: Searcher | None = kind(source, parts, assume_sorted, threads, inherited)
+        self._open: Searcher | None = searcher_for(source, parts, assume_sorted, threads, inherited)
         self._label = source.label
         self._threads = threads
         self._recipe = recipe  # how another process can open the same rows
@@ -158,6 +153,10 @@ class Table(_core.TableBase):
 
     def between(self, lo: Any = None, hi: Any = None, inclusive: Inclusive = "both") -> "Table":
         """The rows whose key lies from `lo` to `hi`, without a copy. None is unbounded."""
+        start, stop = self._rows_between(lo, hi, inclusive)
+        return self[start:stop]
+
+    def _rows_between(self, lo: Any, hi: Any, inclusive: str) -> tuple[int, int]:
         searcher = self._searcher
         order = searcher.prepare()
         bounds = list(zip(map(_bound, (lo, hi)), _included_ends(inclusive)))
@@ -175,7 +174,7 @@ class Table(_core.TableBase):
         stop = last if stop is None else min(stop, last)
         if any(_scalars.is_null(part) or part != part for part in near + far):
             stop = start
-        return self[start : max(start, stop)]
+        return start, max(start, stop)
 
     def asof(
         self,
@@ -199,6 +198,8 @@ class Table(_core.TableBase):
             type, label = key.types[last], key.labels[last]
             if key.by_entry[last] or type.kind in STRING_KINDS:
                 raise KeyTypeError(f"{label} is {type}, whose values have no distance")
+            if type.width > 16:
+                raise KeyTypeError(f"{label} is {type}; distances need 38 digits or fewer")
             if tolerance is not None:
                 limit = _scalars.convert_tolerance(tolerance, type, label)
         exact = bool(allow_exact_matches)
@@ -402,7 +403,7 @@ class Table(_core.TableBase):
     def _repr_html_(self) -> str | None:
         from ._display import as_html
 
-        return self._open and as_html(self._open)
+        return as_html(self._open) if self._open else None
 
     def _ipython_key_completions_(self) -> list[str]:
         return [] if self._open is None else self.columns

@@ -14,7 +14,9 @@ Array = NDArray[Any]
 ORDERED, NULLABLE = 1, 2  # flags of a Field
 OBJECT = np.dtype(object)
 TIME_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
-NUMBER_FORMATS = dict(zip("cCsSiIlLefg", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]))
+NUMBER_FORMATS = dict(
+    zip("cCsSiIlLefg", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+)
 
 
 class Kind(Enum):

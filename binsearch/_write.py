@@ -1,12 +1,13 @@
 """binsearch.write: sorts where needed, and replaces the file in one step."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ._files import Path
 from ._key import KeySpec, resolve_key
 from ._open import is_path, open_source
+from ._settings import memory_option
 from ._table import Table
 from .errors import ArgumentError
 
@@ -20,19 +21,29 @@ def write(
     *,
     format: str | None = None,
     types: Mapping[str, str] | None = None,
-    **text_options: Any,
+    memory: int | str | None = None,
+    names: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    null: str | Sequence[str] | None = None,
 ) -> None:
     """Writes data in ascending order of its key. Equal keys keep their order.
 
-    data: anything in memory that `open` takes, or the path of a file of any size: CSV, TSV,
-        JSON Lines, Parquet, Arrow or any other that `open` reads.
+    data: anything that `open` takes, or the path of a CSV, TSV or JSON Lines file. Files may be
+        larger than memory.
     key: as for `open`. Arrow and Parquet record it; elsewhere it must lead the columns.
     format: "binsrc", "arrow", "feather", "npy", "parquet" or "bin". The default is the suffix.
     types: for a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
-    text_options: `names`, `delimiter`, `header`, `skip`, `encoding`, `date_format`,
-        `decimal`, `null` and `memory`, as docs/building.md describes.
+    memory: how much sorting a file may use, such as "2GiB".
+    names: new names for the columns.
+
+    The other options describe a text file; docs/building.md explains them.
     """
-    from . import _writing
+    from . import _build, _writing
 
     chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
     if chosen not in FORMATS:
@@ -40,21 +51,16 @@ def write(
             f"{chosen!r} is not a format that binsearch writes; use the suffix or the format "
             f"{', '.join(FORMATS)}"
         )
-    if is_path(data) or (
-        isinstance(data, (list, tuple)) and data and is_path(data[0]) and os.path.exists(data[0])
-    ):
-        from ._build import build
-
-        build(path, chosen, data, key, types or {}, **text_options)
-        return
-    if types or text_options:
-        raise ArgumentError(
-            f"{', '.join(text_options) or 'types'} can only be given with a file's path"
-        )
-    source = open_source(data, key, as_listed=True)
-    parts = (
-        data._searcher.parts
-        if isinstance(data, Table) and key is None
-        else resolve_key(source, key)
+    options = _build.TextOptions(
+        names, delimiter, header, skip, encoding, date_format, decimal, null
     )
-    _writing.write_source(path, chosen, source, parts)
+    budget = memory_option(memory)
+    if is_path(data) or (isinstance(data, (list, tuple)) and data and is_path(data[0])):
+        _build.build(path, chosen, data, key, types or {}, budget, options)
+        return
+    if types or options._replace(names=None) != _build.TextOptions():
+        raise ArgumentError("types and the options for text apply only to the path of a file")
+    source = open_source(data, key, as_listed=True, names=names)
+    is_own_key = isinstance(data, Table) and key is None
+    parts = data._searcher.parts if is_own_key else resolve_key(source, key)
+    _writing.write_source(path, chosen, source, parts, _writing.is_ascending(source, parts), budget)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ._files import Path, printable, replacing
 from ._formats import KEY_METADATA, binsrc, npy, records
 from ._key import Key, Part, key_record, readings
 from ._progress import Progress
-from ._search import MappedSearcher, Searcher
+from ._search import searcher_for
 from ._source import Source
 from ._types import Array, Kind, Type
 from .errors import ArgumentError, FormatError, NotSortedError
@@ -27,13 +27,8 @@ Batches = Iterable[Sequence[Column]]
 
 
 def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
-    kind: type[Searcher] = MappedSearcher
-    if source.decoded:
-        from ._routing import RoutedSearcher
-
-        kind = RoutedSearcher
     try:
-        return not kind(source, parts, False, 0, None).prepare().descending
+        return not searcher_for(source, parts).prepare().descending
     except NotSortedError:
         return False
 
@@ -51,8 +46,7 @@ def _sort_keys(column: Column, part: Part) -> list[Array]:
     values = np.ma.getdata(array)
     if column.type.values.kind is Kind.DIGEST:
         values = values.view(f"S{column.type.values.width}").reshape(len(values))
-    if part.width:
-        values = values.astype(np.uint64) >> np.uint64(part.shift) & np.uint64(2**part.width - 1)
+    values = part.field_of(values)
     return [values, np.ma.getmaskarray(array)] if np.ma.is_masked(array) else [values]
 
 
@@ -66,9 +60,10 @@ def sort_order(source: Source, key: Key) -> Array:
     return np.argsort(arrays[0], kind="stable") if len(arrays) == 1 else np.lexsort(arrays)
 
 
-def batch_rows(format: str, types: Sequence[Type], arrow_bytes: int = ARROW_BATCH_BYTES) -> int:
+def batch_rows(format: str, types: Sequence[Type], memory: int) -> int:
     row_bytes = sum(GUESSED_VALUE_BYTES if type.dtype.hasobject else type.width for type in types)
-    rows = (arrow_bytes if format in ("arrow", "feather") else BATCH_BYTES) // max(row_bytes, 1)
+    size = min(ARROW_BATCH_BYTES if format in ("arrow", "feather") else BATCH_BYTES, memory // 16)
+    rows = size // max(row_bytes, 1)
     return max(min(rows, PARQUET_GROUP_ROWS) if format == "parquet" else rows, 1)
 
 
@@ -85,19 +80,13 @@ def _batches(source: Source, order: Array | None, step: int) -> Iterator[list[Co
 
 
 def write_source(
-    path: Path,
-    format: str,
-    source: Source,
-    parts: Sequence[Part],
-    arrow_bytes: int = ARROW_BATCH_BYTES,
+    path: Path, format: str, source: Source, parts: Sequence[Part], in_order: bool, memory: int
 ) -> None:
     sink = Sink(path, format, source.names, source.types, parts)
-    if format in ("npy", "bin"):
-        sink.fit_strings(source)
-    order = (
-        None if is_ascending(source, parts) else sort_order(source, next(readings(source, parts)))
-    )
-    sink.write(source.rows, _batches(source, order, batch_rows(format, source.types, arrow_bytes)))
+    for columns in source.pieces() if sink.needs_lengths else ():
+        sink.measure(columns)
+    order = None if in_order else sort_order(source, next(readings(source, parts)))
+    sink.write(source.rows, _batches(source, order, batch_rows(format, source.types, memory)))
 
 
 class Sink:
@@ -111,15 +100,14 @@ class Sink:
         types: Sequence[Type],
         parts: Sequence[Part],
     ) -> None:
-        self.path, self.format, self.names, self.types, self.parts = (
-            path,
-            format,
-            names,
-            types,
-            parts,
-        )
-        self.dtypes = [type.values.dtype for type in types]
+        self.path, self.format = path, format
+        self.names, self.types, self.parts = names, types, parts
         self.is_arrow = format in ("arrow", "feather", "parquet")
+        self._lengths: dict[int, set[int]] = {
+            at: set() for at, type in enumerate(types) if type.is_variable and not self.is_arrow
+        }
+        self._ending_in_zero: set[int] = set()
+        self.needs_lengths = bool(self._lengths)
         if not names or len(set(names)) < len(names):
             raise ArgumentError(
                 f"the data needs columns with distinct names, and has {list(names)}"
@@ -148,24 +136,24 @@ class Sink:
             if type.is_nested or values.zone or values.kind is Kind.DECIMAL or type.entries:
                 raise self._refusal(f"cannot give back {name!r}, which is {type}")
 
-    def fit_strings(self, source: Source) -> None:
-        """Gives each column of text or bytes the width of its longest value."""
-        for position, type in enumerate(self.types):
-            if type.is_variable:
-                values = np.ma.compressed(_gather.to_array(source.column(position))).tolist()
-                lengths = set(map(len, values)) or {1}
-                letter = (
-                    "U"
-                    if type.kind is Kind.TEXT
-                    else "S"
-                    if len(lengths) > 1 or 0 in lengths
-                    else "V"
-                )
-                if letter != "V" and any(value[-1:] in ("\0", b"\0") for value in values):
-                    raise self._refusal(
-                        f"would drop the zeros that end values of {self.names[position]!r}"
-                    )
-                self.dtypes[position] = np.dtype(f"{letter}{max(*lengths, 1)}")
+    def measure(self, columns: Sequence[Column]) -> None:
+        """Records have a fixed length, so every string must be seen before the first is written."""
+        for at, lengths in self._lengths.items():
+            values = np.ma.compressed(_gather.to_array(columns[at])).tolist()
+            lengths.update(map(len, values))
+            if any(value[-1:] in ("\0", b"\0") for value in values):
+                self._ending_in_zero.add(at)
+
+    def _dtype(self, at: int) -> np.dtype[Any]:
+        if at not in self._lengths:
+            return self.types[at].dtype
+        lengths = self._lengths[at]
+        is_text = self.types[at].kind is Kind.TEXT
+        if len(lengths) == 1 and 0 not in lengths and not is_text:
+            return np.dtype(f"V{max(lengths)}")
+        if at in self._ending_in_zero:
+            raise self._refusal(f"would drop the zeros that end values of {self.names[at]!r}")
+        return np.dtype(f"{'U' if is_text else 'S'}{max([1, *lengths])}")
 
     def _arrays(self, batches: Batches) -> Iterator[list[Array]]:
         for columns in batches:
@@ -176,15 +164,11 @@ class Sink:
             yield arrays
 
     def _write_plain(self, file: BinaryIO, rows: int, batches: Batches) -> None:
+        dtypes = list(map(self._dtype, range(len(self.types))))
         if self.format == "binsrc":
-            binsrc.write(
-                file, [dtype.itemsize for dtype in self.dtypes], rows, self._arrays(batches)
-            )
+            binsrc.write(file, [dtype.itemsize for dtype in dtypes], rows, self._arrays(batches))
             return
-        for name, dtype in zip(self.names, self.dtypes):
-            if dtype.hasobject:
-                raise self._refusal(f"needs a fixed length for {name!r}")
-        record = records.record_dtype(self.names, self.dtypes)
+        record = records.record_dtype(self.names, dtypes)
         if self.format == "npy":
             npy.write_header(file, record, rows)
         records.write(file, record, self._arrays(batches))

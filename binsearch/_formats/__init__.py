@@ -11,6 +11,7 @@ from .._source import Source
 from ..errors import FormatError
 
 KEY_METADATA = b"binsearch"
+ADDRESS_METADATA = {KEY_METADATA: b"ip"}  # on a column, so that it is shown as addresses
 HEAD_BYTES = 4096
 MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet"}
 MODULES |= {"Arrow": "arrow", "Arrow stream": "arrow"}
@@ -71,8 +72,8 @@ def _unknown(contents: Bytes) -> FormatError:
     is_text = head and all(byte >= 32 or byte in b"\t\r\n" for byte in head)
     also = "; if it is CSV or JSON Lines, convert it with binsearch.write" if is_text else ""
     return FormatError(
-        f"{contents.label} {'has no header that binsearch knows' if head else 'is empty'}; describe "
-        f"its records with dtype=, such as dtype=[('key', '>u4'), ('value', '>u4')]{also}"
+        f"{contents.label} {'has no header that binsearch knows' if head else 'is empty'}; "
+        f"describe its records with dtype=, such as dtype=[('key', '>u4'), ('value', '>u4')]{also}"
     )
 
 
@@ -95,14 +96,18 @@ def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
     return source
 
 
-def recorded_key(metadata: bytes) -> bytes | None:
-    """The key record among Arrow's key-value pairs, which are a count and then sized texts."""
+def field_metadata(metadata: bytes) -> dict[bytes, bytes]:
+    """Arrow's key-value pairs, which are a count and then sized texts."""
     texts, at = [], 4
     while at < len(metadata):
         size = struct.unpack_from("=i", metadata, at)[0]
         texts.append(metadata[at + 4 : at + 4 + size])
         at += 4 + size
-    return dict(zip(texts[::2], texts[1::2])).get(KEY_METADATA)
+    return dict(zip(texts[::2], texts[1::2]))
+
+
+def recorded_key(metadata: bytes) -> bytes | None:
+    return field_metadata(metadata).get(KEY_METADATA)
 
 
 def pack_metadata(texts: Sequence[bytes]) -> bytes:

@@ -28,7 +28,23 @@ from .arrow_schema import Node, read_fields, read_metadata
 BATCH = np.dtype(
     [
         (name, np.int64)
-        for name in ["is_dictionary", "id", "is_delta", "compressed", "version", "rows", "start", "body", "stop", "node", "nodes", "buffer", "buffers", "variadic", "variadics"]
+        for name in [
+            "is_dictionary",
+            "id",
+            "is_delta",
+            "compressed",
+            "version",
+            "rows",
+            "start",
+            "body",
+            "stop",
+            "node",
+            "nodes",
+            "buffer",
+            "buffers",
+            "variadic",
+            "variadics",
+        ]
     ]
 )
 VERSION_4 = 3

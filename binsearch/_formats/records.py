@@ -46,7 +46,10 @@ def source_of_records(
     columns = [
         stored_column(contents, dtype, start + at, rows, record.itemsize) for _, dtype, at in fields
     ]
-    return source_of_columns(contents.label, format, [field[0] for field in fields], columns)
+    source = source_of_columns(contents.label, format, [field[0] for field in fields], columns)
+    whole = np.dtype(f"V{record.itemsize}")
+    source.records = stored_column(contents, whole, start, rows, record.itemsize)
+    return source
 
 
 def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
@@ -71,7 +74,8 @@ def check_agreement(source: Source, dtype: DTypeLike) -> None:
     if [field[1] for field in fields] != [type.dtype for type in source.types]:
         stored = ", ".join(map(str, source.types))
         raise FormatError(
-            f"{source.label} is {source.format} with columns of {stored}, which dtype= contradicts; leave dtype out"
+            f"{source.label} is {source.format} with columns of {stored}, "
+            "which dtype= contradicts; leave dtype out"
         )
     if np.dtype(dtype).names and source.names == [f"f{at}" for at in range(len(fields))]:
         source.names = [field[0] for field in fields]
@@ -84,8 +88,9 @@ def record_dtype(names: Sequence[str], dtypes: Sequence[np.dtype[Any]]) -> np.dt
 
 
 def write(file: BinaryIO, record: np.dtype[Any], batches: Iterable[Sequence[Array]]) -> None:
+    names: Any = record.names or [...]
     for arrays in batches:
         records = np.empty(len(arrays[0]), record)
-        for name, array in zip(record.names or [...], arrays):
+        for name, array in zip(names, arrays):
             records[name] = array
         file.write(records.view(np.uint8).data)

@@ -1,6 +1,7 @@
 /* Guarded reads of mapped bytes, and the metadata walks. */
 #include "python/core.h"
 
+#include "formats/address.h"
 #include "formats/formats.h"
 
 typedef struct {
@@ -107,7 +108,42 @@ static PyObject *walk_feather(PyObject *module, PyObject *args) {
     return walk(module, args, "a Feather file", bs_walk_feather);
 }
 
+typedef struct {
+    const bs_column *texts;
+    uint8_t *addresses;
+    int64_t bad_row;
+} parsing;
+
+static void run_parse(void *context) {
+    parsing *task = context;
+    task->bad_row = bs_parse_addresses(task->texts, task->addresses);
+}
+
+/* parse_addresses(Column) -> (16 bytes a row, the first row that is no address or else -1) */
+static PyObject *parse_addresses(PyObject *module, PyObject *args) {
+    core_state *state = PyModule_GetState(module);
+    ColumnObject *texts;
+    if (!PyArg_ParseTuple(args, "O!", state->column_type, &texts)) {
+        return NULL;
+    }
+    PyObject *bytes =
+        PyBytes_FromStringAndSize(NULL, (Py_ssize_t)texts->column.rows * BS_ADDRESS_BYTES);
+    if (!bytes) {
+        return NULL;
+    }
+    parsing task = {&texts->column, (uint8_t *)PyBytes_AS_STRING(bytes), -1};
+    PyThreadState *saved = PyEval_SaveThread();
+    bs_status status = bs_guarded(run_parse, &task);
+    PyEval_RestoreThread(saved);
+    if (status != BS_OK) {
+        Py_DECREF(bytes);
+        return raise_status(state, status, texts->label);
+    }
+    return Py_BuildValue("NL", bytes, (long long)task.bad_row);
+}
+
 PyMethodDef format_functions[] = {
+    {"parse_addresses", parse_addresses, METH_VARARGS, NULL},
     {"read", read_bytes, METH_VARARGS, NULL},
     {"walk_arrow_file", walk_arrow_file, METH_VARARGS, NULL},
     {"walk_arrow_stream", walk_arrow_stream, METH_VARARGS, NULL},

@@ -282,10 +282,12 @@ static bool parse_request(core_state *state, PyObject *tuple, parsed_request *pa
                                            .end_inclusive = end_inclusive}};
     bs_request *request = &parsed->request;
     if (request->has_tolerance) {
+        unsigned long long high;
         unsigned long long whole;
-        if (!PyArg_Parse(tolerance, "(Kd)", &whole, &request->tolerance.rest)) {
+        if (!PyArg_Parse(tolerance, "(KKd)", &high, &whole, &request->tolerance.rest)) {
             return false;
         }
+        request->tolerance.high = high;
         request->tolerance.whole = whole;
     }
     if (question == BS_INTERVAL) {

@@ -13,7 +13,7 @@ typedef enum { BS_BACKWARD, BS_FORWARD, BS_NEAREST } bs_direction;
 
 /* In the key's units. For floats it is all in rest; otherwise rest is from 0 up to 1. */
 typedef struct {
-    uint64_t whole;
+    uint64_t high, whole; /* of 128 bits */
     double rest;
 } bs_distance;
 

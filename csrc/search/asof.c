@@ -40,32 +40,61 @@ static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact,
     }
 }
 
-static bs_distance distance_to(const bs_probe *probe, int64_t i, int64_t row, bool before) {
-    const bs_column *column = probe->index->parts[probe->part_count - 1];
-    const bs_values *keys = &probe->parts[probe->part_count - 1];
-    bs_cell cell;
-    bs_find_cell(column, row, &cell);
-    uint64_t code = bs_cell_code(cell, probe->index->plan.descending);
-    uint64_t low = before ? code : keys->codes[i];
-    uint64_t high = before ? keys->codes[i] : code;
-    double excess = before ? bs_excess(keys, i) : -bs_excess(keys, i);
-    if (cell.column->layout == BS_FLOAT) {
-        return (bs_distance){0,
-                             (low == high ? 0 : bs_code_float(high) - bs_code_float(low)) + excess};
-    }
-    bs_distance distance = {high - low, 0};
+/* A number of up to 128 bits, as two words that rise with it. */
+typedef struct {
+    uint64_t high, low;
+} long_code;
+
+static long_code code_of_wide(bs_text text, bs_encoding encoding) {
+    uint8_t bytes[16];
+    bs_text_read(text, encoding, 0, bytes, sizeof bytes);
+    return (long_code){bs_leading_word(bytes, 8), bs_leading_word(bytes + 8, 8)};
+}
+
+static bs_distance integer_distance(long_code from, long_code to, double excess) {
+    bs_distance distance = {to.high - from.high - (to.low < from.low), to.low - from.low, 0};
     if (excess < 0) {
-        distance = (bs_distance){distance.whole - 1, 1 + excess};
-    } else if (excess >= 0x1p64 ||
-               __builtin_add_overflow(distance.whole, (uint64_t)excess, &distance.whole)) {
-        distance = (bs_distance){UINT64_MAX, excess - (double)~(high - low)};
-    } else if (excess != 0) {
+        return (bs_distance){distance.high - !distance.whole, distance.whole - 1, 1 + excess};
+    }
+    if (excess >= 0x1p127) {
+        return (bs_distance){UINT64_MAX, UINT64_MAX, excess};
+    }
+    if (excess > 0) {
+        uint64_t low = (uint64_t)fmod(excess, 0x1p64);
+        distance.whole += low;
+        distance.high += (uint64_t)(excess * 0x1p-64) + (distance.whole < low);
         distance.rest = excess - floor(excess);
     }
     return distance;
 }
 
+static bs_distance distance_to(const bs_probe *probe, int64_t i, int64_t row, bool before) {
+    const bs_column *column = probe->index->parts[probe->part_count - 1];
+    const bs_values *keys = &probe->parts[probe->part_count - 1];
+    bool descending = probe->index->plan.descending;
+    double excess = before ? bs_excess(keys, i) : -bs_excess(keys, i);
+    bs_cell cell;
+    bs_find_cell(column, row, &cell);
+    if (!bs_is_number(column)) {
+        long_code stored = code_of_wide(bs_cell_text(cell), column->encoding);
+        long_code key = code_of_wide(keys->texts[i], keys->encoding);
+        return before != descending ? integer_distance(stored, key, excess)
+                                    : integer_distance(key, stored, excess);
+    }
+    uint64_t code = bs_cell_code(cell, descending);
+    uint64_t low = before ? code : keys->codes[i];
+    uint64_t high = before ? keys->codes[i] : code;
+    if (cell.column->layout == BS_FLOAT) {
+        double apart = low == high ? 0 : bs_code_float(high) - bs_code_float(low);
+        return (bs_distance){0, 0, apart + excess};
+    }
+    return integer_distance((long_code){0, low}, (long_code){0, high}, excess);
+}
+
 static bool is_within(bs_distance distance, bs_distance limit, double slack) {
+    if (distance.high != limit.high) {
+        return distance.high < limit.high;
+    }
     return distance.whole != limit.whole ? distance.whole < limit.whole
                                          : distance.rest <= limit.rest + slack;
 }

@@ -1,0 +1,95 @@
+"""Building a sorted file from files of any size."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .. import _formats, _writing
+from .._files import Bytes, Path, map_path, temporary_beside
+from .._key import KeySpec, describe_key, resolve_key
+from .._open import is_path, is_shards, open_source
+from .._shards import list_shards
+from .._source import Source
+from ..errors import ArgumentError
+from .options import TextOptions as TextOptions
+
+GUESSED_OBJECT_BYTES = 64
+IN_MEMORY_SHARE = 8  # sorting in memory holds the rows several times over
+
+
+@contextmanager
+def _scratch_folder(path: Path) -> Iterator[str]:
+    """Beside the output, as the system's own temporary folder may be memory."""
+    folder = temporary_beside(path)
+    try:
+        try:
+            os.mkdir(folder, 0o700)
+        except OSError as error:
+            error.filename = os.fspath(path)
+            raise
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _has_header(path: Path) -> bool:
+    mapping = map_path(path)
+    return _formats.identify(Bytes(mapping, mapping.label)) is not None
+
+
+def _list_inputs(data: Any, scratch: str) -> list[str]:
+    if is_shards(data):
+        return list(map(os.fsdecode, list_shards(data)[0]))
+    if os.path.isfile(data):
+        return [os.fsdecode(data)]
+    saved = os.path.join(scratch, "input")  # a pipe can be read only once
+    with open(data, "rb") as pipe, open(saved, "wb") as file:
+        shutil.copyfileobj(pipe, file)
+    return [saved]
+
+
+def _fits_in_memory(source: Source, memory: int) -> bool:
+    row_bytes = sum(GUESSED_OBJECT_BYTES if t.dtype.hasobject else t.width for t in source.types)
+    stored = sum(file.identity[2] for file in source.files)
+    return max(source.rows * (row_bytes + 16), 4 * stored) * IN_MEMORY_SHARE < memory
+
+
+def build(
+    path: Path,
+    format: str,
+    data: Any,
+    key: KeySpec | None,
+    types: Mapping[str, str],
+    budget: int,
+    options: TextOptions,
+) -> None:
+    with _scratch_folder(path) as scratch:
+        inputs = _list_inputs(data, scratch)
+        if _has_header(inputs[0]):
+            if options._replace(names=None) != TextOptions():
+                raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
+            given = inputs[0] if is_path(data) and len(inputs) == 1 else inputs
+            source = open_source(given, key, as_listed=True, names=options.names)
+            parts = resolve_key(source, key)
+            in_order = not types and _writing.is_ascending(source, parts)
+            if in_order or (not types and _fits_in_memory(source, budget)):
+                _writing.write_source(path, format, source, parts, in_order, budget)
+                return
+            from .sorting import write_sorted
+            from .stored import StoredRows
+
+            stored = StoredRows(source, types, scratch, budget)
+            write_sorted(path, format, stored, describe_key(source.names, parts), scratch, budget)
+            return
+        from .sorting import write_sorted
+        from .text import TextRows
+        from .values import Misfit
+
+        rows = TextRows(inputs, key, types, options, scratch, budget, format == "binsrc")
+        try:
+            write_sorted(path, format, rows, key, scratch, budget)
+        except Misfit:
+            rows.look_closer()
+            write_sorted(path, format, rows, key, scratch, budget)

@@ -1,0 +1,114 @@
+"""Where the table lies in a CSV file: its delimiter, and any title and header above its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ..errors import ArgumentError, FormatError
+from .options import TextOptions
+
+DELIMITERS = "\t;|,"  # where two fit equally, the one that is rarer in values wins
+HEAD_ROWS = 500
+VALUE = re.compile(r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true|false|[\da-f]{16,})")
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    skip: int  # lines before the first row of values
+    names: list[str]  # empty where a header has no name
+
+
+class _Row(NamedTuple):
+    first_line: int
+    stop_line: int
+    cells: list[str]
+
+
+def _rows(head: str, delimiter: str, skip: int) -> list[_Row]:
+    reader = csv.reader(io.StringIO(head, newline="").readlines()[skip:], delimiter=delimiter)
+    rows: list[_Row] = []
+    line = skip
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                rows.append(_Row(line, skip + reader.line_num, [cell.strip() for cell in cells]))
+            line = skip + reader.line_num
+            if len(rows) == HEAD_ROWS:
+                break
+    except csv.Error:  # the head ends within a long field; DuckDB judges the whole file
+        pass
+    return rows
+
+
+def _usual_width(rows: Sequence[_Row]) -> tuple[float, int]:
+    """The share of rows that have the commonest number of fields, and that number."""
+    counts = Counter(len(row.cells) for row in rows)
+    count, width = max(((count, width) for width, count in counts.items()), default=(0, 0))
+    return count / max(len(rows), 1), width
+
+
+def _delimiter(head: str, skip: int) -> str:
+    def score(delimiter: str) -> float:
+        share, width = _usual_width(_rows(head, delimiter, skip))
+        return share if width > 1 else 0
+
+    best = max(DELIMITERS, key=score)
+    return best if score(best) else ","
+
+
+def _is_header(rows: Sequence[_Row], known_names: Collection[str]) -> bool | None:
+    """None where nothing tells."""
+    first = rows[0].cells
+    if any(cell in known_names and not cell.isdecimal() for cell in first):
+        return True
+    for at, cell in enumerate(first):
+        below = [row.cells[at] for row in rows[1:] if at < len(row.cells) and row.cells[at]]
+        values = sum(bool(VALUE.fullmatch(value)) for value in below)
+        is_word = cell and not any(map(str.isdigit, cell[:1])) and not VALUE.fullmatch(cell)
+        if is_word and cell.upper() not in ("NA", "N/A", "NULL", "NAN") and 2 * values > len(below):
+            return True
+    return False if any(map(VALUE.fullmatch, first)) else None
+
+
+def _title_rows(rows: Sequence[_Row], width: int) -> int:
+    """A title is narrower than the table, or else fills only its first field."""
+    for at, row in enumerate(rows):
+        if width < 2 or (len(row.cells) >= width and any(row.cells[1:])):
+            return at
+    return 0
+
+
+def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[str]) -> Layout:
+    """Nothing is passed over as a title unless a header follows it."""
+    skip = options.skip or 0
+    delimiter = options.delimiter or _delimiter(head, skip)
+    if len(delimiter) != 1 or delimiter in '"\r\n' or skip < 0:
+        raise ArgumentError("delimiter must be one character, and skip a number of lines")
+    rows = _rows(head, delimiter, skip)
+    given = [options.names] if isinstance(options.names, str) else list(options.names or ())
+    if not rows:
+        if given:
+            return Layout(delimiter, skip, given)
+        raise FormatError(f"{label} is empty, so its columns are unknown; pass names=")
+    titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
+    header = options.header
+    if header is None:
+        header = _is_header(rows[titles:], given or wanted)
+    if header is None and not given and len(rows) > 1:
+        raise FormatError(
+            f"{label}: the row {rows[titles].cells} may be a header or values; "
+            "pass header=True or header=False, or name the key"
+        )
+    header = not given if header is None else header
+    top = rows[titles if header else 0]
+    width = len(top.cells) if header else _usual_width(rows)[1]
+    if given and len(given) != width:
+        raise ArgumentError(
+            f"names has {len(given)} items, and {label} has {width} columns when split at "
+            f"{delimiter!r}; check names and delimiter"
+        )
+    names = given or (top.cells if header else [f"f{at}" for at in range(width)])
+    return Layout(delimiter, top.stop_line if header else top.first_line, names)

@@ -1,0 +1,15 @@
+"""What a caller may say about a text file."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class TextOptions(NamedTuple):
+    names: Sequence[str] | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    null: str | Sequence[str] | None = None

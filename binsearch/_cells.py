@@ -1,0 +1,58 @@
+"""Values as text, for people and for other programs."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from . import _gather
+from ._column import Column
+from ._formats import KEY_METADATA, field_metadata
+from ._types import Kind, Type
+
+
+def is_address(type: Type) -> bool:
+    return type.field is not None and field_metadata(type.field.metadata).get(KEY_METADATA) == b"ip"
+
+
+def _address(value: bytes | int) -> str:
+    import ipaddress
+
+    address = ipaddress.ip_address(value)
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple, np.ndarray)):
+        return list(map(_plain, value))
+    return value.isoformat() if isinstance(value, (datetime.date, datetime.time)) else str(value)
+
+
+def plain_values(column: Column) -> list[Any]:
+    """Numbers, text, lists, dicts and None. Bytes become hex, and times ISO 8601."""
+    type = column.type.values
+    array = _gather.to_array(column)
+    if type.kind is Kind.TIME:
+        zone: Any = "naive" if type.zone is None else "UTC"
+        stamps = np.ma.getdata(array).astype(type.dtype.newbyteorder("="))
+        whole = stamps.astype("M8[s]") if np.datetime_data(stamps.dtype)[0][1:] == "s" else stamps
+        texts = np.where(
+            whole == stamps,
+            np.datetime_as_string(whole, timezone=zone),
+            np.datetime_as_string(stamps, timezone=zone),
+        )
+        return [None if text == "NaT" else text for text in texts.tolist()]
+    if type.kind is Kind.FLOAT and type.width < 8:  # the shortest digits of its own width
+        array = array.astype(str).astype(np.float64)
+    values = _gather.python_values(array, type)
+    if is_address(type):
+        return [None if value is None else _address(value) for value in values]
+    is_plain = type.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT, Kind.TEXT)
+    return values if is_plain else list(map(_plain, values))

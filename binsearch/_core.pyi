@@ -1,0 +1,164 @@
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Final, Literal, final
+
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+_Target = tuple[Column, int, Any]
+
+ISA: Final[str]
+USABLE_ISAS: Final[tuple[str, ...]]
+MAX_PARTS: Final[int]
+
+# Layouts
+UNSIGNED: Final[int]
+SIGNED: Final[int]
+TIME: Final[int]
+FLOAT: Final[int]
+BIT: Final[int]
+FIXED: Final[int]
+PADDED: Final[int]
+UCS4: Final[int]
+WIDE_SIGNED: Final[int]
+OFFSETS: Final[int]
+VIEWS: Final[int]
+
+# Questions
+POSITION: Final[int]
+FIND: Final[int]
+CONTAINS: Final[int]
+LOOKUP: Final[int]
+ASOF: Final[int]
+INTERVAL: Final[int]
+
+# Families of keys
+NUMBERS: Final[int]
+STRINGS: Final[int]
+DIGESTS: Final[int]
+ADAPTED: Final[int]
+
+# Proofs
+PROVE: Final[int]
+GUESS: Final[int]
+TRUST: Final[int]
+
+@final
+class Mapping:
+    descriptor: int
+    path: bytes | None
+    label: str
+    identity: tuple[int, int, int, int, int]
+    def __new__(cls, descriptor: int, path: bytes | None, label: str, /) -> Mapping: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def check(self) -> None: ...
+    def close_descriptor(self) -> None: ...
+    def expect_dense_use(self) -> None: ...
+    def announce(self, start: int, size: int, /) -> None: ...
+
+@final
+class Column:
+    def __new__(
+        cls,
+        layout: int,
+        width: int,
+        swap: bool,
+        chunks: _Array,
+        label: str,
+        owner: object,
+        dictionary: Column | None,
+        shift: int,
+        bits: int,
+        /,
+    ) -> Column: ...
+    def gather(
+        self, rows: _Array | None, as_texts: bool, threads: int, /
+    ) -> tuple[tuple[_Array, Any], _Array]: ...
+    def check(self) -> None: ...
+
+@final
+class Keys: ...
+
+@final
+class Index:
+    first: int
+    stop: int
+    descending: int
+    nulls_last: int
+    fences: int
+    plan: bytes
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def answer(
+        self, request: tuple[Any, ...], keys: Any, threads: int, subset: _Array = ..., /
+    ) -> Any: ...
+    def convert(self, keys: Any, /) -> Keys: ...
+    def find_overlap(
+        self, ends: _Target, starts: Any, may_touch: bool, threads: int, /
+    ) -> int | None: ...
+
+class TableBase:
+    _index: Index | None
+    _threads: int
+    _settled: bool
+    def searchsorted(self, k: Any, side: Literal["left", "right"] = "left") -> Any: ...
+    def find(
+        self, k: Any, keep: Literal["first", "last"] = "first", *, missing: int | None = None
+    ) -> Any: ...
+    def contains(self, k: Any) -> Any: ...
+    def __contains__(self, k: object, /) -> bool: ...
+
+@final
+class Handle:
+    def __new__(cls, mapping: Mapping, /) -> Handle: ...
+    def close(self) -> bool: ...
+
+def searchsorted(
+    a: Any,
+    v: Any,
+    side: Literal["left", "right"] = "left",
+    sorter: Any = None,
+    *,
+    threads: int | None = None,
+) -> Any: ...
+def build_index(
+    targets: tuple[_Target, ...],
+    files: tuple[Mapping, ...],
+    proof: int,
+    descending: bool,
+    most_fences: int,
+    like_numpy: bool,
+    threads: int,
+    progress: Callable[[int, int], None] | None,
+    /,
+) -> Index | int: ...
+def load_index(
+    targets: tuple[_Target, ...],
+    files: tuple[Mapping, ...],
+    plan: bytes,
+    nodes: memoryview,
+    copy: bool,
+    /,
+) -> Index | None: ...
+def fences_worth_building(key_count: int, /) -> int: ...
+def read(buffer: _Array, start: int, size: int, label: str, /) -> bytes: ...
+def walk_arrow_file(buffer: _Array, label: str, /) -> tuple[_Array, ...]: ...
+def walk_arrow_stream(buffer: _Array, label: str, /) -> tuple[_Array, ...]: ...
+def walk_feather(buffer: _Array, label: str, /) -> tuple[_Array, ...]: ...
+def parse_addresses(texts: Column, /) -> tuple[bytes, int]: ...
+def pack_strings(items: tuple[Any, ...], /) -> tuple[_Array, _Array, _Array, bool] | None: ...
+def unpack_strings(offsets: _Array, heap: _Array, as_text: bool, /) -> _Array: ...
+def import_schema(capsule: object, /) -> tuple[Any, ...]: ...
+def import_array(capsule: object, /) -> tuple[Any, ...]: ...
+def read_stream(capsule: object, schema: bool, /) -> object: ...
+def export_schema(schema: tuple[Any, ...], /) -> object: ...
+def export_stream(schema: tuple[Any, ...], batches: Iterator[Any], /) -> object: ...
+def classic_function(
+    name: str,
+    doc: str,
+    parameters: Sequence[str],
+    operation: int,
+    width: int,
+    big_endian: bool,
+    in_records: bool,
+    has_bits: bool,
+    /,
+) -> Callable[..., tuple[int, ...]]: ...

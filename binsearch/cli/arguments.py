@@ -1,0 +1,150 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from .. import __version__
+from .._key import Bits
+from .._write import FORMATS
+from ..errors import ArgumentError
+from . import commands
+
+Parser = argparse.ArgumentParser
+KEY_HELP = "columns by name or position, parted by commas; COLUMN:SHIFT:WIDTH is a bit field"
+
+
+class _Parser(Parser):
+    def error(self, message: str) -> NoReturn:
+        raise ArgumentError(f"{message}; see {self.prog} --help")
+
+
+def _listed(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
+
+
+def count(text: str) -> int:
+    if int(text) < 0:
+        raise ValueError
+    return int(text)
+
+
+def _key(text: str) -> tuple[str | Bits, ...]:
+    fields = [re.fullmatch(r"(.+):(\d+):(\d+)", part) or part for part in _listed(text)]
+    return tuple(f if isinstance(f, str) else Bits(f[1], int(f[2]), int(f[3])) for f in fields)
+
+
+def _dtype(text: str) -> Any:
+    if ":" not in text:
+        return text
+    return [tuple(field.rpartition(":")[::2]) for field in _listed(text)]
+
+
+def _types(text: str) -> list[tuple[str, str]]:
+    pairs = [
+        re.fullmatch(r"(.+)[:=](.+)", item.strip()) for item in re.split(r",(?! ?\d+\))", text)
+    ]
+    if not all(pairs):
+        raise argparse.ArgumentTypeError(f"expected COLUMN:TYPE, not {text!r}")
+    return [(pair[1], pair[2]) for pair in pairs if pair]
+
+
+def _add_source(parser: Parser) -> None:
+    parser.add_argument("file", help="a file, or a folder or quoted pattern of shards")
+    parser.add_argument("-k", "--key", type=_key, help=KEY_HELP)
+    parser.add_argument("--dtype", type=_dtype, help="headerless records, as 'key:>u4,value:>u4'")
+    parser.add_argument("--offset", type=count, default=0, help="bytes before the first record")
+    parser.add_argument("--names", type=_listed, help="new names for the columns")
+    parser.add_argument("--assume-sorted", action="store_true", help="skip the proof of order")
+    parser.add_argument("--threads", type=count, help="default: every core")
+
+
+def add_output(parser: Parser) -> None:
+    parser.add_argument(
+        "-f",
+        "--format",
+        choices=["table", "csv", "jsonl", "hex"],
+        help="default: table in a terminal, csv elsewhere",
+    )
+    parser.add_argument("-c", "--columns", type=_listed, help="the columns to print")
+    parser.add_argument("--no-header", action="store_true", help="leave the names out")
+
+
+def _add_rows(parser: Parser) -> None:
+    _add_source(parser)
+    add_output(parser)
+    parser.add_argument("--row-numbers", action="store_true", help="add each row's number")
+
+
+def _head(parser: Parser) -> None:
+    _add_rows(parser)
+    parser.add_argument("-n", "--rows", type=count, default=10, help="default: 10")
+
+
+def _find(parser: Parser) -> None:
+    _add_rows(parser)
+    parser.add_argument("keys", nargs="*", help="with none, or -, one a line from standard input")
+    parser.add_argument(
+        "--keep", choices=["all", "first", "last"], default="all", help="default: all"
+    )
+
+
+def _range(parser: Parser) -> None:
+    _add_rows(parser)
+    parser.add_argument("low", help="- for no bound")
+    parser.add_argument("high", help="- for no bound")
+    parser.add_argument("--inclusive", choices=["both", "left", "right", "neither"], default="both")
+
+
+def _build(parser: Parser) -> None:
+    add = parser.add_argument
+    add("input", help="CSV, TSV, JSON Lines, Parquet or Arrow; a folder; or - for standard input")
+    add("output", help=f"its suffix gives the format: {', '.join(FORMATS)}")
+    add("-k", "--key", type=_key, help=KEY_HELP)
+    add("-f", "--format", choices=FORMATS, help="in place of the suffix")
+    add("-t", "--types", type=_types, action="extend", help="such as sha1:hex,address:ip,n:uint32")
+    add("--memory", help="how much to use, such as 2GiB")
+    add("--names", type=_listed, help="names for the columns")
+    add("-d", "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="one character")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--skip", type=count, help="lines to pass over")
+    add("--encoding", help="default: utf-8")
+    add("--date-format", help="such as %%d/%%m/%%Y")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--null", action="append", help="text that stands for a null; may be repeated")
+
+
+def _cache(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", choices=["info", "clear"], default="info")
+
+
+COMMANDS: dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]] = {
+    "info": ("describe a file", _add_source, commands.info),
+    "head": ("print the first rows", _head, commands.head),
+    "find": ("print the rows that have these keys", _find, commands.find),
+    "range": ("print the rows between two keys", _range, commands.between),
+    "verify": ("prove that a file is sorted", _add_source, commands.verify),
+    "build": ("make a sorted file", _build, commands.build),
+    "cache": ("show or clear the remembered proofs", _cache, commands.cache),
+}
+
+
+def parse(words: Sequence[str]) -> Any:
+    """Start-up time counts, so only the chosen command's parser is made."""
+    if not words or words[0] not in COMMANDS:
+        listing = "\n".join(f"  {name:8} {summary}" for name, (summary, _, _) in COMMANDS.items())
+        parser = _Parser(
+            "binsearch",
+            description=f"Look keys up in sorted files.\n\ncommands:\n{listing}",
+            epilog="exit status: 0 found, 1 not found, 2 error",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("--version", action="version", version=__version__)
+        parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
+        parser.parse_args(words[:1])
+    summary, add_options, run = COMMANDS[words[0]]
+    parser = _Parser(f"binsearch {words[0]}", description=summary.capitalize() + ".")
+    add_options(parser)
+    parser.set_defaults(run=run)
+    return parser.parse_intermixed_args(words[1:])

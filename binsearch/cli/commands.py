@@ -1,0 +1,181 @@
+"""What each command does. Each returns its exit status."""
+
+import itertools
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _cache, _gather
+from .._column import Column
+from .._files import printable
+from .._key import Bits
+from .._open import open as open_table
+from .._source import Source
+from .._table import Table
+from .._types import Array
+from .._write import write
+from ..errors import ArgumentError, ColumnError
+from .keys import read_keys
+from .output import BATCH_ROWS, Printer
+
+
+def _by_position(key: Any) -> Any:
+    """The key, with digits read as positions."""
+
+    def column(name: str) -> str | int:
+        return int(name) if name.isdecimal() else name
+
+    return tuple(
+        Bits(column(str(part.column)), part.shift, part.width)
+        if isinstance(part, Bits)
+        else column(part)
+        for part in key
+    )
+
+
+def _with_key(act: Any, key: Any) -> Any:
+    """A name wins over a position."""
+    try:
+        return act(key)
+    except ColumnError:
+        if key is None or _by_position(key) == key:
+            raise
+    return act(_by_position(key))
+
+
+def _open(options: Namespace) -> Table:
+    given = {name: getattr(options, name) for name in ("dtype", "offset", "names", "threads")}
+    table: Table = _with_key(
+        lambda key: open_table(options.file, key, assume_sorted=options.assume_sorted, **given),
+        options.key,
+    )
+    return table
+
+
+def _print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> None:
+    positions = list(map(source.position, options.columns or range(len(source.names))))
+    names = ["row"] * options.row_numbers + [source.names[at] for at in positions]
+    printer = Printer(names, options.format, not options.no_header)
+    if printer.format == "hex" and options.row_numbers:
+        raise ArgumentError("hex rows have no room for --row-numbers")
+    for rows in batches:
+        if printer.format == "hex" and source.records and not options.columns:
+            columns: list[Column] = [_gather.gather(source.records, rows)]
+        else:
+            columns = [_gather.take(*source.select(at, rows)) for at in positions]
+        source.check(rows)
+        printer.print(columns, rows.tolist() if options.row_numbers else None)
+
+
+def _runs(starts: Any, stops: Any) -> Iterator[Array]:
+    """The rows from each start to its stop, in batches."""
+    ends = np.cumsum(np.subtract(stops, starts))
+    total = int(ends[-1])
+    for first in range(0, total, BATCH_ROWS):
+        places = np.arange(first, min(first + BATCH_ROWS, total))
+        runs = ends.searchsorted(places, "right")
+        yield np.asarray(stops)[runs] - (ends[runs] - places)
+
+
+def info(options: Namespace) -> int:
+    from .._display import order_in_words
+
+    table = _open(options)
+    source = table._source
+    facts = {
+        "file": source.label,
+        "format": source.format,
+        "bytes": f"{sum(file.identity[2] for file in source.files):,}",
+        "rows": f"{source.rows:,}",
+        "key": ",".join(
+            source.names[part.position] + f":{part.shift}:{part.width}" * bool(part.width)
+            for part in table._searcher.parts
+        ),
+        "order": order_in_words(table._searcher).removeprefix("order "),
+    }
+    columns = [("column", f"{name}: {type}") for name, type in zip(source.names, source.types)]
+    for name, fact in [*facts.items(), *columns]:
+        print(f"{name:7} {printable(fact)}")
+    return 0
+
+
+def head(options: Namespace) -> int:
+    source = _open(options)._source
+    count = min(options.rows, source.rows)
+    _print_rows(options, source, _runs([0], [count]) if count else [np.zeros(0, np.int64)])
+    return 0
+
+
+def _typed_keys(arguments: list[str]) -> Iterator[list[str]]:
+    if arguments and arguments != ["-"]:
+        yield arguments
+        return
+    lines = filter(None, (line.rstrip("\r\n").removeprefix("\ufeff") for line in sys.stdin))
+    step = 1 if sys.stdin.isatty() else BATCH_ROWS
+    yield from iter(lambda: list(itertools.islice(lines, step)), [])
+
+
+def find(options: Namespace) -> int:
+    table = _open(options)
+    key = table._searcher.prepare().key
+    all_found = True
+
+    def matches() -> Iterator[Array]:
+        nonlocal all_found
+        for texts in _typed_keys(options.keys):
+            starts, stops = table.equal_range(read_keys(texts, key))
+            found = stops > starts
+            all_found &= bool(found.all())
+            if options.keep == "all":
+                yield from _runs(starts, stops)
+            elif found.any():
+                yield (starts if options.keep == "first" else stops - 1)[found]
+
+    _print_rows(options, table._source, matches())
+    return 0 if all_found else 1
+
+
+def between(options: Namespace) -> int:
+    table = _open(options)
+    key = table._searcher.prepare().key
+    low, high = (
+        None if text == "-" else tuple(part[0] for part in read_keys([text], key))
+        for text in (options.low, options.high)
+    )
+    start, stop = table._rows_between(low, high, options.inclusive)
+    _print_rows(options, table._source, _runs([start], [stop]))
+    return 0 if stop > start else 1
+
+
+def verify(options: Namespace) -> int:
+    table = _open(options)
+    table.verify()
+    direction = "descending" if table.descending else "ascending"
+    print(printable(f"{table._label}: {len(table):,} rows, {direction} by {table.key!r}"))
+    return 0
+
+
+def build(options: Namespace) -> int:
+    given = vars(options).copy()
+    source, output, key = given.pop("input"), given.pop("output"), given.pop("key")
+    del given["run"]
+    given["types"] = dict(options.types or ())
+    if source == "-":  # which can be read only once
+        write(output, "/dev/stdin", key and _by_position(key), **given)
+    else:
+        _with_key(lambda chosen: write(output, source, chosen, **given), key)
+    return 0
+
+
+def cache(options: Namespace) -> int:
+    if options.action == "clear":
+        _cache.trim(0)
+    sizes = [size for _, size, _ in _cache.entries()]
+    print(f"folder   {printable(os.path.abspath(_cache.folder()))}")
+    print(f"entries  {len(sizes):,}")
+    print(f"bytes    {sum(sizes):,} of at most {_cache.capacity():,}")
+    return 0

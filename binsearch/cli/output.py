@@ -1,0 +1,94 @@
+"""Prints rows as an aligned table, CSV, JSON Lines or hex."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _gather
+from .._cells import plain_values
+from .._column import Column
+from .._files import printable
+from ..errors import ArgumentError
+
+BATCH_ROWS = 1 << 16
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they are written as text."""
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Printer:
+    def __init__(self, names: Sequence[str], format: str | None, header: bool) -> None:
+        self._names = names
+        self._is_terminal = sys.stdout.isatty()
+        self.format = format or ("table" if self._is_terminal else "csv")
+        self._header = [list(names)] if header else []
+        self._widths = [0] * len(names)
+
+    def print(self, columns: Sequence[Column], numbers: Sequence[int] | None = None) -> None:
+        if self.format == "hex":
+            self._hex(columns)
+        else:
+            leading = [] if numbers is None else [numbers]
+            self.print_values([*leading, *map(plain_values, columns)])
+
+    def print_values(self, columns: Sequence[Sequence[Any]]) -> None:
+        getattr(self, f"_{self.format}")(columns)
+        self._header = []
+
+    def _table(self, columns: Sequence[Sequence[Any]]) -> None:
+        from .._display import aligned, cell_text
+
+        grid = [list(map(cell_text, row)) for row in [*self._header, *zip(*columns)]]
+        if grid:
+            print(aligned(grid, self._widths))
+
+    def _csv(self, columns: Sequence[Sequence[Any]]) -> None:
+        import csv
+
+        rows: Any = [*self._header, *zip(*map(self._flat, columns))]
+        if self._is_terminal:
+            rows = [[printable(v) if isinstance(v, str) else v for v in row] for row in rows]
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+
+    @staticmethod
+    def _flat(values: Sequence[Any]) -> Sequence[Any]:
+        if not isinstance(next((value for value in values if value is not None), 0), (list, dict)):
+            return values
+        import json
+
+        return [None if value is None else json.dumps(_finite(value)) for value in values]
+
+    def _jsonl(self, columns: Sequence[Sequence[Any]]) -> None:
+        import json
+
+        if len(set(self._names)) < len(self._names):
+            raise ArgumentError("JSON needs distinct column names; pass --names")
+        encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+        for row in zip(*columns):
+            record = dict(zip(self._names, row))
+            try:
+                line = encode(record)
+            except ValueError:
+                line = encode(_finite(record))
+            sys.stdout.write((line if line.isprintable() else json.dumps(_finite(record))) + "\n")
+
+    def _hex(self, columns: Sequence[Column]) -> None:
+        fields = []
+        for column in columns:
+            is_fixed = not column.type.is_nested and not column.type.values.is_variable
+            data, _, valid = _gather.gather_raw(column, None) if is_fixed else (None, None, None)
+            if data is None or valid is None or not valid.all():
+                raise ArgumentError(f"hex needs fixed-length values, and {column.label} has others")
+            fields.append(data.view(np.uint8).reshape(len(data), data.itemsize))
+        records = np.hstack(fields)
+        if records.size:
+            print(records.tobytes().hex("\n", -records.shape[1]))

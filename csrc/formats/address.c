@@ -1,0 +1,27 @@
+#include "formats/address.h"
+
+#include <arpa/inet.h>
+
+static bool parse_address(bs_text text, uint8_t *address) {
+    char terminated[INET6_ADDRSTRLEN] = {0};
+    if (text.size >= INET6_ADDRSTRLEN) {
+        return false;
+    }
+    memcpy(terminated, text.bytes, (size_t)text.size);
+    if (inet_pton(AF_INET, terminated, address + 12) == 1) {
+        address[10] = address[11] = 0xFF;
+        return true;
+    }
+    return inet_pton(AF_INET6, terminated, address) == 1;
+}
+
+int64_t bs_parse_addresses(const bs_column *texts, uint8_t *addresses) {
+    for (int64_t row = 0; row < texts->rows; row++) {
+        uint8_t *address = memset(addresses + row * BS_ADDRESS_BYTES, 0, BS_ADDRESS_BYTES);
+        bs_cell cell;
+        if (bs_find_cell(texts, row, &cell) && !parse_address(bs_cell_text(cell), address)) {
+            return row;
+        }
+    }
+    return -1;
+}
