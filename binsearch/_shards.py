@@ -95,7 +95,7 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
         if sorted(shard.names) != sorted(model.names):
             raise FormatError(
                 f"shards differ in their columns: {model.label} has {model.names} "
- f"and {shard.label} has {shard.names}"
+                f"and {shard.label} has {shard.names}"
             )
         same = shard.names == model.names
         places.append(list(range(len(types)) if same else map(shard.position, model.names)))
@@ -107,7 +107,7 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
             if kind is not theirs.values.kind or kind not in (Kind.TEXT, Kind.BINARY):
                 raise FormatError(
                     f"shards differ in the type of {model.names[position]!r}: "
- f"{ours} in {model.label} and {theirs} in {shard.label}"
+                    f"{ours} in {model.label} and {theirs} in {shard.label}"
                 )
             types[position] = heap_type(kind)
     return places, types
@@ -202,7 +202,7 @@ def _arrange(edges: Sequence[Edges], key: Key) -> list[int]:
         if edge.first == edge.stop:
             standing.append((-2 if nulls_lead else 2, (), (), False))
         else:
-            trails = edge.rows[-1] >= edge.stop
+            trails = int(edge.rows[-1] >= edge.stop)
             standing.append((0, rows[start + 1], rows[start + 2], trails - (edge.first > 0)))
         start += len(edge.rows)
     return sorted(range(len(edges)), key=standing.__getitem__)

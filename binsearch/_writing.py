@@ -28,9 +28,10 @@ Batches = Iterable[Sequence[Column]]
 
 def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
     try:
-        return not searcher_for(source, parts).prepare().descending
+        order = searcher_for(source, parts).prepare()
     except NotSortedError:
         return False
+    return not order.descending and order.key.by_entry == next(readings(source, parts)).by_entry
 
 
 def _sort_keys(column: Column, part: Part) -> list[Array]:

@@ -74,7 +74,7 @@ class Columns:
             f"NOT {reading.fits(self._cleaned(at, reading, decimal))})"
             for at, reading, decimal in trials
         ]
-        return list(self.connection.sql(f"SELECT {', '.join(found)} FROM {rows}").fetchone())
+        return list(self.connection.sql(f"SELECT {', '.join(found)} FROM {rows}").fetchall()[0])
 
     def _candidates(self, at: int, example: str | None) -> list[Reading]:
         date_format = self.options.date_format

@@ -1,0 +1,269 @@
+"""Building from text."""
+
+import datetime as dt
+import gzip
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+import time
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import binsearch as bs
+from binsearch._build.text import SAMPLE_ROWS
+
+CLEAN = "id,name,price,day\n7,Zoë,1.5,2024-01-31\n3,Al,20.25,2024-02-01\n5,,3,2023-12-25\n"
+EXPECTED = {
+    "id": [3, 5, 7],
+    "name": ["Al", None, "Zoë"],
+    "price": [20.25, 3.0, 1.5],
+    "day": [dt.date(2024, 2, 1), dt.date(2023, 12, 25), dt.date(2024, 1, 31)],
+}
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "empty lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "empty rows": CLEAN.replace("\n", "\n,,,\n"),
+    "title": "Sales, by day\nExported today\n\n" + CLEAN,
+    "padded title": "\ufeffSales,,,\r\n,,,\r\n" + CLEAN.replace("\n", "\r\n"),
+    "title of two lines": '"Sales\nby day"\n' + CLEAN,
+    "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "last delimiter": CLEAN.replace("\n", ",\n"),
+    "day first": CLEAN.replace("2024-01-31", "31/01/2024")
+    .replace("2024-02-01", "1/2/2024")
+    .replace("2023-12-25", "25/12/2023"),
+    "json lines": '{"id": 7, "name": "Zo\\u00eb", "price": 1.5, "day": "2024-01-31"}\n\n'
+    '{"price": 20.25, "id": 3, "name": "Al", "day": "2024-02-01"}\r\n'
+    '{"id": 5, "price": 3, "day": "2023-12-25"}',
+}
+SAVED["json with a bom"] = "\ufeff" + SAVED["json lines"]
+
+
+@pytest.fixture
+def build(tmp_path):
+    def run(text, key=None, name="it's [in]put", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        try:
+            bs.write(tmp_path / "out.arrow", tmp_path / name, key, **options)
+        finally:
+            assert set(os.listdir(tmp_path)) <= {name, "out.arrow"}
+        return pa.ipc.open_file(tmp_path / "out.arrow").read_all().to_pydict()
+
+    return run
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_as_people_save_it(build, way):
+    assert build(SAVED[way]) == EXPECTED
+
+
+def test_compressed_text(build):
+    assert build(gzip.compress(CLEAN.encode()), name="in.csv.gz") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_must_be_named(build, encoding):
+    with pytest.raises(bs.FormatError, match="encoding="):
+        build(CLEAN.encode(encoding))
+    assert build(CLEAN.encode(encoding), encoding=encoding) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["9007199254740993", "-1"], [2**53 + 1, -1]),
+        (["18446744073709551615", "0"], [2**64 - 1, 0]),
+        (["18446744073709551616", "-1"], [Decimal(2**64), -1]),
+        (["9007199254740993", "0.5"], [Decimal(2**53 + 1), Decimal("0.5")]),
+        (["1" * 50, "2"], ["1" * 50, "2"]),
+        (["007", "12"], ["007", "12"]),
+        (["+4412", "5"], ["+4412", "5"]),
+        (["1e999", "5"], ["1e999", "5"]),
+        (["NA", "5"], [None, 5]),
+        (["NA", "ZA"], ["NA", "ZA"]),
+        ([" 5 ", "6"], [5, 6]),
+        (["TRUE", "false"], [True, False]),
+        (["-inf", "1e-3"], [-np.inf, 0.001]),
+        (['"1,234,567.5"', "2"], [1234567.5, 2]),
+        (['"a ""b"",\nc"', "d"], ['a "b",\nc', "d"]),
+        (
+            ["2024-01-01 10:00", "2024-01-02"],
+            [dt.datetime(2024, 1, 1, 10), dt.datetime(2024, 1, 2)],
+        ),
+        (
+            ["2024-01-01T10:00:00+02:00", "2024-01-01T08:00Z"],
+            [dt.datetime(2024, 1, 1, 8, tzinfo=dt.UTC)] * 2,
+        ),
+        (
+            ["2024-01-01T10:00:00+02:00", "2024-01-01T10:00"],
+            ["2024-01-01T10:00:00+02:00", "2024-01-01T10:00"],
+        ),
+    ],
+)
+def test_no_value_changes(build, texts, values):
+    built = build(f"k,v\n1,{texts[0]}\n2,{texts[1]}\n")["v"]
+    assert (built, type(built[0])) == (values, type(values[0]))
+
+
+def test_nanoseconds(build, tmp_path):
+    (tmp_path / "in").write_text(
+        "t\n1969-12-31T23:59:59.999999999Z\n1970-01-01T01:00:00.0000001+01:00\n"
+    )
+    bs.write(tmp_path / "out.arrow", tmp_path / "in")
+    assert bs.column(tmp_path / "out.arrow", "t").view("i8").tolist() == [-1, 100]
+
+
+def test_json_strings_stay_strings(build):
+    built = build('{"k": 1, "id": "12", "big": 18446744073709551615}\n{"k": 2, "more": {"a": [1]}}')
+    assert built == {
+        "k": [1, 2],
+        "id": ["12", None],
+        "big": [2**64 - 1, None],
+        "more": [None, '{"a":[1]}'],
+    }
+
+
+@pytest.mark.parametrize(("late", "value"), [("007", "007"), ("0.5", 0.5), (str(2**63), 2**63)])
+def test_a_late_value_changes_the_type(build, late, value):
+    rows = "".join(f"{row % 7},{row},\n" for row in range(3 * SAMPLE_ROWS))
+    built = build(f"k,v,blank\n{rows}9,{late},1\n")
+    assert (built["v"][-1], built["blank"][-1], len(built["v"])) == (value, 1, 3 * SAMPLE_ROWS + 1)
+    assert list(map(int, built["v"][:-1])) == sorted(
+        range(3 * SAMPLE_ROWS), key=lambda row: row % 7
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "answer", "values"),
+    [
+        ("k,v\n1,01/02/2024\n", "date_format", "%m/%d/%Y", [dt.date(2024, 1, 2)]),
+        ("k,v\n1,01/02/24\n", "date_format", "%d/%m/%y", [dt.date(2024, 2, 1)]),
+        ('k,v\n1,"1,234"\n', "decimal", ".", [1234]),
+        ("k;v\n1;1,234\n", "decimal", ",", [1.234]),
+        ("k,v\na,b\n", "header", True, ["b"]),
+    ],
+)
+def test_doubt_names_its_option(build, text, option, answer, values):
+    with pytest.raises(bs.FormatError, match=f"{option}="):
+        build(text)
+    assert build(text, **{option: answer})["v"] == values
+
+
+def test_no_header(build):
+    assert build("2,\n1,b\n") == {"f0": [1, 2], "f1": ["b", None]}
+    assert build("b\na\n", names=["word"]) == {"word": ["a", "b"]}
+    assert build("x,y\n-,1\n", null="-", skip=0, key="y") == {"x": [None], "y": [1]}
+
+
+@pytest.mark.parametrize("row", ["3", "3,4,5", '3,"open'])
+def test_a_bad_row_is_never_dropped(build, row):
+    with pytest.raises(bs.FormatError, match="line 4"):
+        build(f"a,b\n1,2\n1,2\n{row}\n5,6\n")
+
+
+def test_named_types(build):
+    types = {
+        "h": "hex",
+        "ip": "ip",
+        "v4": "ipv4",
+        "n": "uint8",
+        "z": "text",
+        "d": "decimal(5,2)",
+        "w": "uint128",
+        "u": "uuid",
+    }
+    text = f"h,ip,v4,n,z,d,w,u\nFF00,::1,1.2.3.4,007,1,1.5,{2**128 - 1},{'0-' * 31}1\n00ab,1.2.3.4,,0x10,2,,1,\n"
+    assert build(text, types=types) == {
+        "h": [b"\0\xab", b"\xff\0"],
+        "ip": [ipaddress.ip_address(text).packed for text in ("::ffff:1.2.3.4", "::1")],
+        "v4": [None, 0x01020304],
+        "n": [16, 7],
+        "z": ["2", "1"],
+        "d": [None, Decimal("1.5")],
+        "w": [bytes(15) + b"\1", b"\xff" * 16],
+        "u": [None, bytes(15) + b"\1"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("type", "good", "bad"),
+    [
+        ("uint8", "1", "256"),
+        ("int32", "1", "1.5"),
+        ("hex", "ab", "abc"),
+        ("ip", "::1", "1.2.3"),
+        ("decimal(4,1)", "1", "1.25"),
+    ],
+)
+def test_a_value_that_its_type_cannot_hold(build, type, good, bad):
+    with pytest.raises(bs.FormatError, match=f"'k' holds '{bad}'"):
+        build("k\n" + f"{good}\n" * (SAMPLE_ROWS + 5) + bad, types={"k": type})
+
+
+def test_types_for_parquet(tmp_path):
+    bs.write(tmp_path / "in.parquet", {"n": [1, 2], "h": ["ff", "0A"]})
+    bs.write(tmp_path / "out.arrow", tmp_path / "in.parquet", "h", types={"h": "hex", "n": "uint8"})
+    assert pa.table(bs.open(tmp_path / "out.arrow")).to_pydict() == {
+        "n": [2, 1],
+        "h": [b"\n", b"\xff"],
+    }
+
+
+def test_names_stay_text(build):
+    name = "a\"'); DROP TABLE head; --@"
+    quoted = name.replace('"', '""')
+    assert build(f'"{quoted}",b\n1,2\n', name) == {name: [1], "b": [2]}
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    path = tmp_path_factory.mktemp("large") / "in.csv"
+    keys = np.random.default_rng(0).integers(0, 10**6, 3_000_000)
+    pl.DataFrame({"k": keys, "row": np.arange(len(keys))}).with_columns(
+        text=pl.lit("x" * 100)
+    ).write_csv(path)
+    return path, keys
+
+
+def test_larger_than_memory(tmp_path, large):
+    assert large[0].stat().st_size > 256 << 20
+    bs.write(tmp_path / "out.arrow", large[0], memory="256MiB")
+    assert np.array_equal(
+        bs.column(tmp_path / "out.arrow", "row"), np.argsort(large[1], kind="stable")
+    )
+    assert os.listdir(tmp_path) == ["out.arrow"]
+
+
+@pytest.mark.parametrize(
+    "trouble", ["SIGINT", "SIGTERM", "full while sorting", "full while writing"]
+)
+def test_a_failed_build_leaves_the_old_output(tmp_path, large, trouble):
+    out = tmp_path / "out.arrow"
+    out.write_text("old")
+    memory = "2GiB" if trouble == "full while writing" else "256MiB"
+    command = [sys.executable, "-m", "binsearch", "build", large[0], out, "--memory", memory]
+    if "full" in trouble:
+        command = ["sh", "-c", 'ulimit -f 2000; exec "$@"', "sh", *command]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while "SIG" in trouble and not list(tmp_path.glob(".*/*")) and process.poll() is None:
+            time.sleep(0.01)
+        if "SIG" in trouble:
+            process.send_signal(getattr(signal, trouble))
+        errors = process.communicate()[1]
+    if "full" in trouble:
+        assert (process.returncode, errors.count("\n"), "File too large" in errors) == (2, 1, True)
+    else:
+        assert (process.returncode, errors) == (128 + getattr(signal, trouble), "")
+    assert (os.listdir(tmp_path), out.read_text()) == (["out.arrow"], "old")

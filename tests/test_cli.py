@@ -1,0 +1,122 @@
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import binsearch as bs
+from binsearch.cli import main
+
+COMMAND = [sys.executable, "-m", "binsearch"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    bs.write("f.arrow", {"id": [1, 16, 16, 30], "name": ["a,b", "\x1b[2J\x9b", None, "é"]})
+
+    def run(line, status=0, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        assert main(line.split()) == status
+        printed = capsys.readouterr()
+        assert printed.err.count("\n") == (status == 2)
+        return printed.err if status == 2 else printed.out.splitlines()
+
+    return run
+
+
+def test_find(run):
+    assert run("find f.arrow 30 1") == ["id,name", "30,é", '1,"a,b"']
+    assert run("find f.arrow 0x10 -c id --row-numbers") == ["row,id", "1,16", "2,16"]
+    assert run("find f.arrow --keep last -f jsonl 16") == ['{"id": 16, "name": null}']
+    assert run("find f.arrow --no-header", 1, stdin="30\r\n\n2\n") == ["30,é"]
+    assert run("find f.arrow -5 1.5", 1) == []
+
+
+def test_range_head_info_verify_cache(run):
+    assert run("range f.arrow 16 - -c id --inclusive neither") == ["id", "30"]
+    assert run("range f.arrow 2 3", 1) == []
+    assert run("head f.arrow -n 1 -f table") == ["id  name", " 1   a,b"]
+    assert {"rows    4", "key     id", "column  name: text"} <= set(run("info f.arrow"))
+    assert run("verify f.arrow") == ["f.arrow: 4 rows, ascending by 'id'"]
+    np.save("big.npy", np.arange(2**20))
+    run("verify big.npy")
+    assert "entries  1" in run("cache")
+    assert "entries  0" in run("cache clear")
+
+
+def test_times_and_composite_keys(run):
+    times = pa.array([10**9 + 1, 3600 * 10**9], pa.timestamp("ns", "Asia/Tokyo"))
+    bs.write("t.parquet", {"s": ["a", "a"], "t": times}, ("s", "t"))
+    assert run("find t.parquet a,1970-01-01T02:00+01:00 --no-header") == ["a,1970-01-01T01:00:00Z"]
+    assert (
+        run("find t.parquet -k 1 1970-01-01T00:00:01.000000001Z -c t")[1]
+        == "1970-01-01T00:00:01.000000001Z"
+    )
+    assert len(run("find t.parquet a")) == 3
+    assert "offset" in run("find t.parquet a,1970-01-01T02:00", 2)
+
+
+def test_hex_rows_are_the_records(run):
+    records = bytes.fromhex("00000001aabb 00000102ccdd")
+    with open("r.bin", "wb") as file:
+        file.write(records)
+    assert bytes.fromhex("".join(run("head r.bin --dtype k:>u4,v:V2 -f hex"))) == records
+    assert run("find r.bin --dtype >u4,V2 -k f0:8:8 1 -f hex") == ["00000102ccdd"]
+    assert run("find r.bin --dtype >u4,V2 -k f1 CCDD --no-header") == ["258,ccdd"]
+
+
+def test_build(run):
+    with open("in.csv", "w") as file:
+        file.write("ip;n\n::2;1\n10.0.0.1;nan\n")
+    run("build in.csv out.arrow --key ip --types ip:ip")
+    assert [json.loads(line) for line in run("find out.arrow 10.0.0.1 -f jsonl")] == [
+        {"ip": "10.0.0.1", "n": "nan"}
+    ]
+    subprocess.run([*COMMAND, "build", "-", "out.binsrc"], input=b"2,5\n1,6\n", check=True)
+    assert run("head out.binsrc") == ["f0,f1", "1,6", "2,5"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("find none 1", "none: No such file"),
+        ("find f.arrow x", "'x' is not a number"),
+        ("find f.arrow -k nope 1", "no column 'nope'"),
+        ("verify f.arrow -k name", "out of order"),
+        ("head f.arrow -f hex", "fixed-length"),
+        ("head f.arrow -n -1", "invalid count"),
+        ("frobnicate", "invalid choice"),
+        ("", "required"),
+        ("build f.arrow no/folder.npy", "no/folder.npy: No such file"),
+    ],
+)
+def test_errors_are_one_line(run, line, cause):
+    assert cause in run(line, 2)
+
+
+@pytest.mark.parametrize("format", [[], ["-f", "csv"], ["-f", "jsonl"]])
+def test_control_characters_never_reach_a_terminal(run, format):
+    ours, theirs = pty.openpty()
+    subprocess.run([*COMMAND, "head", "f.arrow", *format], stdout=theirs, check=True)
+    shown = os.read(ours, 4096).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert "[2J" in shown
+    assert shown.replace("\r\n", "").isprintable()
+    assert format or shown.startswith("id  ")
+
+
+def test_a_closed_pipe_is_quiet(run):
+    np.save("big.npy", np.arange(10**6))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*COMMAND, "range", "big.npy", "-", "-"], **pipes) as process:
+        assert process.stdout.readline() == b"f0\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -1,0 +1,168 @@
+"""Changed files, threads, fork, Ctrl-C and pickle."""
+
+import os
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import binsearch as bs
+
+KEYS = np.arange(0, 600_000, 2)
+
+
+@pytest.fixture
+def path(tmp_path):
+    np.save(tmp_path / "keys.npy", KEYS)
+    time.sleep(0.02)  # file times advance in ticks
+    return tmp_path / "keys.npy"
+
+
+def test_a_file_saved_again(path):
+    table = bs.open(path)
+    assert table.find(4) == 2
+    np.save(path, KEYS + 1)
+    with pytest.raises(bs.FileChangedError, match="keys.npy"):
+        table.find([4])
+    time.sleep(0.02)
+    with pytest.raises(bs.FileChangedError):
+        table.find(4)
+
+
+def test_a_rewrite_that_puts_the_mtime_back(path):
+    table, before = bs.open(path), path.stat()
+    table.find(4)
+    np.save(path, KEYS + 1)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(bs.FileChangedError):
+        table.find([4])
+
+
+def test_a_file_replaced_by_rename_keeps_its_old_contents(path):
+    table = bs.open(path)
+    table.find(4)
+    path.chmod(0o400)
+    assert table.find([4]).tolist() == [2]
+    bs.write(path, KEYS + 1)
+    assert (table.find([4]).tolist(), bs.find(path, 5)) == ([2], 2)
+
+
+@pytest.mark.parametrize("faulthandler", ["1", ""])
+def test_a_file_cut_short_crashes_nothing(run_python, faulthandler):
+    script = """
+        import os, pyarrow as pa
+        keys = np.arange(2_000_000)
+        uses = [
+            lambda: table.find(1_500_000), lambda: table.find(keys), table.verify,
+            lambda: table.lookup(keys, 0), lambda: table.take(keys), lambda: table.asof(keys),
+            lambda: table.column(0, copy=True), lambda: table[0:len(keys)].to_pandas(),
+            lambda: bs.col_find_first_uint64(handle, 128, 0, len(keys), 1_500_000),
+        ]
+        for use in uses:
+            np.save("f.npy", keys)
+            keys.tofile("raw"); os.truncate("raw", keys.nbytes + 128)
+            table, handle = bs.open("f.npy", threads=2), bs.mmap_binfile("raw", [])[0]
+            table.find(1)
+            os.truncate("f.npy", 4096); os.truncate("raw", 4096)
+            try:
+                use()
+            except bs.FileChangedError:
+                print("raised")
+    """
+    assert run_python(script, PYTHONFAULTHANDLER=faulthandler).split() == ["raised"] * 9
+
+
+def test_a_fault_of_someone_else_is_passed_on(run_python):
+    script = """
+        import os
+        np.arange(99_999).tofile("f")
+        mapped = np.memmap("f")
+        os.truncate("f", 0)
+        mapped.sum()
+    """
+    assert run_python(script, status=-7) == ""
+
+
+def test_threads_share_a_table_while_it_closes(path):
+    table = bs.open(path)
+
+    def search(number):
+        if number == 40:
+            table.close()
+        try:
+            return np.array_equal(table.find(KEYS[number::3]), np.arange(number, len(KEYS), 3))
+        except ValueError as error:
+            return number > 30 and "closed" in str(error)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(search, range(60)))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers(run_python, method, path):
+    script = """
+        import multiprocessing, sys
+        def search(table):
+            return int(table.find(np.arange(0, 600_000, 2), missing=-1).max())
+        if __name__ == "__main__":
+            table = bs.open("keys.npy", threads=2)
+            search(table)
+            with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+                print(pool.map(search, [table, table[10:20]]))
+    """
+    assert run_python(script, method) == "[299999, 9]"
+
+
+def test_a_pickle_refers_to_its_file(path):
+    stored = pickle.dumps(bs.open(path))
+    assert len(stored) < 2048
+    assert pickle.loads(stored).find(8) == 4
+    bs.write(path, KEYS + 1)
+    with pytest.raises(bs.FileChangedError):
+        pickle.loads(stored)
+
+
+def test_errors_pickle():
+    with pytest.raises(bs.NotSortedError) as caught:
+        bs.find([1, 5, 3, 9], 1)
+    assert pickle.loads(pickle.dumps(caught.value)).row == 2
+
+
+def test_ctrl_c_stops_a_pass_that_would_take_hours(run_python):
+    script = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        table = bs.open(np.broadcast_to(np.uint8(1), 10**14))
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
+            table.find(1)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(script) == "stopped"
+
+
+def test_the_plain_paths_need_no_extra(run_python, tmp_path):
+    bs.write(tmp_path / "f.arrow", {"k": ["a", "b"], "v": [1, None]})
+    bs.write(tmp_path / "f.parquet", {"k": [1]})
+    script = """
+        import sys
+        sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "duckdb", "matplotlib"]))
+        table = bs.open("f.arrow")
+        bs.write("f.npy", {"k": ["b", "a"], "v": [1, 2]})
+        print(table.lookup(["a", "b"], "v").tolist(), bs.find("f.npy", "b"), "2 rows" in repr(table))
+        for use in (lambda: bs.open("f.parquet"), table.plot, lambda: bs.write("f.npy", "script.py")):
+            try:
+                use()
+            except ImportError as error:
+                print(str(error).partition(": ")[2])
+    """
+    expected = [
+        "[1, None] 1 True",
+        "pip install pyarrow",
+        "pip install matplotlib",
+        "pip install pyarrow",
+    ]
+    assert run_python(script).splitlines() == expected
