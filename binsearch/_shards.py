@@ -196,7 +196,9 @@ def _arrange(edges: Sequence[Edges], key: Key) -> list[int]:
     rows = list(
         zip(*(_ranks(column, part, descending) for column, part in zip(columns, key.parts)))
     )
+    nulls_trail = any(edge.first < edge.stop <= edge.rows[-1] for edge in edges)
     nulls_lead = any(0 < edge.first < edge.stop for edge in edges)
+    nulls_lead |= edges[0].first == edges[0].stop and not nulls_trail  # then the names decide
     standing, start = [], 0
     for edge in edges:
         if edge.first == edge.stop:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -36,19 +37,23 @@ def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
 
 def _sort_keys(column: Column, part: Part) -> list[Array]:
     """Arrays for lexsort, least significant first. NaN sorts last, and nulls after that."""
-    if column.type.values.dtype.hasobject:
-        if column.entries is None:
-            compute = require("pyarrow.compute", f"sorting {column.label}")
-            plain = _pyarrow.to_chunked(_gather.gather(column))
-            return [compute.rank(plain, tiebreaker="dense").to_numpy()]
+    if column.type.values.dtype.hasobject and column.entries is not None:
         distinct = sorted(_gather.distinct_entries(column.entries))
         column = _gather.ranked(column, {value: rank for rank, value in enumerate(distinct)})
+    elif column.type.dtype.hasobject and find_spec("pyarrow"):  # far faster than Python objects
+        compute = require("pyarrow.compute", f"sorting {column.label}")
+        plain = _pyarrow.to_chunked(_gather.gather(column))
+        return [compute.rank(plain, tiebreaker="dense").to_numpy()]
     array = _gather.to_array(column)
     values = np.ma.getdata(array)
     if column.type.values.kind is Kind.DIGEST:
         values = values.view(f"S{column.type.values.width}").reshape(len(values))
     values = part.field_of(values)
-    return [values, np.ma.getmaskarray(array)] if np.ma.is_masked(array) else [values]
+    if not np.ma.is_masked(array):
+        return [values]
+    nulls = np.ma.getmaskarray(array)
+    values[nulls] = values[nulls.argmin()]  # something that compares
+    return [values, nulls] if not nulls.all() else [nulls]
 
 
 def sort_order(source: Source, key: Key) -> Array:

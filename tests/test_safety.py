@@ -55,7 +55,7 @@ def test_a_file_cut_short_crashes_nothing(run_python, faulthandler):
         import os, pyarrow as pa
         keys = np.arange(2_000_000)
         uses = [
-            lambda: table.find(1_500_000), lambda: table.find(keys), table.verify,
+            lambda: table.find(1_500_000), lambda: table.find(keys), lambda: table.verify(),
             lambda: table.lookup(keys, 0), lambda: table.take(keys), lambda: table.asof(keys),
             lambda: table.column(0, copy=True), lambda: table[0:len(keys)].to_pandas(),
             lambda: bs.col_find_first_uint64(handle, 128, 0, len(keys), 1_500_000),

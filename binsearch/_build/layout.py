@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import ArgumentError, FormatError
@@ -17,29 +18,25 @@ VALUE = re.compile(r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true
 
 class Layout(NamedTuple):
     delimiter: str
-    skip: int  # lines before the first row of values
+    skip: int  # rows before the first with values
     names: list[str]  # empty where a header has no name
+    first_rows: list[list[str]]
 
 
 class _Row(NamedTuple):
-    first_line: int
-    stop_line: int
+    number: int
     cells: list[str]
 
 
 def _rows(head: str, delimiter: str, skip: int) -> list[_Row]:
-    reader = csv.reader(io.StringIO(head, newline="").readlines()[skip:], delimiter=delimiter)
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     rows: list[_Row] = []
-    line = skip
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                rows.append(_Row(line, skip + reader.line_num, [cell.strip() for cell in cells]))
-            line = skip + reader.line_num
+    with suppress(csv.Error):  # a very long field; DuckDB judges the whole file
+        for number, cells in enumerate(reader):
+            if number >= skip and any(map(str.strip, cells)):
+                rows.append(_Row(number, [cell.strip() for cell in cells]))
             if len(rows) == HEAD_ROWS:
                 break
-    except csv.Error:  # the head ends within a long field; DuckDB judges the whole file
-        pass
     return rows
 
 
@@ -86,12 +83,12 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
     skip = options.skip or 0
     delimiter = options.delimiter or _delimiter(head, skip)
     if len(delimiter) != 1 or delimiter in '"\r\n' or skip < 0:
-        raise ArgumentError("delimiter must be one character, and skip a number of lines")
+        raise ArgumentError("delimiter must be one character, and skip a number of rows")
     rows = _rows(head, delimiter, skip)
     given = [options.names] if isinstance(options.names, str) else list(options.names or ())
     if not rows:
         if given:
-            return Layout(delimiter, skip, given)
+            return Layout(delimiter, skip, given, [])
         raise FormatError(f"{label} is empty, so its columns are unknown; pass names=")
     titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
     header = options.header
@@ -111,4 +108,6 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
             f"{delimiter!r}; check names and delimiter"
         )
     names = given or (top.cells if header else [f"f{at}" for at in range(width)])
-    return Layout(delimiter, top.stop_line if header else top.first_line, names)
+    first = top.number + header
+    whole = rows[:-1]  # the head may end within its last row
+    return Layout(delimiter, first, names, [row.cells for row in whole if row.number >= first])

@@ -127,7 +127,20 @@ class TextRows:
                 max_line_size = {MOST_LINE_BYTES}, buffer_size = {4 * MOST_LINE_BYTES},
                 hive_partitioning = false)
             WHERE coalesce({", ".join(columns)}) IS NOT NULL"""
+        self._check_start(sql, layout.first_rows, nulls)
         return f"({sql})", layout.names
+
+    def _check_start(self, sql: str, expected: Sequence[Sequence[str]], nulls: list[str]) -> None:
+        """A stray quote in a title could make DuckDB skip rows that hold values."""
+
+        def words(rows: Sequence[Sequence[str | None]]) -> list[str]:
+            cells = (cell for row in rows for cell in row if cell and cell.strip() not in nulls)
+            return re.findall(r"\w+", " ".join(cells))
+
+        found = words(self._connection.sql(f"{sql} LIMIT {len(expected) + 1}").fetchall())
+        wanted = words(expected)
+        if found[: len(wanted)] != wanted[: len(found) or None]:
+            raise FormatError(f"{self.label} has a stray quote in its first rows; correct it")
 
     def _check_width(self, count: int) -> None:
         if not 0 < count <= MOST_COLUMNS:

@@ -108,7 +108,7 @@ def _build(parser: Parser) -> None:
     add("--names", type=_listed, help="names for the columns")
     add("-d", "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="one character")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
-    add("--skip", type=count, help="lines to pass over")
+    add("--skip", type=count, help="rows to pass over")
     add("--encoding", help="default: utf-8")
     add("--date-format", help="such as %%d/%%m/%%Y")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")

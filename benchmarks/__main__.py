@@ -1,0 +1,30 @@
+"""python -m benchmarks [WORD ...] runs the groups whose names hold one of the words."""
+
+import os
+import platform
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+import binsearch as bs
+
+from . import formats, jobs, search
+from .harness import heading
+
+if tuple(map(int, np.__version__.split(".")[:2])) < (2, 5):
+    sys.exit("NumPy before 2.5 searches slowly and is no baseline; use Python 3.12 or later")
+peers = ", ".join(
+    f"{name} {version(name)}" for name in ("numpy", "polars", "pandas", "pyarrow", "duckdb", "pygm")
+)
+print(f"{os.cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}")
+for module in (search, formats, jobs):
+    for group in module.GROUPS:
+        if any(word in f"{module.__name__}.{group.__name__}" for word in sys.argv[1:] or [""]):
+            heading(group.__doc__)
+            # In the checkout, as the system's temporary folder may be memory.
+            with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
+                os.environ["BINSEARCH_CACHE_DIR"] = str(Path(folder, "cache").resolve())
+                group(Path(folder), np.random.default_rng(2027))

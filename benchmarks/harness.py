@@ -1,0 +1,96 @@
+"""Times our work and its peers' in one run, checks the answers, and prints the ratios."""
+
+import gc
+import time
+
+import numpy as np
+
+MILLION = 1_000_000
+
+
+def seconds(work, before=None, budget=0.5, least=3):
+    """The best of several runs, and the answer. Work that takes long is run fewer times."""
+    times = []
+    gc.collect()
+    while len(times) < least or (sum(times) < budget and len(times) < 2000):
+        if before:
+            before()
+        started = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - started)
+        if sum(times) > 8 * budget:
+            break
+    return min(times), answer
+
+
+def shown(time):
+    for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)]:
+        if time >= size or unit == "ns":
+            return f"{time / size:.3g} {unit}"
+
+
+class Contest:
+    """The peers are timed once; each of our ways to do the same work is then set beside them."""
+
+    def __init__(self, peers, expected=None, per=1, **timing):
+        self.expected, self.per, self.timing = expected, per, timing
+        self.best, self.name = min((self._time(name, work), name) for name, work in peers.items())
+
+    def _time(self, name, work, expected=None):
+        taken, answer = seconds(work, **self.timing)
+        self.expected = answer if self.expected is None else self.expected
+        if not np.array_equal(answer, self.expected if expected is None else expected):
+            raise AssertionError(f"{name} gave another answer")
+        return taken / self.per
+
+    def enter(self, title, work, target=None, expected=None):
+        taken = self._time(title, work, expected)
+        report(title, taken, self.name, self.best, target)
+        return taken
+
+
+def heading(title):
+    print(f"\n### {title}\n\n| Work | Ours | Best peer | Ratio | Target |\n|---|---|---|---|---|")
+
+
+def report(title, ours, name, theirs, target):
+    ratio = theirs / ours
+    verdict = "" if target is None else f"{target:.2g}x" + " **missed**" * (ratio < target)
+    print(
+        f"| {title} | {shown(ours)} | {name}, {shown(theirs)} | {ratio:.2f}x | {verdict} |",
+        flush=True,
+    )
+
+
+def sorted_keys(rng, rows, shape="uniform"):
+    """uint64 keys below 2**62, so that every peer can hold them."""
+    gaps = rng.integers(1, 2**62 // rows // 4, rows, dtype=np.uint64)
+    if shape == "bursty":
+        gaps[rng.random(rows, np.float32) > 0.001] %= 7
+        gaps += 1
+    elif shape == "duplicates":
+        gaps[rng.random(rows, np.float32) > 0.01] = 0
+    return np.cumsum(gaps, out=gaps)
+
+
+def queries(rng, column, count, misses=0.0):
+    keys = column[rng.integers(0, len(column), count)]
+    return keys + (rng.random(count) < misses).astype(keys.dtype) if misses else keys
+
+
+def argsorted(column, keys, side="left"):
+    order = np.argsort(keys)
+    rows = np.empty(len(keys), np.int64)
+    rows[order] = np.searchsorted(column, keys[order], side)
+    return rows
+
+
+def numpy_peers(column, keys):
+    return {
+        "NumPy": lambda: np.searchsorted(column, keys),
+        "NumPy argsorted": lambda: argsorted(column, keys),
+    }
+
+
+def label(rows):
+    return f"{rows // MILLION}M" if rows % MILLION == 0 else f"{rows:,}"

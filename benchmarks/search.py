@@ -1,0 +1,204 @@
+"""Plain keys in record files and arrays."""
+
+import bisect
+import os
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pygm
+
+import binsearch as bs
+
+from .harness import MILLION, Contest, label, numpy_peers, queries, report, seconds, sorted_keys
+
+TARGETS = {
+    100 * MILLION: (8, 15),
+    2**26: (8, 15),
+    MILLION: (3, 6),
+    2**20: (3, 6),
+    4000: (2, 4),
+    4096: (2, 4),
+}
+
+
+def saved(path, array):
+    bs.write(path, array)
+    return np.load(path, mmap_mode="r").view(np.ndarray)
+
+
+def batch_peers(column, keys):
+    series, sought = pl.Series(column), pl.Series(keys)
+    return numpy_peers(column, keys) | {
+        "polars": lambda: series.search_sorted(sought, "left").to_numpy()
+    }
+
+
+def batches(folder, rng):
+    """`Table.searchsorted`: 1M random keys in a mapped uint64 file, time per key"""
+    cases = [(rows, "uniform", 0) for rows in TARGETS]
+    cases += [
+        (rows, shape, 0.5)
+        for rows in (100 * MILLION, MILLION, 4000)
+        for shape in ("bursty", "duplicates")
+    ]
+    for rows, shape, misses in cases:
+        column = saved(folder / "keys.npy", sorted_keys(rng, rows, shape))
+        keys = queries(rng, column, MILLION, misses)
+        contest = Contest(batch_peers(column, keys), per=MILLION)
+        title = f"{label(rows)} rows, {shape}{', half misses' * bool(misses)}"
+        for threads, target in zip((1, 2), TARGETS[rows]):
+            table = bs.open(folder / "keys.npy", threads=threads)
+            contest.enter(
+                f"{title}, {threads} thread{'s' * (threads > 1)}",
+                lambda: table.searchsorted(keys),
+                target,
+            )
+        if shape == "uniform" and rows % 1000 == 0:
+            places = contest.expected
+            contest.enter(
+                f"{title}: the floor, one random read", lambda: column.take(places), None, keys
+            )
+
+
+def bare(folder, rng):
+    """`binsearch.searchsorted` on an array, with nothing prepared, time per call"""
+    for rows in (100 * MILLION, MILLION, 1000, 10):
+        column = sorted_keys(rng, rows)
+        for count in (MILLION, 10_000, 100, 1):
+            calls = max(10_000 // count, 1)
+            for is_sorted in (False, True)[: 1 + (count > 1)]:
+                sets = queries(rng, column, calls * count, 0.5).reshape(calls, count)
+                sets = list(np.sort(sets) if is_sorted else sets[:, 0] if count == 1 else sets)
+                peers = {"NumPy": lambda: [np.searchsorted(column, keys) for keys in sets]}
+                if count == MILLION:
+                    peers = {
+                        name: lambda work=work: [work()]
+                        for name, work in batch_peers(column, sets[0]).items()
+                    }
+                contest = Contest(peers, per=calls, budget=0.2)
+                title = f"{label(rows)} rows, {label(count)}{' sorted' * is_sorted} key{'s' * (count > 1)}"
+                is_headline = (rows, count, is_sorted) == (100 * MILLION, MILLION, False)
+                contest.enter(
+                    f"{title}, 1 thread",
+                    lambda: [bs.searchsorted(column, keys, threads=1) for keys in sets],
+                    2.5 if is_headline else 1,
+                )
+                if is_headline:
+                    contest.enter(
+                        f"{title}, 2 threads",
+                        lambda: [bs.searchsorted(column, sets[0], threads=2)],
+                        4.5,
+                    )
+
+
+def one_key(folder, rng):
+    """`Table.find`: one Python int per call"""
+    for rows in (4000, 100 * MILLION):
+        column = saved(folder / "keys.npy", sorted_keys(rng, rows))
+        keys = queries(rng, column, 200_000).tolist()
+        items = column.tolist() if rows < MILLION else memoryview(column)
+        index, search, numbers = (
+            pygm.SortedList(column),
+            bisect.bisect_left,
+            list(np.array(keys, "u8")),
+        )
+        learned, find, method = (
+            index.bisect_left,
+            bs.open(folder / "keys.npy").find,
+            column.searchsorted,
+        )
+        peers = {
+            "bisect": lambda: [search(items, key) for key in keys],
+            "PyGM": lambda: [learned(key) for key in keys],
+            "NumPy": lambda: [method(key) for key in numbers],
+        }
+        Contest(peers, per=len(keys)).enter(
+            f"{label(rows)} rows", lambda: [find(key) for key in keys], 2.5
+        )
+
+
+def methods(folder, rng):
+    """Other methods and key types: 1M keys, 1 thread, beside our own `searchsorted` on uint64"""
+    for rows in (100 * MILLION, MILLION):
+        column = sorted_keys(rng, rows)
+        places = rng.integers(0, rows, MILLION)
+        keys = column[places]
+        bs.write(folder / "plain.binsrc", {"key": column, "value": np.arange(rows, dtype="u4")})
+        table = bs.open(folder / "plain.binsrc", threads=1)
+        contest = Contest({"searchsorted": lambda: table.searchsorted(keys)}, places, MILLION)
+        title = f"{label(rows)} rows"
+        contest.enter(f"{title}, find", lambda: table.find(keys), 1 / 1.5)
+        contest.enter(f"{title}, contains", lambda: table.contains(keys), 1 / 1.5, places >= 0)
+        contest.enter(f"{title}, lookup", lambda: table.lookup(keys, 1), 1 / 1.5)
+        small = np.arange(rows) * 20
+        for name, dtype in [
+            ("int32", "i4"),
+            ("float64", "f8"),
+            ("datetime64", "M8[ns]"),
+            ("big-endian", ">u8"),
+            ("in 13-byte records", "u8,V5"),
+        ]:
+            records = np.zeros(rows, dtype)
+            own = records["f0"] if records.dtype.names else records
+            own[:] = small.astype(own.dtype)
+            bs.write(folder / "other.npy", records)
+            other, sought = bs.open(folder / "other.npy", threads=1), own[places]
+            contest.enter(f"{title}, {name}", lambda: other.searchsorted(sought), 1 / 2)
+
+
+def hashes(folder, rng):
+    """1M 20-byte hashes in 50M 24-byte records, time per key"""
+    rows = 50 * MILLION
+    records = np.frombuffer(rng.bytes(24 * rows), [("top", ">u8"), ("rest", "V16")]).copy()
+    records["top"] = sorted_keys(rng, rows) * np.uint64(16)
+    dtype = [("hash", "V20"), ("count", "u4")]
+    bs.write(folder / "hashes.bin", records.view(dtype))
+    stored = np.memmap(folder / "hashes.bin", [("hash", "S20"), ("count", "u4")], "r")["hash"]
+    column = np.ascontiguousarray(stored)  # or NumPy would copy it for each call
+    places = rng.integers(0, rows, MILLION)
+    keys = records.view(dtype)["hash"][places]
+    contest = Contest(numpy_peers(column, keys.view("S20")), places, MILLION)
+    for threads, target in [(1, 6), (2, 10)]:
+        table = bs.open(folder / "hashes.bin", dtype=dtype, threads=threads)
+        contest.enter(
+            f"{threads} thread{'s' * (threads > 1)}", lambda: table.searchsorted(keys), target
+        )
+
+
+def evict(*folders):
+    for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def start(folder, rng):
+    """Starting up, on a file of 100M uint64 rows"""
+    path = folder / "keys.npy"
+    column = saved(path, sorted_keys(rng, 100 * MILLION))
+    keys = queries(rng, column, 1000)
+    total = seconds(column.sum)[0]
+    os.environ["BINSEARCH_CACHE_BYTES"] = "0"
+    report(
+        "open and first pass", seconds(lambda: bs.open(path).verify())[0], "numpy.sum", total, 1 / 3
+    )
+    del os.environ["BINSEARCH_CACHE_BYTES"]
+    report(
+        "the same, and storing the proof",
+        seconds(lambda: bs.open(path).verify())[0],
+        "numpy.sum",
+        total,
+        1 / 3,
+    )
+    del column
+    peers = {"numpy.memmap": lambda: np.load(path, mmap_mode="r").searchsorted(keys)}
+    contest = Contest(peers, before=lambda: evict(folder))
+    contest.enter("cold page cache: open and 1,000 keys", lambda: bs.find(path, keys), 8)
+    script = "import numpy, time; t = time.perf_counter(); import binsearch; print(time.perf_counter() - t)"
+    added = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(10))
+    report("import, after NumPy's", added, "the limit", 0.01, 1)
+
+
+GROUPS = [batches, bare, one_key, methods, hashes, start]
