@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define BS_INLINE static inline __attribute__((always_inline, unused))
@@ -15,8 +16,8 @@
 #define BS_OPAQUE(value) __asm__("" : "+r"(value))
 
 #define BS_PRAGMA(text) _Pragma(#text)
-/* A short loop that is unrolled early is no longer turned into vectors. */
-#define BS_KEEP_LOOP BS_PRAGMA(GCC unroll 1)
+/* A short loop that is unrolled early is no longer turned into vectors; 1 prevents that. */
+#define BS_UNROLL(times) BS_PRAGMA(GCC unroll times)
 #ifdef __clang__
 #define BS_TARGET_BEGIN(isa)                                                                       \
     BS_PRAGMA(clang attribute push(__attribute__((target(isa))), apply_to = function))
@@ -32,6 +33,32 @@
 BS_INLINE int64_t bs_min(int64_t a, int64_t b) { return a < b ? a : b; }
 BS_INLINE int64_t bs_max(int64_t a, int64_t b) { return a > b ? a : b; }
 BS_INLINE int64_t bs_divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+BS_INLINE void bs_fetch(const void *address, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += BS_CACHE_LINE) {
+        BS_PREFETCH((const uint8_t *)address + at);
+    }
+}
+
+/* Division of a multiple is a shift and a multiplication by the odd part's inverse modulo 2^64. */
+typedef struct {
+    int64_t shift;
+    uint64_t inverse;
+} bs_divisor;
+
+BS_INLINE bs_divisor bs_divisor_of(int64_t nonzero) {
+    int shift = __builtin_ctzll((uint64_t)nonzero);
+    uint64_t odd = (uint64_t)(nonzero >> shift);
+    uint64_t inverse = odd;
+    while (odd * inverse != 1) { /* each round doubles the bits that are right */
+        inverse *= 2 - odd * inverse;
+    }
+    return (bs_divisor){shift, inverse};
+}
+
+BS_INLINE int64_t bs_divide_exactly(int64_t multiple, bs_divisor divisor) {
+    return (int64_t)((uint64_t)(multiple >> divisor.shift) * divisor.inverse);
+}
 
 /* All ones where the condition holds, with no jump. */
 BS_INLINE int64_t bs_mask_if(bool condition) {

@@ -3,11 +3,11 @@
 
 #include "search/order.h"
 
-#define FEWEST_KEYS_FOR_INDEX 64
+#define FEWEST_KEYS_FOR_INDEX 256
 
 /* A fence costs about as much as two steps of a bisection, and the rest of a search is cheap. */
 static int64_t fences_worth_building(int64_t key_count) {
-    return key_count < FEWEST_KEYS_FOR_INDEX ? 0 : key_count / 2;
+    return key_count < FEWEST_KEYS_FOR_INDEX ? 0 : key_count / 4;
 }
 
 static PyObject *search_keys(core_state *state, const key_target *target, const key_set *set,

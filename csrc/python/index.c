@@ -91,9 +91,19 @@ static PyObject *build_index(PyObject *module, PyObject *args) {
     return fine ? PyLong_FromLongLong(bad_row) : NULL;
 }
 
-static void copy_nodes(void *context) {
-    IndexObject *self = context;
-    memcpy(self->index.nodes, self->stored.buf, (size_t)self->index.bytes);
+typedef struct {
+    bs_index *index;
+    const void *stored;
+} loading;
+
+static void load_nodes(void *context) {
+    const loading *task = context;
+    if (task->index->nodes != task->stored) {
+        memcpy(task->index->nodes, task->stored, (size_t)task->index->bytes);
+    }
+    if (!bs_index_is_closed(task->index)) {
+        bs_abort(BS_CORRUPT);
+    }
 }
 
 /* load_index(targets, files, plan, nodes, copy) -> an Index, or None if these do not fit */
@@ -117,10 +127,10 @@ static PyObject *load_index(PyObject *module, PyObject *args) {
     memcpy(&index->plan, plan, (size_t)bs_min(plan_size, sizeof index->plan));
     bool fits = plan_size == sizeof index->plan && bs_index_lay_out(index) &&
                 index->bytes == self->stored.len;
-    index->nodes = self->stored.buf;
-    if (fits && copy) {
-        index->nodes = bs_allocate(index->bytes);
-        fits = index->nodes && bs_guarded(copy_nodes, self) == BS_OK;
+    index->nodes = fits && copy ? bs_allocate(index->bytes) : self->stored.buf;
+    loading task = {index, self->stored.buf};
+    fits = fits && index->nodes && bs_guarded(load_nodes, &task) == BS_OK;
+    if (index->nodes != self->stored.buf) {
         PyBuffer_Release(&self->stored);
     }
     if (!fits) {

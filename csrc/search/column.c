@@ -1,7 +1,5 @@
 #include "search/column.h"
 
-#include <stdlib.h>
-
 #include "search/kernels.h"
 
 #define BUCKETS_PER_CHUNK 4

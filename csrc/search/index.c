@@ -17,9 +17,12 @@ void bs_index_plan(bs_index *index, int64_t most_fences) {
     int64_t fence_bytes = plan->words * BS_FANOUT; /* 8 a word, and an eighth more above */
     most_fences = bs_min(most_fences, (BS_MAX_INDEX_BYTES - (1 << 16)) / fence_bytes);
     plan->block = SMALLEST_BLOCK;
-    while (100 * fence_bytes > PERCENT_OF_KEY * plan->block * bs_max(key_bytes, 1) ||
-           rows / plan->block > most_fences) {
+    while (100 * fence_bytes > PERCENT_OF_KEY * plan->block * bs_max(key_bytes, 1)) {
         plan->block *= 2;
+    }
+    if (rows / plan->block > most_fences) {
+        /* Odd, since rows that lie a power of two apart compete for the same places in a cache. */
+        plan->block = bs_divide_up(rows, most_fences) | 1;
     }
 }
 
@@ -44,6 +47,11 @@ static const bs_chunk *find_roomy_chunk(const bs_index *index) {
     const bs_column *column = index->parts[0];
     if (index->part_count > 1 || !bs_is_plain_number(column) || index->window == 0) {
         return NULL;
+    }
+    for (int64_t i = 0; i < column->chunk_count; i++) {
+        if (!column->chunks[i].stride || column->chunks[i].stride != column->chunks->stride) {
+            return NULL;
+        }
     }
     for (int64_t i = 0; i < column->chunk_count; i++) {
         const bs_chunk *chunk = &column->chunks[i];
@@ -77,6 +85,7 @@ bool bs_index_lay_out(bs_index *index) {
     index->bytes = total * index->plan.words * BS_CACHE_LINE;
     index->window = bs_min(index->plan.block + 1, rows);
     index->roomy = find_roomy_chunk(index);
+    index->stride = bs_divisor_of(index->roomy ? index->roomy->stride : 1);
     return true;
 }
 
@@ -108,12 +117,28 @@ static void fill_slots(bs_index *index, int level, int64_t fences_per_child) {
         for (int64_t slot = 0; slot < BS_NODE; slot++) {
             int64_t child = node * (level ? BS_FANOUT : BS_NODE) + slot;
             int64_t fence = (child + 1) * fences_per_child - 1;
+            bool has_next = child + 1 < bs_children_below(index, level);
             for (int64_t word = 0; word < words; word++) {
                 slots[word * BS_NODE + slot] =
-                    fence < index->fences ? bs_fence(index, fence)[word * BS_NODE] : UINT64_MAX;
+                    has_next ? bs_fence(index, fence)[word * BS_NODE] : UINT64_MAX;
             }
         }
     }
+}
+
+bool bs_index_is_closed(const bs_index *index) {
+    for (int level = 0; level < index->levels; level++) {
+        int64_t node = index->level_nodes[level] - 1;
+        const uint64_t *slots =
+            index->nodes + (index->level_first[level] + node) * BS_NODE * index->plan.words;
+        int64_t children = bs_children_below(index, level) - node * (level ? BS_FANOUT : BS_NODE);
+        for (int64_t slot = children - 1; slot < BS_NODE; slot++) {
+            if (slots[slot] != UINT64_MAX) {
+                return false;
+            }
+        }
+    }
+    return true;
 }
 
 static void digest_ends(const bs_index *index, bs_digest ends[2]) {

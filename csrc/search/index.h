@@ -41,6 +41,7 @@ typedef struct {
     int64_t level_first[BS_MAX_LEVELS], level_nodes[BS_MAX_LEVELS];
     int64_t window;        /* rows that decide an answer: a block and the row before it */
     const bs_chunk *roomy; /* one that holds a window; NULL where the number kernels cannot run */
+    bs_divisor stride; /* of every chunk, where there is a roomy one */
 } bs_index;
 
 /* Sets the digests and the block, given the rows. Guarded. */
@@ -57,6 +58,14 @@ void bs_index_complete(bs_index *index);
 
 /* Aborts with BS_STALE if the first or the last row has changed. */
 void bs_index_check_ends(const bs_index *index);
+
+/* Whether the last node of each level is padded, so that no walk leaves the tree. Guarded. */
+bool bs_index_is_closed(const bs_index *index);
+
+/* The nodes of the next level down, or the blocks below level 0. */
+BS_INLINE int64_t bs_children_below(const bs_index *index, int level) {
+    return level ? index->level_nodes[level - 1] : index->fences + 1;
+}
 
 BS_INLINE uint64_t *bs_fence(const bs_index *index, int64_t fence) {
     int64_t node = index->level_first[0] + fence / BS_NODE;

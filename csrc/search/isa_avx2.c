@@ -30,6 +30,10 @@ BS_INLINE unsigned below_mask(const uint64_t *words, uint64_t key) {
     return join_masks(four_below(words, key), four_below(words + 4, key));
 }
 
+BS_INLINE unsigned below_mask_of_two(const uint64_t *words, uint64_t key) {
+    return below_mask(words, key) | below_mask(words + BS_NODE, key) << BS_NODE;
+}
+
 BS_INLINE unsigned equal_mask(const uint64_t *words, uint64_t key) {
     __m256i keys = _mm256_set1_epi64x((int64_t)key);
     return join_masks(_mm256_cmpeq_epi64(keys, load_four(words)),

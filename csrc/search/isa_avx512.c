@@ -14,6 +14,10 @@ BS_INLINE unsigned below_mask(const uint64_t *words, uint64_t key) {
     return _mm512_cmpgt_epu64_mask(_mm512_set1_epi64((int64_t)key), _mm512_loadu_si512(words));
 }
 
+BS_INLINE unsigned below_mask_of_two(const uint64_t *words, uint64_t key) {
+    return _mm512_kunpackb((__mmask16)below_mask(words + BS_NODE, key), (__mmask16)below_mask(words, key));
+}
+
 BS_INLINE unsigned equal_mask(const uint64_t *words, uint64_t key) {
     return _mm512_cmpeq_epu64_mask(_mm512_set1_epi64((int64_t)key), _mm512_loadu_si512(words));
 }

@@ -13,6 +13,10 @@ BS_INLINE unsigned below_mask(const uint64_t *words, uint64_t key) {
     return mask;
 }
 
+BS_INLINE unsigned below_mask_of_two(const uint64_t *words, uint64_t key) {
+    return below_mask(words, key) | below_mask(words + BS_NODE, key) << BS_NODE;
+}
+
 BS_INLINE unsigned equal_mask(const uint64_t *words, uint64_t key) {
     unsigned mask = 0;
     for (int i = 0; i < BS_NODE; i++) {

@@ -4,6 +4,8 @@
 
 #include "search/digest.h"
 
+#define BS_SWEEP_KEYS 32
+
 /* A batch of keys on its way to rows. */
 typedef struct {
     const bs_index *index;
@@ -14,6 +16,7 @@ typedef struct {
     bool cold;  /* pages may be on disk, so announce them together before touching any */
     int64_t *positions;
     bool *matched; /* whether any row equals the key; NULL if not wanted */
+    int64_t all_keys; /* of the call that this batch belongs to */
 } bs_probe;
 
 typedef struct {
@@ -33,6 +36,11 @@ typedef struct {
     void (*break_ties)(const uint64_t *codes, int64_t count, int8_t *steps);
     /* How many fences come before each digest. */
     void (*count_fences)(const bs_probe *probe, const bs_digest *digests, int64_t *fences);
+    bool (*never_fall)(const uint64_t *codes, int64_t count);
+    /* Adds to base how many rows come before each key, for BS_SWEEP_KEYS keys or more. Where both
+     * are rising, each group of keys meets only the rows that it spans. */
+    void (*count_rows_below)(const uint64_t *rows, int64_t row_count, const uint64_t *keys,
+                             int64_t count, bool after, bool rising, int64_t base, int64_t *positions);
     bs_form_kernels forms[BS_FORM_COUNT];
 } bs_kernel_set;
 

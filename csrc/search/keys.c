@@ -160,6 +160,10 @@ static bs_values read_numbers(const bs_key_source *source, const bs_column *targ
         }
     } else {
         bs_read_codes(column, same && descending, first, count, room->codes);
+        if (first + count < column->rows && column->dense) { /* arrives while these are sought */
+            bs_fetch(bs_row_address(bs_chunk_of(column, first + count), first + count),
+                     count * column->width);
+        }
     }
     bool inexact = !same && convert_codes(source, target, descending, count, room);
     for (int64_t i = 0; column->nullable && i < count; i++) {

@@ -10,12 +10,17 @@ void bs_locate_by_comparing(const bs_probe *probe);
 /* For a key that a number kernel could not confirm, as happens where two chunks meet. */
 void bs_locate_in_block(const bs_probe *probe, int64_t i, int64_t block);
 
+/* For an index with a roomy chunk. False, with nothing done, unless the keys span few rows. */
+bool bs_locate_by_sweeping(const bs_probe *probe);
+
 BS_INLINE void bs_locate(const bs_probe *probe) {
     if (!probe->index->roomy) {
         bs_locate_by_comparing(probe);
     } else {
         const bs_form_kernels *kernels = &bs_kernels->forms[probe->index->parts[0]->form];
-        (probe->count == 1 ? kernels->locate_one : kernels->locate)(probe);
+        if (probe->count < BS_SWEEP_KEYS || !bs_locate_by_sweeping(probe)) {
+            (probe->count == 1 ? kernels->locate_one : kernels->locate)(probe);
+        }
     }
     /* A position at either end has only one neighbour, which data that was reversed may fit. */
     const bs_plan *plan = &probe->index->plan;

@@ -1,0 +1,121 @@
+/* The walk down the tree of fences: the first part of kernels_body.h. */
+
+#define CACHED_BYTES (256 << 10) /* below this, a prefetch costs more than it saves */
+#define GROUP 8                  /* keys that share the registers */
+
+BS_INLINE const uint64_t *level_nodes(const bs_index *index, int64_t level, int64_t words) {
+    return index->nodes + index->level_first[level] * BS_NODE * words;
+}
+
+BS_INLINE bool is_distant(const bs_probe *probe, int64_t bytes) {
+    return bytes > CACHED_BYTES || probe->cold;
+}
+
+/* Keys are thresholds of one word, or else digests. */
+typedef struct {
+    const uint64_t *thresholds;
+    const bs_digest *digests;
+    int64_t words;
+    bool are_digests;
+} tree_keys;
+
+/* From a node to the child, or from a leaf to the block, that holds key i. No threshold passes
+ * the padding of a level's last node, but a digest may. */
+BS_INLINE int64_t step_down(const uint64_t *nodes, int64_t at, int64_t fanout, int64_t last,
+                            tree_keys keys, int64_t i) {
+    const uint64_t *node = nodes + at * BS_NODE * keys.words;
+    if (!keys.are_digests) {
+        return at * fanout + count_in_node(node, keys.thresholds[i]);
+    }
+    unsigned before = -(unsigned)keys.digests[i].after & 0xFF;
+    for (int64_t word = keys.words - 1; word >= 0; word--) {
+        const uint64_t *slots = node + word * BS_NODE;
+        uint64_t key = keys.digests[i].words[word];
+        before = below_mask(slots, key) | (equal_mask(slots, key) & before);
+    }
+    return bs_min(at * fanout + __builtin_popcount(before), last);
+}
+
+BS_INLINE void step_group(const uint64_t *nodes, int64_t fanout, int64_t last, tree_keys keys,
+                          int64_t first, int count, int64_t *places) {
+    BS_UNROLL(GROUP)
+    for (int j = 0; j < count; j++) {
+        places[j] = step_down(nodes, places[j], fanout, last, keys, first + j);
+        BS_OPAQUE(places[j]);
+    }
+}
+
+/* Takes some keys from the root through each level down to the lowest, all in registers. */
+BS_INLINE void descend_group(const bs_index *index, int64_t lowest, tree_keys keys, int64_t first,
+                             int count, int64_t *restrict at) {
+    int64_t places[GROUP] = {0};
+    for (int64_t level = index->levels - 1; level >= bs_max(lowest, 1); level--) {
+        step_group(level_nodes(index, level, keys.words), BS_FANOUT,
+                   index->level_nodes[level - 1] - 1, keys, first, count, places);
+    }
+    if (lowest == 0 && index->levels) {
+        step_group(level_nodes(index, 0, keys.words), BS_NODE, index->fences, keys, first, count, places);
+    }
+    BS_UNROLL(GROUP)
+    for (int j = 0; j < count; j++) {
+        at[first + j] = places[j];
+        BS_OPAQUE(first); /* or the stores become a slow shuffle into a vector */
+    }
+}
+
+/* Where the rows of each block lie, so that they can be fetched as soon as it is known. */
+typedef struct {
+    const uint8_t *first;
+    int64_t block_bytes;
+    int64_t bytes; /* to fetch; 0 for none */
+} block_rows;
+
+/* Finds how many fences come before each key. */
+BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, block_rows rows,
+                       int64_t *restrict at) {
+    const bs_index *index = probe->index;
+    int64_t node_bytes = keys.words * BS_CACHE_LINE;
+    int lowest = rows.bytes && index->levels;
+    while (lowest < index->levels &&
+           is_distant(probe, index->level_nodes[bs_max(lowest - 1, 0)] * node_bytes)) {
+        lowest++;
+    }
+    int64_t done = 0;
+    for (; done + GROUP <= count; done += GROUP) {
+        descend_group(index, lowest, keys, done, GROUP, at);
+    }
+    for (; done < count; done++) {
+        descend_group(index, lowest, keys, done, 1, at);
+    }
+    for (int level = lowest - 1; level >= 0; level--) {
+        const uint64_t *nodes = level_nodes(index, level, keys.words);
+        int64_t last = bs_children_below(index, level) - 1;
+        for (int64_t i = 0; probe->cold && i < count; i++) {
+            bs_announce(nodes + at[i] * BS_NODE * keys.words, node_bytes);
+        }
+        const uint8_t *children = level ? (const uint8_t *)level_nodes(index, level - 1, keys.words) : 0;
+        for (int64_t i = 0; level && i < count; i++) {
+            at[i] = step_down(nodes, at[i], BS_FANOUT, last, keys, i);
+            bs_fetch(children + at[i] * node_bytes, node_bytes);
+        }
+        if (count == 1 && !level && rows.bytes > 1) { /* one wait for the leaf and all its rows */
+            bs_fetch(rows.first + at[0] * BS_NODE * rows.block_bytes, BS_NODE * rows.block_bytes + 1);
+        }
+        for (int64_t i = 0; !level && i < count; i++) {
+            at[i] = step_down(nodes, at[i], BS_NODE, last, keys, i);
+            bs_fetch(rows.first + at[i] * rows.block_bytes, rows.bytes);
+        }
+    }
+}
+
+static void count_fences(const bs_probe *probe, const bs_digest *digests, int64_t *fences) {
+    int64_t words = probe->index->plan.words;
+    block_rows unknown = {0};
+    if (words == 1) {
+        descend(probe, probe->count, (tree_keys){NULL, digests, 1, true}, unknown, fences);
+    } else if (words == 2) {
+        descend(probe, probe->count, (tree_keys){NULL, digests, 2, true}, unknown, fences);
+    } else {
+        descend(probe, probe->count, (tree_keys){NULL, digests, words, true}, unknown, fences);
+    }
+}
