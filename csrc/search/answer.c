@@ -137,11 +137,10 @@ static void search_run(void *context) {
             : bs_kernels->forms[type->form].count_below(search->data, search->stride, search->rows,
                                                         coding, search->code + search->after);
     int64_t row = position - search->after;
-    bs_form form = {type->layout == BS_FLOAT, type->width, type->swap};
     search->position = position;
     search->matched =
         row >= 0 && row < search->rows &&
-        bs_code_at(search->data + row * search->stride, form, *coding) == search->code;
+        bs_code_at(search->data + row * search->stride, bs_form_of(type), *coding) == search->code;
 }
 
 bs_status bs_search_run(bs_run_search *search) { return bs_guarded(search_run, search); }

@@ -1,5 +1,6 @@
 #include "search/asof.h"
 
+#include "search/compare.h"
 #include "search/order.h"
 
 #define NO_ROW (-1)
@@ -10,33 +11,40 @@ BS_INLINE bool is_nan_cell(bs_cell cell) {
     return bs_has_nan(cell.column) && bs_cell_code(cell, false) == BS_NAN_CODE;
 }
 
-/* Whether the row may match key i at all: it is in the key's group, and both have a value. */
-BS_INLINE bool is_candidate(const bs_probe *probe, int64_t i, int64_t row) {
-    const bs_index *index = probe->index;
-    int last = probe->part_count - 1;
-    const bs_column *column = index->parts[last];
+/* Whether both the row and key i have a value in the last part. */
+BS_INLINE bool have_values(const bs_column *column, int64_t row, const bs_values *keys, int64_t i) {
     bs_cell cell;
-    if (row < index->plan.first || row >= index->plan.stop ||
-        isnan(bs_excess(&probe->parts[last], i))) {
-        return false;
-    }
-    if ((column->nullable || bs_has_nan(column)) &&
-        (!bs_find_cell(column, row, &cell) || is_nan_cell(cell) ||
-         (bs_has_nan(column) && probe->parts[last].codes[i] == BS_NAN_CODE))) {
-        return false;
-    }
-    return last == 0 || bs_compare_row(index, row, probe->parts, last, i) == 0;
+    return !isnan(bs_excess(keys, i)) && bs_find_cell(column, row, &cell) && !is_nan_cell(cell) &&
+           !(bs_has_nan(column) && keys->codes[i] == BS_NAN_CODE);
 }
 
-/* The nearest row before each key, or after it, in row order. */
+/* The nearest row of each key's group that comes before it, or after it, in row order. */
 static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact, int64_t *rows) {
+    const bs_plan *plan = &keys->index->plan;
+    const int last = keys->part_count - 1;
+    const bs_column *column = keys->index->parts[last];
     bs_probe probe = *keys;
     probe.after = before == allow_exact;
     probe.positions = rows;
     bs_locate(&probe);
+    int64_t candidates[BS_BATCH];
+    int64_t owners[BS_BATCH];
+    int64_t orders[BS_BATCH];
+    int64_t count = 0;
+    bool may_lack = column->nullable || bs_has_nan(column) || probe.parts[last].excess;
     for (int64_t i = 0; i < probe.count; i++) {
         int64_t row = rows[i] - before;
-        rows[i] = is_candidate(&probe, i, row) ? row : NO_ROW;
+        candidates[count] = row;
+        owners[count] = i;
+        count += row >= plan->first && row < plan->stop &&
+                 (!may_lack || have_values(column, row, &probe.parts[last], i));
+        rows[i] = NO_ROW;
+    }
+    if (last && count) {
+        bs_compare_rows(&probe, last, (bs_pairs){candidates, owners, count, 0}, orders);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        rows[owners[i]] = last && orders[i] ? NO_ROW : candidates[i];
     }
 }
 

@@ -77,6 +77,10 @@ BS_INLINE bool bs_is_plain_number(const bs_column *column) {
     return !column->dictionary && column->layout < BS_BIT;
 }
 
+BS_INLINE bs_form bs_form_of(const bs_column *column) {
+    return (bs_form){column->layout == BS_FLOAT, column->width, column->swap};
+}
+
 const bs_chunk *bs_bisect_chunks(const bs_column *column, int64_t row);
 
 BS_INLINE const bs_chunk *bs_chunk_of(const bs_column *column, int64_t row) {
@@ -132,8 +136,7 @@ BS_INLINE uint64_t bs_cell_code(bs_cell cell, bool descending) {
     if (column->layout == BS_BIT) {
         return bs_row_bit(cell.chunk, cell.chunk->data, cell.row) ^ coding.flip;
     }
-    bs_form form = {column->layout == BS_FLOAT, column->width, column->swap};
-    return bs_code_at(bs_row_address(cell.chunk, cell.row), form, coding);
+    return bs_code_at(bs_row_address(cell.chunk, cell.row), bs_form_of(column), coding);
 }
 
 BS_INLINE bs_text bs_text_in_heap(const uint8_t *heap, int64_t size, int64_t start, int64_t stop) {
@@ -158,10 +161,7 @@ BS_INLINE bs_text bs_viewed_text(const bs_chunk *chunk, const uint8_t *view, boo
                            (int64_t)bs_load(pair + 8, 8, false), start, start + size);
 }
 
-BS_INLINE bs_text bs_cell_text(bs_cell cell) {
-    const bs_column *column = cell.column;
-    const bs_chunk *chunk = cell.chunk;
-    const uint8_t *at = bs_row_address(chunk, cell.row);
+BS_INLINE bs_text bs_text_at(const bs_column *column, const bs_chunk *chunk, const uint8_t *at) {
     bs_text stored = {at, column->width};
     switch (column->layout) {
     case BS_OFFSETS:
@@ -180,6 +180,15 @@ BS_INLINE bs_text bs_cell_text(bs_cell cell) {
     default:
         return stored;
     }
+}
+
+BS_INLINE bs_text bs_cell_text(bs_cell cell) {
+    return bs_text_at(cell.column, cell.chunk, bs_row_address(cell.chunk, cell.row));
+}
+
+BS_INLINE bs_text bs_text_or_empty(const bs_column *column, int64_t row) {
+    bs_cell cell;
+    return bs_find_cell(column, row, &cell) ? bs_cell_text(cell) : (bs_text){0};
 }
 
 /* The codes of count rows from first on. What a null row gets is unspecified. */

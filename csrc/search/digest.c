@@ -45,7 +45,7 @@ BS_INLINE void pad(const bs_plan *plan, int64_t from, bool ones, bs_digest *dige
     }
 }
 
-void bs_digest_key(const bs_index *index, const bs_values *parts, int part_count, int64_t i,
+BS_INLINE void digest_key(const bs_index *index, const bs_values *parts, int part_count, int64_t i,
                    bool after, bs_digest *digest) {
     const bs_plan *plan = &index->plan;
     int64_t filled = 0;
@@ -71,6 +71,13 @@ void bs_digest_key(const bs_index *index, const bs_values *parts, int part_count
     digest->after = digest->complete && after;
 }
 
+void bs_digest_keys(const bs_index *index, const bs_values *parts, int part_count, int64_t count,
+                    bool after, bs_digest *digests) {
+    for (int64_t i = 0; i < count; i++) {
+        digest_key(index, parts, part_count, i, after, &digests[i]);
+    }
+}
+
 void bs_digest_row(const bs_index *index, int64_t row, bs_digest *digest) {
     const bs_plan *plan = &index->plan;
     int64_t filled = 0;
@@ -94,11 +101,6 @@ void bs_digest_row(const bs_index *index, int64_t row, bs_digest *digest) {
     pad(plan, filled, ones, digest);
 }
 
-static bs_text text_or_empty(const bs_column *column, int64_t row) {
-    bs_cell cell;
-    return bs_find_cell(column, row, &cell) ? bs_cell_text(cell) : (bs_text){0};
-}
-
 static int64_t sample_row(const bs_plan *plan, int64_t sample, int64_t samples) {
     return plan->first + (plan->stop - plan->first) / samples * sample;
 }
@@ -117,8 +119,8 @@ static int64_t words_to_differ(const bs_index *index, const int64_t *whole_words
                 return words + 1;
             }
         } else {
-            bs_text left = text_or_empty(column, a);
-            bs_text right = text_or_empty(column, b);
+            bs_text left = bs_text_or_empty(column, a);
+            bs_text right = bs_text_or_empty(column, b);
             if (bs_compare_texts(left, column->encoding, right, column->encoding)) {
                 int64_t skip = part ? 0 : index->plan.skip;
                 int64_t limit = skip + INT64_C(8) * BS_MAX_WORDS;
@@ -139,7 +141,7 @@ static int64_t measure_parts(const bs_index *index, int64_t samples, int64_t *wh
         int64_t longest = 0;
         int64_t total = 0;
         for (int64_t sample = 0; !bs_is_number(column) && sample < samples; sample++) {
-            bs_text text = text_or_empty(column, sample_row(&index->plan, sample, samples));
+            bs_text text = bs_text_or_empty(column, sample_row(&index->plan, sample, samples));
             longest = bs_max(longest, bs_text_length(text, column->encoding));
             total += text.size;
         }
@@ -160,8 +162,8 @@ int64_t bs_plan_digests(bs_index *index) {
     }
     if (!bs_is_number(leading)) {
         plan->skip =
-            bs_text_shared(text_or_empty(leading, plan->first),
-                           text_or_empty(leading, plan->stop - 1), leading->encoding, BS_MAX_SKIP);
+            bs_text_shared(bs_text_or_empty(leading, plan->first),
+                           bs_text_or_empty(leading, plan->stop - 1), leading->encoding, BS_MAX_SKIP);
     }
     int64_t samples = bs_min(bs_divide_up(rows, SAMPLE_GAP), SAMPLES);
     int64_t whole_words[BS_MAX_PARTS] = {0};

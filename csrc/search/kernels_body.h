@@ -215,8 +215,8 @@ BS_INLINE void locate(const bs_probe *probe, int64_t count, bs_form form) {
     const int64_t first = index->plan.first;
     const int64_t stop = index->plan.stop;
     const int64_t after = probe->after;
-    int64_t *restrict positions = probe->positions;
-    bool *restrict matched = probe->matched;
+    int64_t *positions = probe->positions;
+    bool *matched = probe->matched;
 
     _Alignas(BS_CACHE_LINE) uint64_t room[BS_BATCH];
     _Alignas(BS_CACHE_LINE) int64_t blocks[BS_BATCH];
@@ -238,12 +238,13 @@ BS_INLINE void locate(const bs_probe *probe, int64_t count, bs_form form) {
     for (int64_t i = 0; matched && i < count; i++) {
         matched[i] = bs_code_at(addresses[i], form, kind.coding) == codes[i];
     }
-    for (int64_t i = 0; BS_UNLIKELY(any_unconfirmed || any_wrapped) && i < count; i++) {
-        if (thresholds[i] < codes[i]) { /* the key lies past the top code */
-            bs_locate_in_block(probe, i, index->fences);
-        } else if (is_unconfirmed(offsets[i], positions[i], window, first, stop)) {
-            bs_locate_in_block(probe, i, blocks[i]);
+    if (BS_UNLIKELY(any_unconfirmed || any_wrapped)) {
+        for (int64_t i = 0; i < count; i++) {
+            bool again = is_unconfirmed(offsets[i], positions[i], window, first, stop);
+            bool is_past_top = thresholds[i] < codes[i];
+            blocks[i] = is_past_top ? index->fences : again ? blocks[i] : -1;
         }
+        bs_locate_in_blocks(probe, blocks);
     }
     for (int64_t i = 0; matched && probe->parts->excess && i < count; i++) {
         matched[i] &= probe->parts->excess[i] == 0;

@@ -185,6 +185,7 @@ static bs_values read_texts(const bs_column *column, const bs_column *target, co
         bs_cell cell;
         bool valid = bs_find_cell(column, key_number(subset, first + i), &cell);
         bs_text text = valid ? bs_cell_text(cell) : (bs_text){0};
+        BS_PREFETCH(text.bytes);
         room->texts[i] = strip ? bs_strip_padding(text, 1) : text;
         room->excess[i] = valid ? 0 : BS_ABSENT;
     }

@@ -1,93 +1,82 @@
 #include "search/locate.h"
 
-#include "os/memory.h"
+#include "search/compare.h"
 
-/* A bisection under way: the answer lies from low to high, and began from start to stop. */
+/* Bisections under way. The answer for keys[i] lies from lows[i] to highs[i]. */
 typedef struct {
-    int64_t key;
-    int64_t start, stop;
-    int64_t low, high;
-    bool matched;
-} bracket;
+    int64_t count;
+    int64_t keys[BS_BATCH], lows[BS_BATCH], highs[BS_BATCH];
+} brackets;
 
 /* Takes in the fence rows on both sides, so that the bisection itself confirms them. */
-BS_INLINE bracket bracket_blocks(const bs_plan *plan, int64_t key, int64_t first_block,
-                                 int64_t last_block) {
-    int64_t start = bs_max(plan->first + first_block * plan->block - 1, plan->first);
-    int64_t stop = bs_min(plan->first + (last_block + 1) * plan->block, plan->stop);
-    return (bracket){key, start, stop, start, stop, false};
+BS_INLINE void open_bracket(const bs_plan *plan, brackets *open, int64_t key, int64_t first_block,
+                            int64_t last_block) {
+    int64_t at = open->count++;
+    open->keys[at] = key;
+    open->lows[at] = bs_max(plan->first + first_block * plan->block - 1, plan->first);
+    open->highs[at] = bs_min(plan->first + (last_block + 1) * plan->block, plan->stop);
 }
 
-BS_INLINE int64_t middle_of(const bracket *range) {
-    return range->low + (int64_t)((uint64_t)(range->high - range->low) / 2);
+/* Halves each bracket, and drops those that close. Bits 0 and 1 of seen say that a row was met
+ * before and after the key's position, and bit 2 that one equalled the key. */
+static void halve(const bs_probe *probe, int64_t skip, brackets *restrict open,
+                  uint8_t *restrict seen) {
+    int64_t middles[BS_BATCH];
+    int64_t orders[BS_BATCH];
+    const int64_t count = open->count;
+    const int64_t after = probe->after;
+    int64_t *restrict positions = probe->positions;
+    for (int64_t i = 0; i < count; i++) {
+        middles[i] = (open->lows[i] + open->highs[i]) >> 1;
+    }
+    bs_compare_rows(probe, probe->part_count, (bs_pairs){middles, open->keys, count, skip}, orders);
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t key = open->keys[i];
+        int64_t before = bs_mask_if(orders[i] < after);
+        int64_t low = open->lows[i] + ((middles[i] + 1 - open->lows[i]) & before);
+        int64_t high = middles[i] + ((open->highs[i] - middles[i]) & before);
+        seen[key] |= (uint8_t)((2 + before) | (orders[i] == 0) << 2);
+        positions[key] = low;
+        open->keys[kept] = key;
+        open->lows[kept] = low;
+        open->highs[kept] = high;
+        kept += low < high;
+    }
+    open->count = kept;
 }
 
-BS_INLINE void halve(const bs_probe *probe, bracket *range) {
-    int64_t middle = middle_of(range);
-    int order = bs_compare_row(probe->index, middle, probe->parts, probe->part_count, range->key);
-    int64_t before = bs_mask_if(order < probe->after);
-    range->low += (middle + 1 - range->low) & before;
-    range->high += (middle - range->high) & ~before;
-    range->matched |= order == 0;
-}
-
-BS_INLINE void conclude(const bs_probe *probe, const bracket *range) {
+static void bisect(const bs_probe *probe, int64_t skip, brackets *open) {
     const bs_plan *plan = &probe->index->plan;
-    int64_t position = range->low;
-    if (BS_UNLIKELY((position == range->start && position != plan->first) ||
-                    (position == range->stop && position != plan->stop)) &&
-        !probe->index->unchecked) {
-        bs_abort(BS_STALE);
+    uint8_t seen[BS_BATCH] = {0};
+    int64_t keys[BS_BATCH];
+    int64_t count = open->count;
+    memcpy(keys, open->keys, (size_t)count * sizeof *keys);
+    while (open->count) {
+        halve(probe, skip, open, seen);
     }
-    probe->positions[range->key] = position;
-    if (probe->matched) {
-        probe->matched[range->key] = range->matched;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t key = keys[i];
+        int64_t position = probe->positions[key];
+        int sides = (seen[key] & 3) | (position == plan->first) | (position == plan->stop) << 1;
+        if (sides != 3 && !probe->index->unchecked) {
+            bs_abort(BS_STALE);
+        }
+        if (probe->matched) {
+            probe->matched[key] = seen[key] >> 2;
+        }
     }
 }
 
-void bs_locate_in_block(const bs_probe *probe, int64_t i, int64_t block) {
-    bracket range = bracket_blocks(&probe->index->plan, i, block, block);
-    while (range.low < range.high) {
-        halve(probe, &range);
-    }
-    conclude(probe, &range);
-}
-
-BS_INLINE void fetch_row(const bs_probe *probe, int64_t row) {
-    for (int part = 0; part < probe->part_count; part++) {
-        const bs_column *column = probe->index->parts[part];
-        const uint8_t *address = bs_row_address(bs_chunk_of(column, row), row);
-        if (BS_UNLIKELY(probe->cold)) {
-            bs_announce(address, column->width);
-        }
-        BS_PREFETCH(address);
-    }
-}
-
-/* Values that lie elsewhere than their row take a second round of cache misses. */
-static void fetch_heaps(const bs_probe *probe, const bracket *ranges, int64_t count) {
-    for (int part = 0; part < probe->part_count; part++) {
-        const bs_column *column = probe->index->parts[part];
-        if (column->layout < BS_OFFSETS &&
-            !(column->dictionary && column->dictionary->rows > 4096)) {
-            continue;
-        }
-        int64_t skip = part ? 0 : probe->index->plan.skip;
-        for (int64_t i = 0; i < count; i++) {
-            bs_cell cell;
-            if (!bs_find_cell(column, middle_of(&ranges[i]), &cell)) {
-                continue;
-            }
-            const uint8_t *value = cell.column->layout < BS_OFFSETS
-                                       ? bs_row_address(cell.chunk, cell.row)
-                                       : bs_cell_text(cell).bytes;
-            if (BS_UNLIKELY(probe->cold)) {
-                bs_announce(value, 1);
-            }
-            BS_PREFETCH(value);
-            BS_PREFETCH(value + skip + 8);
+void bs_locate_in_blocks(const bs_probe *probe, const int64_t *blocks) {
+    brackets open;
+    open.count = 0;
+    for (int64_t i = 0; i < probe->count; i++) {
+        if (blocks[i] >= 0) {
+            open_bracket(&probe->index->plan, &open, i, blocks[i], blocks[i]);
         }
     }
+    bisect(probe, 0, &open);
 }
 
 static bool fence_ties(const bs_index *index, int64_t fence, const bs_digest *digest) {
@@ -103,68 +92,70 @@ static bool fence_ties(const bs_index *index, int64_t fence, const bs_digest *di
     return true;
 }
 
-static bracket bracket_key(const bs_probe *probe, int64_t i, int64_t fence,
-                           const bs_digest *digest) {
-    const bs_index *index = probe->index;
+/* Reads the bytes that every row begins with, and that digests leave out. */
+static void read_prefix(const bs_index *index, uint8_t *prefix) {
     const bs_plan *plan = &index->plan;
-    /* Only a key between the end rows is sure to begin with the bytes that digests skip. */
-    if (plan->skip && bs_compare_row(index, plan->first, probe->parts, 1, i) > 0) {
-        return bracket_blocks(plan, i, 0, 0);
+    const bs_column *column = index->parts[0];
+    bs_text first = bs_text_or_empty(column, plan->first);
+    bs_text last = bs_text_or_empty(column, plan->stop - 1);
+    if (bs_text_shared(first, last, column->encoding, plan->skip) < plan->skip) {
+        bs_abort(BS_STALE);
     }
-    if (plan->skip && bs_compare_row(index, plan->stop - 1, probe->parts, 1, i) < 0) {
-        return bracket_blocks(plan, i, index->fences, index->fences);
-    }
-    int64_t last = fence;
-    for (int64_t leap = 1; !digest->complete && fence_ties(index, last, digest); leap *= 2) {
-        last = bs_min(last + leap, index->fences);
-    }
-    return bracket_blocks(plan, i, fence, last);
+    bs_text_read(first, column->encoding, 0, prefix, plan->skip);
 }
 
-static void open_brackets(const bs_probe *probe, bracket *ranges) {
-    const bs_index *index = probe->index;
-    bs_digest digests[BS_BATCH];
-    int64_t fences[BS_BATCH];
-    for (int64_t i = 0; i < probe->count; i++) {
-        if (index->fences) {
-            bs_digest_key(index, probe->parts, probe->part_count, i, probe->after, &digests[i]);
-        } else {
-            ranges[i] = bracket_blocks(&index->plan, i, 0, 0);
-        }
+/* -1 or 1 for a key that goes before or after every row, since it lacks their prefix. */
+static int side_of_prefix(const bs_probe *probe, int64_t i, const uint8_t *prefix) {
+    const bs_plan *plan = &probe->index->plan;
+    uint8_t copy[BS_MAX_SKIP];
+    bs_text key = probe->parts->texts[i];
+    if (isnan(bs_excess(probe->parts, i))) {
+        return 1;
     }
-    if (index->fences) {
-        bs_kernels->count_fences(probe, digests, fences);
-        for (int64_t i = 0; i < probe->count; i++) {
-            ranges[i] = bracket_key(probe, i, fences[i], &digests[i]);
-            fetch_row(probe, middle_of(&ranges[i]));
-        }
+    if (probe->parts->encoding != BS_AS_BYTES) {
+        key = (bs_text){copy, bs_text_read(key, probe->parts->encoding, 0, copy, plan->skip)};
+    }
+    key.size = bs_min(key.size, plan->skip);
+    int order = bs_compare_bytes(key, (bs_text){prefix, plan->skip});
+    return plan->descending ? -order : order;
+}
+
+static void settle(const bs_probe *probe, int64_t i, int64_t position) {
+    probe->positions[i] = position;
+    if (probe->matched) {
+        probe->matched[i] = false;
     }
 }
 
 void bs_locate_by_comparing(const bs_probe *probe) {
-    bracket ranges[BS_BATCH];
-    int64_t open = probe->count;
-    open_brackets(probe, ranges);
-    if (probe->index->window == 0) {
-        while (open) {
-            conclude(probe, &ranges[--open]);
-        }
+    const bs_index *index = probe->index;
+    const bs_plan *plan = &index->plan;
+    bs_digest digests[BS_BATCH];
+    int64_t fences[BS_BATCH];
+    uint8_t prefix[BS_MAX_SKIP];
+    int64_t skip = index->fences ? plan->skip : 0;
+    if (skip) {
+        read_prefix(index, prefix);
     }
-    while (open) {
-        if (open > 1) {
-            fetch_heaps(probe, ranges, open);
-        }
-        int64_t kept = 0;
-        for (int64_t i = 0; i < open; i++) {
-            bracket range = ranges[i];
-            halve(probe, &range);
-            if (range.low == range.high) {
-                conclude(probe, &range);
-            } else {
-                fetch_row(probe, middle_of(&range));
-                ranges[kept++] = range;
+    if (index->fences) {
+        bs_digest_keys(index, probe->parts, probe->part_count, probe->count, probe->after, digests);
+        bs_kernels->count_fences(probe, digests, fences);
+    }
+    brackets open;
+    open.count = 0;
+    for (int64_t i = 0; i < probe->count; i++) {
+        int side = skip ? side_of_prefix(probe, i, prefix) : 0;
+        if (side || !index->window) {
+            settle(probe, i, side < 0 ? plan->first : plan->stop);
+        } else if (!index->fences) {
+            open_bracket(plan, &open, i, 0, 0);
+        } else {
+            int64_t last = fences[i];
+            for (int64_t leap = 1; fence_ties(index, last, &digests[i]) && !digests[i].complete; leap *= 2) {
+                last = bs_min(last + leap, index->fences);
             }
+            open_bracket(plan, &open, i, fences[i], last);
         }
-        open = kept;
     }
+    bisect(probe, skip, &open);
 }

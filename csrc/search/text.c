@@ -61,7 +61,7 @@ int64_t bs_text_length(bs_text text, bs_encoding encoding) {
 }
 
 int64_t bs_text_shared(bs_text a, bs_text b, bs_encoding encoding, int64_t limit) {
-    enum { STEP = 256 };
+    enum { STEP = 64 };
     for (int64_t done = 0; done < limit; done += STEP) {
         uint8_t left[STEP] = {0};
         uint8_t right[STEP] = {0};

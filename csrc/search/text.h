@@ -48,18 +48,39 @@ BS_INLINE uint64_t bs_leading_word(const uint8_t *bytes, int64_t size) {
 
 BS_INLINE int bs_compare_codes(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
 
-/* -1, 0 or 1. */
+BS_INLINE bs_text bs_text_after(bs_text text, int64_t skip) {
+    skip = bs_min(skip, text.size);
+    return (bs_text){text.bytes + skip, text.size - skip};
+}
+
+/* Bytes 8 to 15 as bs_leading_word gives them, with no jump on how many there are. */
+BS_INLINE uint64_t bs_second_word(bs_text text) {
+    if (text.size < 8) {
+        return 0;
+    }
+    int64_t size = bs_min(text.size, 16);
+    int64_t half_shift = 4 * (16 - size); /* a shift by 64 would be undefined */
+    return bs_load(text.bytes + size - 8, 8, !BS_BIG_ENDIAN) << half_shift << half_shift;
+}
+
+/* -1, 0 or 1. Most strings differ within two words, which takes no call. */
+BS_INLINE int bs_compare_bytes(bs_text a, bs_text b) {
+    int order = 4 * bs_compare_codes(bs_leading_word(a.bytes, a.size), bs_leading_word(b.bytes, b.size)) +
+                2 * bs_compare_codes(bs_second_word(a), bs_second_word(b));
+    int64_t shared = bs_min(a.size, b.size);
+    if ((shared > 16) & !order) {
+        order = memcmp(a.bytes + 16, b.bytes + 16, (size_t)shared - 16);
+        order = 2 * ((order > 0) - (order < 0));
+    }
+    order += bs_compare_codes((uint64_t)a.size, (uint64_t)b.size);
+    return (order > 0) - (order < 0);
+}
+
 BS_INLINE int bs_compare_texts(bs_text a, bs_encoding a_encoding, bs_text b,
                                bs_encoding b_encoding) {
-    if (a_encoding != BS_AS_BYTES || b_encoding != BS_AS_BYTES) {
-        return bs_compare_encoded(a, a_encoding, b, b_encoding);
-    }
-    int64_t shared = bs_min(a.size, b.size);
-    int order = shared <= 8 ? bs_compare_codes(bs_leading_word(a.bytes, shared),
-                                               bs_leading_word(b.bytes, shared))
-                            : memcmp(a.bytes, b.bytes, (size_t)shared);
-    int by_size = bs_compare_codes((uint64_t)a.size, (uint64_t)b.size);
-    return order ? (order > 0) - (order < 0) : by_size;
+    return a_encoding == BS_AS_BYTES && b_encoding == BS_AS_BYTES
+               ? bs_compare_bytes(a, b)
+               : bs_compare_encoded(a, a_encoding, b, b_encoding);
 }
 
 /* Drops the trailing zero units with which NumPy pads fixed-width strings. */
