@@ -1,5 +1,6 @@
 """python -m benchmarks [WORD ...] runs the groups whose names hold one of the words."""
 
+import compileall
 import os
 import platform
 import sys
@@ -20,11 +21,13 @@ peers = ", ".join(
     f"{name} {version(name)}" for name in ("numpy", "polars", "pandas", "pyarrow", "duckdb", "pygm")
 )
 print(f"{os.cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}")
+compileall.compile_dir(Path(bs.__file__).parent, quiet=1)  # as installing does
+os.environ.pop("BINSEARCH_CACHE_DIR", None)
 for module in (search, formats, jobs):
     for group in module.GROUPS:
         if any(word in f"{module.__name__}.{group.__name__}" for word in sys.argv[1:] or [""]):
             heading(group.__doc__)
             # In the checkout, as the system's temporary folder may be memory.
             with tempfile.TemporaryDirectory(prefix=".bench-", dir=".") as folder:
-                os.environ["BINSEARCH_CACHE_DIR"] = str(Path(folder, "cache").resolve())
+                os.environ["XDG_CACHE_HOME"] = str(Path(folder, "cache").resolve())
                 group(Path(folder), np.random.default_rng(2027))

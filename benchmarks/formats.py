@@ -12,7 +12,7 @@ import pyarrow.dataset as ds
 
 import binsearch as bs
 
-from .harness import MILLION, Contest, label, numpy_peers, queries, sorted_keys
+from .harness import MILLION, Contest, evict, label, numpy_peers, queries, sorted_keys
 
 
 def write_batches(path, table, rows):
@@ -26,6 +26,7 @@ def arrow_batches(folder, rng):
     for name, rows in [("one", len(column)), ("many", len(column) // 1500 + 1)]:
         write_batches(folder / name, pa.table({"key": column}), rows)
     keys = queries(rng, column, MILLION)
+    evict(folder)  # so that both are read back alike, whatever the size of their writes
     one, many, path = bs.open(folder / "one"), bs.open(folder / "many"), str(folder / "many")
     contest = Contest(
         {"our own, in one batch": lambda: one.searchsorted(keys)},

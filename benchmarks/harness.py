@@ -1,7 +1,9 @@
 """Times our work and its peers' in one run, checks the answers, and prints the ratios."""
 
 import gc
+import os
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -94,3 +96,11 @@ def numpy_peers(column, keys):
 
 def label(rows):
     return f"{rows // MILLION}M" if rows % MILLION == 0 else f"{rows:,}"
+
+
+def evict(folder):
+    """Drops a folder's files from the page cache."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with open(path, "rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -136,7 +136,8 @@ def command_line(folder, rng):
 def measured(command):
     """Seconds, and the most memory that the process held."""
     # A small process starts it, since a child's peak begins at its parent's size.
-    starter = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    starter = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:])\n"
+    starter += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
     started = time.perf_counter()
     peak = int(subprocess.check_output([sys.executable, "-c", starter, *command])) * 1024
     return time.perf_counter() - started, peak

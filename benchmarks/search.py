@@ -11,7 +11,17 @@ import pygm
 
 import binsearch as bs
 
-from .harness import MILLION, Contest, label, numpy_peers, queries, report, seconds, sorted_keys
+from .harness import (
+    MILLION,
+    Contest,
+    evict,
+    label,
+    numpy_peers,
+    queries,
+    report,
+    seconds,
+    sorted_keys,
+)
 
 TARGETS = {
     100 * MILLION: (8, 15),
@@ -78,7 +88,8 @@ def bare(folder, rng):
                         for name, work in batch_peers(column, sets[0]).items()
                     }
                 contest = Contest(peers, per=calls, budget=0.2)
-                title = f"{label(rows)} rows, {label(count)}{' sorted' * is_sorted} key{'s' * (count > 1)}"
+                title = f"{label(rows)} rows, {label(count)}{' sorted' * is_sorted} key"
+                title += "s" * (count > 1)
                 is_headline = (rows, count, is_sorted) == (100 * MILLION, MILLION, False)
                 contest.enter(
                     f"{title}, 1 thread",
@@ -167,13 +178,6 @@ def hashes(folder, rng):
         )
 
 
-def evict(*folders):
-    for path in (path for folder in folders for path in folder.rglob("*") if path.is_file()):
-        with open(path, "rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def start(folder, rng):
     """Starting up, on a file of 100M uint64 rows"""
     path = folder / "keys.npy"
@@ -196,7 +200,8 @@ def start(folder, rng):
     peers = {"numpy.memmap": lambda: np.load(path, mmap_mode="r").searchsorted(keys)}
     contest = Contest(peers, before=lambda: evict(folder))
     contest.enter("cold page cache: open and 1,000 keys", lambda: bs.find(path, keys), 8)
-    script = "import numpy, time; t = time.perf_counter(); import binsearch; print(time.perf_counter() - t)"
+    script = "import numpy, time; t = time.perf_counter()\n"
+    script += "import binsearch; print(time.perf_counter() - t)"
     added = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(10))
     report("import, after NumPy's", added, "the limit", 0.01, 1)
 

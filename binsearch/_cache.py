@@ -7,6 +7,7 @@ wrong here only costs a new pass.
 
 import os
 import struct
+import sys
 import time
 import zlib
 from contextlib import suppress
@@ -30,12 +31,9 @@ ABANDONED_SECONDS = 3600
 
 
 def folder() -> str:
-    chosen = os.environ.get("BINSEARCH_CACHE_DIR")
-    if chosen:
-        return chosen
-    import platformdirs
-
-    return platformdirs.user_cache_dir("binsearch", appauthor=False)
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual)
+    return os.environ.get("BINSEARCH_CACHE_DIR") or os.path.join(caches, "binsearch")
 
 
 def capacity() -> int:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from . import _formats
 from ._column import Column
@@ -17,7 +16,7 @@ from ._pickling import Recipe, stamps_of
 from ._settings import thread_option
 from ._source import Source, source_of_columns
 from ._table import Table
-from ._types import Array
+from ._types import Array, DTypeLike
 from .errors import ArgumentError, KeyTypeError
 
 Names = Sequence[str] | Mapping[str, str]

@@ -2,14 +2,18 @@
 
 import sys
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core
 
-Array = NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike as DTypeLike
+else:
+    DTypeLike = Any  # importing numpy.typing takes a millisecond
+
+Array = np.ndarray[Any, np.dtype[Any]]
 
 ORDERED, NULLABLE = 1, 2  # flags of a Field
 OBJECT = np.dtype(object)

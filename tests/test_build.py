@@ -184,7 +184,8 @@ def test_named_types(build):
         "w": "uint128",
         "u": "uuid",
     }
-    text = f"h,ip,v4,n,z,d,w,u\nFF00,::1,1.2.3.4,007,1,1.5,{2**128 - 1},{'0-' * 31}1\n00ab,1.2.3.4,,0x10,2,,1,\n"
+    text = f"h,ip,v4,n,z,d,w,u\nFF00,::1,1.2.3.4,007,1,1.5,{2**128 - 1},{'0-' * 31}1\n"
+    text += "00ab,1.2.3.4,,0x10,2,,1,\n"
     assert build(text, types=types) == {
         "h": [b"\0\xab", b"\xff\0"],
         "ip": [ipaddress.ip_address(text).packed for text in ("::ffff:1.2.3.4", "::1")],

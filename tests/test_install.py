@@ -19,9 +19,19 @@ def test_installing(tmp_path, program, way):
         return done.stdout
 
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "*.so", "build", "*.egg-info"))
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "*.so", "build", "*.egg-info")
+    )
     if way == "git":
-        git = [program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        git = [
+            program("git"),
+            "-C",
+            source,
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@localhost",
+        ]
         for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
             run(*git, *step)
         wanted = [f"git+file://{source}"]

@@ -40,7 +40,7 @@ def test_plot_of_a_sorted_key():
 
 
 def test_the_example_notebook_runs(tmp_path):
-    notebook = nbformat.read(Path(__file__).parents[1] / "docs/tour.ipynb", 4)
+    notebook = nbformat.reads((Path(__file__).parents[1] / "docs/tour.ipynb").read_text(), 4)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert {"text/html", "image/png"} <= {

@@ -152,8 +152,10 @@ def test_the_plain_paths_need_no_extra(run_python, tmp_path):
         sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "duckdb", "matplotlib"]))
         table = bs.open("f.arrow")
         bs.write("f.npy", {"k": ["b", "a"], "v": [1, 2]})
-        print(table.lookup(["a", "b"], "v").tolist(), bs.find("f.npy", "b"), "2 rows" in repr(table))
-        for use in (lambda: bs.open("f.parquet"), table.plot, lambda: bs.write("f.npy", "script.py")):
+        values = table.lookup(["a", "b"], "v").tolist()
+        print(values, bs.find("f.npy", "b"), "2 rows" in repr(table))
+        uses = lambda: bs.open("f.parquet"), table.plot, lambda: bs.write("f.npy", "script.py")
+        for use in uses:
             try:
                 use()
             except ImportError as error:

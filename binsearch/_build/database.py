@@ -14,7 +14,6 @@ from .._settings import thread_count
 from ..errors import ArgumentError, Error
 
 BATCH_ROWS = 122_880  # DuckDB's own unit
-THREAD_BYTES = 96 << 20  # that each of its threads needs to work in
 
 
 def literal(text: str) -> str:
@@ -28,11 +27,12 @@ def file_literal(path: str) -> str:
     return literal(glob.escape(os.path.abspath(path)))
 
 
-def connect(scratch: str, memory: int) -> Any:
+def connect(scratch: str, memory: int, thread_bytes: int) -> Any:
+    """thread_bytes is what each thread needs to work in."""
     duckdb = require("duckdb", "reading text or sorting past memory")
     settings = {
         "memory_limit": f"{memory}B",
-        "threads": max(min(thread_count(0), memory // THREAD_BYTES), 1),
+        "threads": max(min(thread_count(0), memory // thread_bytes), 1),
         "temp_directory": os.path.join(scratch, os.urandom(4).hex()),
         "autoinstall_known_extensions": False,
         "python_enable_replacements": False,
@@ -40,6 +40,7 @@ def connect(scratch: str, memory: int) -> Any:
     }
     connection = duckdb.connect(config=settings)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute(f"SET streaming_buffer_size = '{memory // 8}B'")  # to work ahead of us
     return connection
 
 

@@ -169,7 +169,17 @@ class Columns:
             if misfit is not None:
                 raise self._not_as_named(at, misfit)
 
-    def conversion(self, at: int) -> str:
+    def converted(self, rows: str) -> str:
+        """SQL for the rows with every column converted."""
+        attempts = [
+            f"{reading.attempt.replace('@', self._raw(at))} AS tried_c{at}"
+            for at, reading in enumerate(self.readings)
+            if reading.attempt
+        ]
+        columns = ", ".join(f"{self._conversion(at)} AS v{at}" for at in range(len(self.names)))
+        return f"SELECT {columns} FROM (SELECT {', '.join(['*', *attempts])} FROM {rows})"
+
+    def _conversion(self, at: int) -> str:
         reading = self.readings[at]
         cleaned = self._cleaned(at, reading, self.decimal)
         if reading is NOTHING:  # blank so far, and text such as NA stays as it is

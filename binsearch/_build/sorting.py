@@ -17,7 +17,8 @@ from .._writing import Sink, batch_rows
 from .database import batches_of, connect, reporting_resources
 from .values import pyarrow
 
-SORTER_SHARE = 0.4  # of the memory budget; DuckDB takes more than it counts
+THREAD_BYTES = 96 << 20
+SORTER_SHARE = 0.45  # of the memory budget; DuckDB takes more than it counts
 
 
 class Rows(Protocol):
@@ -181,7 +182,7 @@ def write_sorted(
     parts = resolve_key(model, key)
     sink = Sink(path, format, model.names, model.types, parts)
     sorter = _Sorter(rows, parts)
-    with reporting_resources(), connect(scratch, int(memory * SORTER_SHARE)) as connection:
+    with reporting_resources(), connect(scratch, int(memory * SORTER_SHARE), THREAD_BYTES) as connection:
         batches = sorter.sort(connection, sink)
         step = batch_rows(format, model.types, memory)
         sink.write(sorter.count, _regrouped(batches, step, memory // 16))

@@ -18,7 +18,7 @@ class StoredRows:
         self.label, self.row_count = source.label, source.rows
         self._source = source
         self._converted = list(map(source.position, types))
-        self._connection = connect(scratch, memory // 8)
+        self._connection = connect(scratch, memory // 8, memory // 8)
         self._columns = Columns(self._connection, self.label, list(types), types, TextOptions(decimal="."))
         empty = [empty_column(type, self.label) for type in source.types]
         stored = _pyarrow.to_table(source.names, empty, f"sorting {self.label}")
@@ -47,13 +47,12 @@ class StoredRows:
 
     def batches(self) -> Iterator[Any]:
         columns = self._columns
-        conversions = ", ".join(map(columns.conversion, range(len(self._converted))))
         for batch in self._stored_batches():
             arrays = batch.columns
             if self._converted:
                 self._offer(batch)
                 columns.check("texts")
-                found = self._connection.sql(f"SELECT {conversions} FROM texts").to_arrow_table()
+                found = self._connection.sql(columns.converted("texts")).to_arrow_table()
                 for at, position in enumerate(self._converted):
                     label = self._source.column_label(position)
                     arrays[position] = values.finish(

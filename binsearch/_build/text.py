@@ -23,7 +23,8 @@ HEAD_CHARACTERS = 1 << 20
 SAMPLE_ROWS = 20_000
 MOST_LINE_BYTES = 2 << 20
 MOST_COLUMNS = 4096
-READER_SHARE = 8  # of the memory budget
+READER_THREAD_BYTES = 64 << 20
+READER_SHARE = 6  # of the memory budget
 
 
 def _open_text(path: str, encoding: str) -> io.TextIOWrapper:
@@ -59,7 +60,7 @@ class TextRows:
         self.label += f" and {len(paths) - 1} more" * (len(paths) > 1)
         self.row_count = None
         self._options = options
-        self._connection = connect(scratch, max(memory // READER_SHARE, 64 << 20))
+        self._connection = connect(scratch, max(memory // READER_SHARE, READER_THREAD_BYTES), READER_THREAD_BYTES)
         self._delimiter: str | None = None
         with self._reporting():
             wanted = [*_names_in(key), *types]
@@ -203,9 +204,8 @@ class TextRows:
 
     def batches(self) -> Iterator[Any]:
         columns, schema, kept = self._columns, self.schema, self._kept
-        conversions = ", ".join(f"{columns.conversion(at)} AS v{at}" for at in range(len(self._names)))
         labels = [f"{self.label}: column {name!r}" for name in columns.names]
         with self._reporting():
-            for batch in batches_of(self._connection.sql(f"SELECT {conversions} FROM {self._rows}")):
+            for batch in batches_of(self._connection.sql(columns.converted(self._rows))):
                 arrays = [values.finish(batch[at], columns.readings[at], labels[at]) for at in kept]
                 yield pyarrow.record_batch(arrays, schema=schema)

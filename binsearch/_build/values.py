@@ -39,6 +39,7 @@ class Reading(NamedTuple):
     convert: str
     is_number: bool = False
     quick_test: str | None = None  # passes most values that test does, and no others
+    attempt: str | None = None  # cannot fail, and is right where it prints as the text
 
     def fits(self, text: str) -> str:
         return f"coalesce({self.test.replace('@', text)}, false)"
@@ -56,7 +57,7 @@ def _cast(name: str, type: Any, sql_type: str, pattern: str, is_number: bool = F
 def _integer(dtype: np.dtype[Any], pattern: str) -> Reading:
     sql_type = "U" * (dtype.kind == "u") + SQL_INTEGERS[8 * dtype.itemsize]
     reading = _cast(dtype.name, pyarrow.from_numpy_dtype(dtype), sql_type, pattern, True)
-    return reading._replace(quick_test=f"try_cast(@ AS {sql_type})::VARCHAR = @")
+    return reading._replace(attempt=f"try_cast(@ AS {sql_type})")
 
 
 def _decimal(precision: int, scale: int, whole: str) -> Reading:
@@ -189,9 +190,10 @@ def checked(reading: Reading, raw: str, cleaned: str, plain: bool) -> str:
     if reading is TEXT:
         return cleaned
     quick = ""
-    if plain:
-        test = (reading.quick_test or reading.test).replace("@", raw)
-        quick = f"WHEN {test} THEN {reading.convert.replace('@', raw)}"
+    if plain and reading.attempt:
+        quick = f"WHEN tried_{raw}::VARCHAR = {raw} THEN tried_{raw}"
+    elif plain:
+        quick = f"WHEN {reading.quick_test or reading.test} THEN {reading.convert}".replace("@", raw)
     return (
         f"CASE {quick} WHEN {is_blank(raw)} THEN NULL "
         f"WHEN {reading.fits(cleaned)} THEN {reading.convert.replace('@', cleaned)} "

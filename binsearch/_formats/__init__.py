@@ -4,10 +4,9 @@ import struct
 from collections.abc import Sequence
 from importlib import import_module
 
-from numpy.typing import DTypeLike
-
 from .._files import Bytes
 from .._source import Source
+from .._types import DTypeLike
 from ..errors import FormatError
 
 KEY_METADATA = b"binsearch"

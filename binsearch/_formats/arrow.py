@@ -67,7 +67,7 @@ class Layout:
     def __init__(self, contents: Bytes, format: str) -> None:
         walk = _core.walk_arrow_file if format == "Arrow" else _core.walk_arrow_stream
         schema, fields, pairs, messages, nodes, buffers, variadics = walk(
-            contents.array, contents.label
+            contents.array, contents.label, *(file.descriptor for file in contents.files)
         )
         self.contents = contents
         self.big_endian = bool(schema[0])

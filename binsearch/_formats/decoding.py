@@ -51,6 +51,7 @@ def cached(
 
 def compressed_arrow(layout: "Layout", format: str, names: Sequence[str]) -> DecodedPieces:
     contents, messages = layout.contents, layout.messages
+    idle_readers: list[list[Any]] = [[] for _ in names]  # opening one reads the whole footer
 
     def spliced(piece: int) -> bytes:
         """A stream has no index, so this makes one of its schema, dictionaries and one batch."""
@@ -65,7 +66,12 @@ def compressed_arrow(layout: "Layout", format: str, names: Sequence[str]) -> Dec
     def decode(pyarrow: Any, piece: int, position: int) -> Any:
         options = pyarrow.ipc.IpcReadOptions(included_fields=[position], use_threads=False)
         if format == "Arrow":
-            batch = pyarrow.ipc.open_file(BytesReader(contents), options=options).get_batch(piece)
+            try:
+                reader = idle_readers[position].pop()
+            except IndexError:
+                reader = pyarrow.ipc.open_file(BytesReader(contents), options=options)
+            batch = reader.get_batch(piece)
+            idle_readers[position].append(reader)
         else:
             batch = pyarrow.ipc.open_stream(spliced(piece), options=options).read_next_batch()
         batch.validate(full=True)

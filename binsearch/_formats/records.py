@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._column import Column
 from .._files import Bytes
 from .._source import Source, source_of_columns
-from .._types import Array, type_of_dtype
+from .._types import Array, DTypeLike, type_of_dtype
 from ..errors import ArgumentError, FormatError
 
 

@@ -1,6 +1,7 @@
 /* Arrow IPC files and streams. Slot numbers follow Schema.fbs, Message.fbs and File.fbs. */
 #include "formats/flatbuffer.h"
 #include "formats/formats.h"
+#include "os/file.h"
 
 enum { VERSION_4 = 3, VERSION_5 = 4 };
 enum { SCHEMA_MESSAGE = 1, DICTIONARY_MESSAGE = 2, BATCH_MESSAGE = 3 };
@@ -26,6 +27,9 @@ typedef struct {
     const bs_span *file;
     bs_list *lists;
     int64_t budget; /* bytes of metadata left to read */
+    int descriptor;
+    bs_span copied; /* the bytes at the last message */
+    uint8_t copy[1024];
 } walk;
 
 /* Tables can be shared, so a small file could describe a huge tree. Honest ones stay far below. */
@@ -141,20 +145,36 @@ typedef struct {
     int64_t header;
 } message;
 
+/* Headers lie far apart, and reading one costs a tenth of the page fault that maps it. */
+static void copy_header(walk *state, int64_t position) {
+    int64_t size = bs_file_read(state->descriptor, position, state->copy, sizeof state->copy);
+    const uint8_t *base = (const uint8_t *)((uintptr_t)state->copy - (uintptr_t)position);
+    int64_t stop = bs_min(position + size, state->file->stop);
+    state->copied = (bs_span){base, position, stop, state->file->problem};
+}
+
+static bs_span header_bytes(const walk *state, int64_t position, int64_t size) {
+    bool is_copied = bs_span_holds(&state->copied, position, size);
+    return bs_subspan(is_copied ? &state->copied : state->file, position, size, CUT_SHORT);
+}
+
+static int64_t header_word(const walk *state, int64_t position) {
+    bs_span word = header_bytes(state, position, 4);
+    return bs_span_int(&word, position, 4);
+}
+
 /* False at the mark that ends a stream. */
 static bool read_message(walk *state, int64_t position, message *found) {
     const bs_span *file = state->file;
     found->start = position;
     bs_subspan(file, position, 4, CUT_SHORT);
-    if (bs_span_int(file, position, 4) == -1) { /* older writers leave this marker out */
-        position += 4;
-        bs_subspan(file, position, 4, CUT_SHORT);
-    }
-    int64_t size = bs_span_int(file, position, 4);
+    copy_header(state, position);
+    position += header_word(state, position) == -1 ? 4 : 0; /* older writers lack this marker */
+    int64_t size = header_word(state, position);
     if (size == 0) {
         return false;
     }
-    found->metadata = bs_subspan(file, position + 4, size, CUT_SHORT);
+    found->metadata = header_bytes(state, position + 4, size);
     spend(state, position, size);
     fb_table root = fb_root(&found->metadata);
     check_version(root, VERSION_4);
@@ -207,8 +227,8 @@ static void read_batch(walk *state, const message *source) {
     }
 }
 
-void bs_walk_arrow_stream(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]) {
-    walk state = {file, lists, file->stop - file->start};
+void bs_walk_arrow_stream(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]) {
+    walk state = {file, lists, file->stop - file->start, descriptor, {0}, {0}};
     message next;
     if (!read_message(&state, file->start, &next) || next.kind != SCHEMA_MESSAGE) {
         bs_refuse(file, file->start, "it does not begin with a schema");
@@ -238,7 +258,7 @@ static void read_blocks(walk *state, fb_table footer, int64_t slot, int64_t kind
     }
 }
 
-void bs_walk_arrow_file(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]) {
+void bs_walk_arrow_file(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]) {
     int64_t tail = file->stop - 10;
     if (tail < file->start + 8 || memcmp(file->base + tail + 4, "ARROW1", 6) != 0) {
         bs_refuse(file, file->stop, "it has no footer, so it is cut short or still being written");
@@ -246,7 +266,7 @@ void bs_walk_arrow_file(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]) {
     int64_t size = bs_span_int(file, tail, 4);
     bs_span span = bs_subspan(file, tail - size, size, "the footer is larger than the file");
     fb_table footer = fb_root(&span);
-    walk state = {file, lists, file->stop - file->start};
+    walk state = {file, lists, file->stop - file->start, descriptor, {0}, {0}};
     check_version(footer, 0);
     read_schema(&state, fb_child(footer, 1));
     read_blocks(&state, footer, 2, DICTIONARY_MESSAGE);

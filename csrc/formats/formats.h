@@ -24,8 +24,9 @@ enum {
     BS_FORMAT_LISTS,
 };
 
-void bs_walk_arrow_file(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]);
-void bs_walk_arrow_stream(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]);
+/* The descriptor is that of the same bytes, or negative. */
+void bs_walk_arrow_file(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]);
+void bs_walk_arrow_stream(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]);
 
 enum {
     BS_FEATHER_TABLE,   /* version, rows, where the metadata starts */

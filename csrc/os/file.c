@@ -31,6 +31,10 @@ bool bs_file_read_state(int descriptor, const char *path, bs_file_state *state) 
     return true;
 }
 
+int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size) {
+    return descriptor < 0 ? 0 : bs_max(pread(descriptor, bytes, (size_t)size, (off_t)position), 0);
+}
+
 static bool read_same_file(const bs_file_watch *watch, int descriptor, bs_file_state *now) {
     return bs_file_read_state(descriptor, watch->path, now) && now->device == watch->state.device &&
            now->inode == watch->state.inode;

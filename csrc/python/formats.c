@@ -42,14 +42,15 @@ static PyObject *read_bytes(PyObject *module, PyObject *args) {
 }
 
 typedef struct {
-    void (*walk)(const bs_span *, bs_list *);
+    void (*walk)(const bs_span *, int, bs_list *);
     bs_span file;
+    int descriptor;
     bs_list lists[BS_FORMAT_LISTS];
 } walking;
 
 static void run_walk(void *context) {
     walking *task = context;
-    task->walk(&task->file, task->lists);
+    task->walk(&task->file, task->descriptor, task->lists);
 }
 
 static PyObject *lists_as_arrays(const bs_list *lists) {
@@ -67,17 +68,19 @@ static PyObject *lists_as_arrays(const bs_list *lists) {
     return arrays;
 }
 
-/* walk(buffer, label) -> the lists of formats.h, as int64 arrays */
+/* walk(buffer, label[, descriptor]) -> the lists of formats.h, as int64 arrays */
 static PyObject *walk(PyObject *module, PyObject *args, const char *format,
-                      void (*walker)(const bs_span *, bs_list *)) {
+                      void (*walker)(const bs_span *, int, bs_list *)) {
     core_state *state = PyModule_GetState(module);
     Py_buffer source;
     PyObject *label;
-    if (!PyArg_ParseTuple(args, "y*U", &source, &label)) {
+    int descriptor = -1;
+    if (!PyArg_ParseTuple(args, "y*U|i", &source, &label, &descriptor)) {
         return NULL;
     }
     bs_problem problem = {0};
-    walking task = {.walk = walker, .file = {source.buf, 0, source.len, &problem}};
+    walking task = {
+        .walk = walker, .file = {source.buf, 0, source.len, &problem}, .descriptor = descriptor};
     PyThreadState *saved = PyEval_SaveThread();
     bs_status status = bs_guarded(run_walk, &task);
     PyEval_RestoreThread(saved);
@@ -104,8 +107,12 @@ static PyObject *walk_arrow_stream(PyObject *module, PyObject *args) {
     return walk(module, args, "an Arrow stream", bs_walk_arrow_stream);
 }
 
+static void walk_mapped_feather(const bs_span *file, int Py_UNUSED(descriptor), bs_list *lists) {
+    bs_walk_feather(file, lists);
+}
+
 static PyObject *walk_feather(PyObject *module, PyObject *args) {
-    return walk(module, args, "a Feather file", bs_walk_feather);
+    return walk(module, args, "a Feather file", walk_mapped_feather);
 }
 
 typedef struct {

@@ -59,7 +59,10 @@ BS_INLINE bool convert_number(const key_target *target, PyObject *object, double
     if (!read_number(object, &code, &layout)) {
         return false;
     }
-    bs_number number = bs_convert_number(code, layout, target->column, round_floats);
+    bs_layout wanted = target->column->dictionary ? BS_LAYOUT_COUNT : target->column->layout;
+    bs_number number = layout == BS_FLOAT || wanted > BS_SIGNED
+                           ? bs_convert_number(code, layout, target->column, round_floats)
+                           : bs_convert_integer(code, layout, wanted);
     number.excess += excess;
     number = descending ? bs_reverse_number(number, target->column) : number;
     key->code = number.code;
@@ -93,13 +96,6 @@ bool read_plain_key(const key_target *target, PyObject *object, bool descending,
         return convert_number(target, object, 0, target->round_floats, descending, key);
     }
     return target->family != BS_ADAPTED && convert_text(target, object, key);
-}
-
-bs_values values_of_key(const key_target *target, one_key *key) {
-    bool is_wide = bs_values_of(target->column)->layout == BS_WIDE_SIGNED;
-    return (bs_values){bs_is_number(target->column) ? &key->code : NULL, &key->text,
-                       key->excess != 0 ? &key->excess : NULL,
-                       is_wide ? BS_AS_SIGNED_LITTLE : BS_AS_BYTES};
 }
 
 bool takes_array(const key_target *target, const bs_column *array) {

@@ -30,7 +30,14 @@ typedef struct {
 
 /* False, with no exception, for an object that the target does not take as it is. */
 bool read_plain_key(const key_target *target, PyObject *object, bool descending, one_key *key);
-bs_values values_of_key(const key_target *target, one_key *key);
+
+BS_INLINE bs_values values_of_key(const key_target *target, one_key *key) {
+    bool is_wide = bs_values_of(target->column)->layout == BS_WIDE_SIGNED;
+    return (bs_values){bs_is_number(target->column) ? &key->code : NULL, &key->text,
+                       key->excess != 0 ? &key->excess : NULL,
+                       is_wide ? BS_AS_SIGNED_LITTLE : BS_AS_BYTES};
+}
+
 bool takes_array(const key_target *target, const bs_column *array);
 
 typedef struct {

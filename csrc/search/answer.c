@@ -77,7 +77,8 @@ static void answer_slice(void *context, int64_t start, int64_t stop) {
             parts[part] = bs_read_keys(&keys->sources[part], target, index->plan.descending,
                                        keys->subset, first, count, &rooms[part]);
         }
-        bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold, 0, 0, keys->count};
+        bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold,
+                          0,     0,     keys->count};
         answer_batch(probe, request, task->answers + first * answer_width(request));
     }
 }
@@ -102,7 +103,8 @@ typedef struct {
 static void answer_one(void *context) {
     const one_key *task = context;
     const bs_request *request = task->request;
-    bs_probe probe = {task->index, task->parts, task->part_count, 1, request->after, false, 0, 0, 1};
+    bs_probe probe = {
+        task->index, task->parts, task->part_count, 1, request->after, false, 0, 0, 1};
     answer_batch(probe, request, task->answer);
 }
 

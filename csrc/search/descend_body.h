@@ -54,7 +54,8 @@ BS_INLINE void descend_group(const bs_index *index, int64_t lowest, tree_keys ke
                    index->level_nodes[level - 1] - 1, keys, first, count, places);
     }
     if (lowest == 0 && index->levels) {
-        step_group(level_nodes(index, 0, keys.words), BS_NODE, index->fences, keys, first, count, places);
+        step_group(level_nodes(index, 0, keys.words), BS_NODE, index->fences, keys, first, count,
+                   places);
     }
     BS_UNROLL(GROUP)
     for (int j = 0; j < count; j++) {
@@ -70,6 +71,33 @@ typedef struct {
     int64_t bytes; /* to fetch; 0 for none */
 } block_rows;
 
+/* A lone key has no others to share its waits with. So this guesses its block from the levels that
+ * are in the cache, and asks for everything on the way there at once. A bad guess costs little. */
+BS_INLINE void foresee(const bs_index *index, int lowest, uint64_t key, block_rows rows) {
+    uint64_t low = index->plan.ends[0][0];
+    uint64_t high = index->plan.ends[1][0];
+    int64_t at = 0;
+    for (int level = index->levels - 1; level >= lowest; level--) {
+        const uint64_t *node = level_nodes(index, level, 1) + at * BS_NODE;
+        int64_t child = count_in_node(node, key);
+        uint64_t left = node[bs_max(child - 1, 0)] & (uint64_t)bs_mask_if(child > 0);
+        uint64_t right = node[bs_min(child, BS_NODE - 1)] | (uint64_t)bs_mask_if(child == BS_NODE);
+        low = left > low ? left : low;
+        high = right < high ? right : high;
+        at = at * BS_FANOUT + child;
+    }
+    if (key < low || key >= high) {
+        return;
+    }
+    double place = (double)at + (double)(key - low) / (double)(high - low);
+    for (int level = lowest - 2; level >= 0; level--) {
+        place *= BS_FANOUT;
+        bs_fetch(level_nodes(index, level, 1) + ((int64_t)place - !level) * BS_NODE,
+                 level ? 1 : 3 * BS_CACHE_LINE);
+    }
+    bs_fetch(rows.first + (int64_t)(place * BS_NODE) * rows.block_bytes, rows.bytes);
+}
+
 /* Finds how many fences come before each key. */
 BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, block_rows rows,
                        int64_t *restrict at) {
@@ -79,6 +107,9 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
     while (lowest < index->levels &&
            is_distant(probe, index->level_nodes[bs_max(lowest - 1, 0)] * node_bytes)) {
         lowest++;
+    }
+    if (count == 1 && !keys.are_digests && lowest > 1 && rows.bytes) {
+        foresee(index, lowest - 1, keys.thresholds[0], rows);
     }
     int64_t done = 0;
     for (; done + GROUP <= count; done += GROUP) {
@@ -93,13 +124,11 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
         for (int64_t i = 0; probe->cold && i < count; i++) {
             bs_announce(nodes + at[i] * BS_NODE * keys.words, node_bytes);
         }
-        const uint8_t *children = level ? (const uint8_t *)level_nodes(index, level - 1, keys.words) : 0;
+        const uint8_t *children =
+            level ? (const uint8_t *)level_nodes(index, level - 1, keys.words) : 0;
         for (int64_t i = 0; level && i < count; i++) {
             at[i] = step_down(nodes, at[i], BS_FANOUT, last, keys, i);
             bs_fetch(children + at[i] * node_bytes, node_bytes);
-        }
-        if (count == 1 && !level && rows.bytes > 1) { /* one wait for the leaf and all its rows */
-            bs_fetch(rows.first + at[0] * BS_NODE * rows.block_bytes, BS_NODE * rows.block_bytes + 1);
         }
         for (int64_t i = 0; !level && i < count; i++) {
             at[i] = step_down(nodes, at[i], BS_NODE, last, keys, i);

@@ -46,7 +46,7 @@ BS_INLINE void pad(const bs_plan *plan, int64_t from, bool ones, bs_digest *dige
 }
 
 BS_INLINE void digest_key(const bs_index *index, const bs_values *parts, int part_count, int64_t i,
-                   bool after, bs_digest *digest) {
+                          bool after, bs_digest *digest) {
     const bs_plan *plan = &index->plan;
     int64_t filled = 0;
     bool whole = true;
@@ -161,9 +161,9 @@ int64_t bs_plan_digests(bs_index *index) {
         return leading->width;
     }
     if (!bs_is_number(leading)) {
-        plan->skip =
-            bs_text_shared(bs_text_or_empty(leading, plan->first),
-                           bs_text_or_empty(leading, plan->stop - 1), leading->encoding, BS_MAX_SKIP);
+        plan->skip = bs_text_shared(bs_text_or_empty(leading, plan->first),
+                                    bs_text_or_empty(leading, plan->stop - 1), leading->encoding,
+                                    BS_MAX_SKIP);
     }
     int64_t samples = bs_min(bs_divide_up(rows, SAMPLE_GAP), SAMPLES);
     int64_t whole_words[BS_MAX_PARTS] = {0};

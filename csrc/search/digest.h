@@ -11,7 +11,8 @@ typedef struct {
 } bs_digest;
 
 /* Of key i, of which only the leading parts may be given. */
-void bs_digest_keys(const bs_index *index, const bs_values *parts, int part_count, int64_t count, bool after, bs_digest *digests);
+void bs_digest_keys(const bs_index *index, const bs_values *parts, int part_count, int64_t count,
+                    bool after, bs_digest *digests);
 void bs_digest_row(const bs_index *index, int64_t row, bs_digest *digest);
 
 /* Chooses skip and the words of each part from a sample. Returns the mean bytes of a key. */

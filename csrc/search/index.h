@@ -41,7 +41,7 @@ typedef struct {
     int64_t level_first[BS_MAX_LEVELS], level_nodes[BS_MAX_LEVELS];
     int64_t window;        /* rows that decide an answer: a block and the row before it */
     const bs_chunk *roomy; /* one that holds a window; NULL where the number kernels cannot run */
-    bs_divisor stride; /* of every chunk, where there is a roomy one */
+    bs_divisor stride;     /* of every chunk, where there is a roomy one */
 } bs_index;
 
 /* Sets the digests and the block, given the rows. Guarded. */

@@ -15,7 +15,8 @@ BS_INLINE unsigned below_mask(const uint64_t *words, uint64_t key) {
 }
 
 BS_INLINE unsigned below_mask_of_two(const uint64_t *words, uint64_t key) {
-    return _mm512_kunpackb((__mmask16)below_mask(words + BS_NODE, key), (__mmask16)below_mask(words, key));
+    return _mm512_kunpackb((__mmask16)below_mask(words + BS_NODE, key),
+                           (__mmask16)below_mask(words, key));
 }
 
 BS_INLINE unsigned equal_mask(const uint64_t *words, uint64_t key) {

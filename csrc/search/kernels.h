@@ -15,7 +15,7 @@ typedef struct {
     bool after; /* place each key after the rows that equal it, not before them */
     bool cold;  /* pages may be on disk, so announce them together before touching any */
     int64_t *positions;
-    bool *matched; /* whether any row equals the key; NULL if not wanted */
+    bool *matched;    /* whether any row equals the key; NULL if not wanted */
     int64_t all_keys; /* of the call that this batch belongs to */
 } bs_probe;
 
@@ -40,7 +40,8 @@ typedef struct {
     /* Adds to base how many rows come before each key, for BS_SWEEP_KEYS keys or more. Where both
      * are rising, each group of keys meets only the rows that it spans. */
     void (*count_rows_below)(const uint64_t *rows, int64_t row_count, const uint64_t *keys,
-                             int64_t count, bool after, bool rising, int64_t base, int64_t *positions);
+                             int64_t count, bool after, bool rising, int64_t base,
+                             int64_t *positions);
     bs_form_kernels forms[BS_FORM_COUNT];
 } bs_kernel_set;
 

@@ -60,7 +60,8 @@ BS_INLINE void narrow(int64_t count, const uint64_t *thresholds, spaced_rows kin
             addresses[i] += leap & bs_mask_if(code < thresholds[i]);
             BS_PREFETCH(addresses[i] + next);
         }
-        for (int64_t i = 0; !fetches && i < count; i++) {
+        BS_UNROLL(4)
+        for (int64_t i = 0; i < count * !fetches; i++) {
             uint64_t code = bs_code_at(addresses[i] + middle, kind.form, kind.coding);
             addresses[i] += leap & bs_mask_if(code < thresholds[i]);
         }
@@ -147,7 +148,8 @@ BS_INLINE void search_windows(const bs_probe *probe, int64_t count, const uint64
     const int64_t leaf = LEAF_BYTES / kind.form.width + 1;
     const bool vector =
         VECTOR_LEAF && kind.form.width >= 4 && kind.stride == kind.form.width && window >= leaf;
-    const bool distant = is_distant(probe, (index->plan.stop - index->plan.first) * kind.form.width);
+    const bool distant =
+        is_distant(probe, (index->plan.stop - index->plan.first) * kind.form.width);
     if (vector && window == leaf && distant) {
         find_windows(probe, count, thresholds, 0, LEAF_SPAN, blocks, starts, addresses);
     } else {
@@ -158,7 +160,8 @@ BS_INLINE void search_windows(const bs_probe *probe, int64_t count, const uint64
     const uint8_t **found = addresses;
     if (!vector || window > leaf) {
         found = memcpy(narrowed, addresses, (size_t)count * sizeof *addresses);
-        narrow(count, thresholds, kind, window, vector ? leaf : 1, distant && count > 1, probe->cold, narrowed);
+        narrow(count, thresholds, kind, window, vector ? leaf : 1, distant && count > 1,
+               probe->cold, narrowed);
         for (int64_t i = 0; vector && distant && i < count; i++) {
             bs_fetch(narrowed[i], LEAF_SPAN);
         }
@@ -289,8 +292,8 @@ static bool never_fall(const uint64_t *codes, int64_t count) {
     }                                                                                              \
     static int64_t count_below_##name(const uint8_t *data, int64_t stride, int64_t rows,           \
                                       const bs_coding *coding, uint64_t threshold) {               \
-        return count_below(data, rows, (spaced_rows){{is_float, width, swap}, *coding, stride}, \
- threshold);                                                             \
+        return count_below(data, rows, (spaced_rows){{is_float, width, swap}, *coding, stride},    \
+                           threshold);                                                             \
     }                                                                                              \
     static void locate_##name(const bs_probe *probe) {                                             \
         locate(probe, probe->count, (bs_form){is_float, width, swap});                             \
@@ -302,4 +305,5 @@ BS_FORMS(DEFINE_FORM)
 
 #define LIST_FORM(name, is_float, width, swap)                                                     \
     {decode_##name, count_below_##name, locate_##name, locate_one_##name},
-const bs_kernel_set KERNEL_SET = {KERNEL_NAME, break_ties, count_fences, never_fall, count_rows_below, {BS_FORMS(LIST_FORM)}};
+const bs_kernel_set KERNEL_SET = {KERNEL_NAME, break_ties,       count_fences,
+                                  never_fall,  count_rows_below, {BS_FORMS(LIST_FORM)}};

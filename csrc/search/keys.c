@@ -51,15 +51,6 @@ static bs_number integer_as_float(uint64_t magnitude, bool negative) {
     return number;
 }
 
-BS_INLINE bs_number change_signedness(uint64_t code, bs_layout layout) {
-    if (layout == BS_SIGNED) {
-        return code < BS_SIGN ? (bs_number){0, -(double)(BS_SIGN - code)}
-                              : (bs_number){code - BS_SIGN, 0};
-    }
-    return code < BS_SIGN ? (bs_number){code + BS_SIGN, 0}
-                          : (bs_number){UINT64_MAX, (double)(code - BS_SIGN + 1)};
-}
-
 bs_number bs_convert_number(uint64_t code, bs_layout layout, const bs_column *target,
                             bool round_floats) {
     bs_layout wanted = number_layout(target);
@@ -71,9 +62,6 @@ bs_number bs_convert_number(uint64_t code, bs_layout layout, const bs_column *ta
         return exact_float(round_floats ? round_to_width(value, bs_values_of(target)->width)
                                         : value);
     }
-    if (layout == wanted) {
-        return (bs_number){code, 0};
-    }
     if (wanted == BS_FLOAT) {
         bool negative = layout == BS_SIGNED && code < BS_SIGN;
         uint64_t value = layout == BS_SIGNED ? code - BS_SIGN : code;
@@ -82,7 +70,7 @@ bs_number bs_convert_number(uint64_t code, bs_layout layout, const bs_column *ta
     if (wanted == BS_TIME) {
         return (bs_number){code - 1, 0}; /* a signed count of the target's own unit */
     }
-    return change_signedness(code, layout);
+    return bs_convert_integer(code, layout, wanted);
 }
 
 static bs_number rescale_time(uint64_t code, const bs_key_source *source) {

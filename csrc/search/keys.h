@@ -56,6 +56,18 @@ typedef struct {
     double excess;
 } bs_number;
 
+BS_INLINE bs_number bs_convert_integer(uint64_t code, bs_layout layout, bs_layout wanted) {
+    if (layout == wanted) {
+        return (bs_number){code, 0};
+    }
+    if (layout == BS_SIGNED) {
+        return code < BS_SIGN ? (bs_number){0, -(double)(BS_SIGN - code)}
+                              : (bs_number){code - BS_SIGN, 0};
+    }
+    return code < BS_SIGN ? (bs_number){code + BS_SIGN, 0}
+                          : (bs_number){UINT64_MAX, (double)(code - BS_SIGN + 1)};
+}
+
 /* A number, given as its ascending code in some layout, in the ascending terms of the target. */
 bs_number bs_convert_number(uint64_t code, bs_layout layout, const bs_column *target,
                             bool round_floats);

@@ -151,7 +151,8 @@ void bs_locate_by_comparing(const bs_probe *probe) {
             open_bracket(plan, &open, i, 0, 0);
         } else {
             int64_t last = fences[i];
-            for (int64_t leap = 1; fence_ties(index, last, &digests[i]) && !digests[i].complete; leap *= 2) {
+            for (int64_t leap = 1; fence_ties(index, last, &digests[i]) && !digests[i].complete;
+                 leap *= 2) {
                 last = bs_min(last + leap, index->fences);
             }
             open_bracket(plan, &open, i, fences[i], last);

@@ -65,8 +65,9 @@ BS_INLINE uint64_t bs_second_word(bs_text text) {
 
 /* -1, 0 or 1. Most strings differ within two words, which takes no call. */
 BS_INLINE int bs_compare_bytes(bs_text a, bs_text b) {
-    int order = 4 * bs_compare_codes(bs_leading_word(a.bytes, a.size), bs_leading_word(b.bytes, b.size)) +
-                2 * bs_compare_codes(bs_second_word(a), bs_second_word(b));
+    int order =
+        4 * bs_compare_codes(bs_leading_word(a.bytes, a.size), bs_leading_word(b.bytes, b.size)) +
+        2 * bs_compare_codes(bs_second_word(a), bs_second_word(b));
     int64_t shared = bs_min(a.size, b.size);
     if ((shared > 16) & !order) {
         order = memcmp(a.bytes + 16, b.bytes + 16, (size_t)shared - 16);
