@@ -7,12 +7,7 @@ import numpy as np
 
 from . import _gather
 from ._column import Column
-from ._formats import KEY_METADATA, field_metadata
-from ._types import Kind, Type
-
-
-def is_address(type: Type) -> bool:
-    return type.field is not None and field_metadata(type.field.metadata).get(KEY_METADATA) == b"ip"
+from ._types import Kind
 
 
 def _address(value: bytes | int) -> str:
@@ -52,7 +47,7 @@ def plain_values(column: Column) -> list[Any]:
     if type.kind is Kind.FLOAT and type.width < 8:  # the shortest digits of its own width
         array = array.astype(str).astype(np.float64)
     values = _gather.python_values(array, type)
-    if is_address(type):
+    if type.holds_addresses:
         return [None if value is None else _address(value) for value in values]
     is_plain = type.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT, Kind.TEXT)
     return values if is_plain else list(map(_plain, values))

@@ -63,7 +63,12 @@ def ranked(column: Column, ranks: dict[Any, int]) -> Column:
     """A dictionary column with each value replaced by its rank, or by a null if it has none."""
     assert column.entries is not None
     numbers = np.array([ranks.get(value, -1) for value in to_list(column.entries)], np.int32)
-    if _has_one_dictionary(column) and np.array_equal(numbers, np.arange(len(numbers))):
+    is_signed = column.type.layout == _core.SIGNED  # as all other ranks are
+    if (
+        is_signed
+        and _has_one_dictionary(column)
+        and np.array_equal(numbers, np.arange(len(numbers)))
+    ):
         return column.codes()
     entries = column_of_array(numbers, column.label, numbers >= 0)
     return column.retyped(column.type._replace(entries=entries.type), entries)
@@ -85,7 +90,9 @@ def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
         return gather(column, rows, threads)
     assert column.type.field is not None
     if _has_one_dictionary(column):
-        return with_entries(gather(column.codes(), rows, threads), column.entries, column.type)
+        entries = column.entries
+        entries = gather(entries) if entries.type.layout == _core.VIEWS else entries
+        return with_entries(gather(column.codes(), rows, threads), entries, column.type)
     first_rows = distinct_entries(column.entries)
     entries = gather(column.entries, np.array(list(first_rows.values()), np.int64))
     ranks = ranked(column, {value: rank for rank, value in enumerate(first_rows)})

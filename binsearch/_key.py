@@ -12,7 +12,7 @@ from ._column import Column, column_of_array
 from ._queries import Target, is_many, target_of
 from ._request import FIND
 from ._source import Source
-from ._types import ORDERED, Array, Kind, Type, type_of_dtype
+from ._types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_dtype
 from .errors import ArgumentError, FormatError, KeyTypeError
 
 KEY_RECORD_VERSION = 1
@@ -56,7 +56,8 @@ class Part(NamedTuple):
         if not self.width:
             return values
         shifted: Array = values.astype(np.uint64) >> np.uint64(self.shift)
-        return shifted & np.uint64(2**self.width - 1)
+        shifted &= np.uint64(2**self.width - 1)
+        return shifted
 
 
 def _resolve(source: Source, part: Any) -> Part:
@@ -74,13 +75,15 @@ def _resolve(source: Source, part: Any) -> Part:
 def check_ordered(source: Source, position: int) -> None:
     type = source.types[position]
     if type.is_nested or type.values.kind is Kind.OTHER:
+        if not source.files and not source.decoded:
+            source.piece(0, position)  # which may say better why
         raise KeyTypeError(
             f"{source.column_label(position)} is {type}, which has no order; choose another key"
         )
 
 
 def resolve_key(source: Source, key: KeySpec | None) -> tuple[Part, ...]:
-    if key is None and source.recorded_key is None:
+    if key is None and KEY_METADATA not in source.metadata:
         return (Part(0),) if source.names else ()
     if key is None:
         key = _read_record(source)
@@ -115,7 +118,7 @@ def _read_record(source: Source) -> list[str | Bits]:
     import json
 
     try:
-        record = json.loads(source.recorded_key or b"")
+        record = json.loads(source.metadata[KEY_METADATA])
         if record["version"] == KEY_RECORD_VERSION:
             fields = [(part["column"], part["shift"], part["width"]) for part in record["key"]]
             names = dict(zip(source.stored_names or (), source.names))

@@ -64,6 +64,8 @@ def _column_of_objects(array: Array, label: str) -> Column:
 def _column_of_pandas(values: Any, label: str) -> Column:
     if isinstance(values.dtype, np.dtype):
         return column_of(values.to_numpy(), label)
+    if is_pandas(values.dtype, "SparseDtype"):
+        return column_of(np.asarray(values), label)
     if getattr(values.dtype, "storage", None) == "python":
         return column_of(values.to_numpy(object, na_value=None), label)
     from . import _pyarrow

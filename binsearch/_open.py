@@ -16,10 +16,11 @@ from ._pickling import Recipe, stamps_of
 from ._settings import thread_option
 from ._source import Source, source_of_columns
 from ._table import Table
-from ._types import Array, DTypeLike
+from ._types import Array, DTypeLike, Field, type_of_field, unpack_metadata
 from .errors import ArgumentError, KeyTypeError
 
 Names = Sequence[str] | Mapping[str, str]
+MIXED = type_of_field(Field("+ud:"))
 
 
 def is_path(source: object) -> bool:
@@ -29,6 +30,8 @@ def is_path(source: object) -> bool:
 def _contents_of_file(file: Any) -> Bytes:
     if isinstance(file, io.TextIOBase):
         raise KeyTypeError("the file is open as text; open it with 'rb', or pass its path")
+    if getattr(file, "closed", False):
+        raise ArgumentError("the file is closed; pass its path")
     name = getattr(file, "name", None)
     label = printable(os.fsdecode(name)) if isinstance(name, (str, bytes)) else "the open file"
     inner = getattr(file, "file", file)  # tempfile wraps its files
@@ -65,11 +68,27 @@ def _named_arrays(array: Array) -> dict[str, Any]:
 
 def _of_named(label: str, named: Sequence[tuple[Any, Any]]) -> Source:
     names = [str(name) for name, _ in named]
-    columns = [column_of(values, f"column {name!r}") for name, (_, values) in zip(names, named)]
+    columns: list[Column] = []
+    refusals: dict[int, str] = {}  # these wait until their column is used
+    for name, (_, values) in zip(names, named):
+        try:
+            columns.append(column_of(values, f"column {name!r}"))
+        except KeyTypeError as error:
+            if len(named) == 1:
+                raise
+            refusals[len(columns)] = str(error)
+            columns.append(column_of(np.broadcast_to(0j, len(values)), name).retyped(MIXED))
     if len({column.rows for column in columns}) > 1:
         lengths = ", ".join(f"{name!r} has {column.rows}" for name, column in zip(names, columns))
         raise ArgumentError(f"the columns differ in length: {lengths}")
-    return source_of_columns(label, "memory", names, columns)
+
+    def load(_: int, position: int) -> Column:
+        if position in refusals:
+            raise KeyTypeError(refusals[position])
+        return columns[position]
+
+    rows = [columns[0].rows if columns else 0]
+    return Source(label, "memory", names, [column.type for column in columns], rows, load)
 
 
 def _of_arrow(source: Any) -> Source:
@@ -82,26 +101,28 @@ def _of_arrow(source: Any) -> Source:
     names = [field.name or "f0"]
     if field.format == "+s":
         columns, names = fields_as_columns(column), [child.name for child in field.children]
-    record = _formats.recorded_key(field.metadata)
-    return source_of_columns("the Arrow data", "memory", names, columns, recorded_key=record)
+    metadata = unpack_metadata(field.metadata)
+    return source_of_columns("the Arrow data", "memory", names, columns, metadata=metadata)
 
 
 def _in_memory(source: Any) -> Source | None:
     if isinstance(source, Table):
         return source._source.slice(0, len(source))
+    if is_pandas(source, "Series") and any(source.index.names):
+        source = source.to_frame(source.name or "f0")
     if is_pandas(source, "DataFrame"):
         levels = [
             (name, source.index.get_level_values(name))
             for name in source.index.names
             if name is not None and name not in source.columns
         ]
-        return _of_named("the data frame", [*source.items(), *levels])
+        return _of_named("the data frame", [*levels, *source.items()])
     if is_pandas_vector(source):
         return _of_named("the series", [(getattr(source, "name", None) or "f0", source)])
     if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
         return _of_arrow(source)
     if isinstance(source, Mapping):
-        return _of_named("the arrays", list(source.items()))
+        return _of_named("the dict", list(source.items()))
     if isinstance(source, (np.ndarray, list, tuple, range)) or type(source).__module__ == "array":
         return _of_named("the array", list(_named_arrays(exact_array(source, "the list")).items()))
     return None

@@ -43,6 +43,9 @@ def plot_key(searcher: Searcher, axes: Any, samples: int) -> Any:
         heights = np.ma.filled(part.field_of(array).astype(np.float64), np.nan)
     elif column.type.kind is Kind.TIME:
         heights = np.ma.getdata(array)
+        dates = require("matplotlib.dates", "plot")
+        axes.yaxis.set_major_locator(dates.AutoDateLocator())
+        axes.yaxis.set_major_formatter(dates.ConciseDateFormatter(axes.yaxis.get_major_locator()))
     else:  # text has an order but no size, so its height is its rank
         texts = plain_values(column)
         distinct = sorted(set(texts) - {None})
@@ -60,6 +63,10 @@ def plot_key(searcher: Searcher, axes: Any, samples: int) -> Any:
         )
         axes.legend()
     axes.set_xlabel("row")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params("x", integer=True, nbins=6)
     axes.set_ylabel(_as_words(cell_text(describe_key(source.names, [part]))))
-    axes.set_title(_as_words(f"{os.path.basename(source.label)}: {verdict}"))
+    axes.set_title(
+        _as_words(f"{os.path.basename(source.label)}: {verdict}" if source.files else verdict)
+    )
     return axes

@@ -1,6 +1,7 @@
 """What is left to pyarrow: copying nested values, and Python objects of unusual types."""
 
 from collections.abc import Sequence
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from ._arrow_export import export_stream, schema_of
@@ -48,9 +49,25 @@ def take(column: Column, rows: Array | None) -> Column:
     return import_column(values.combine_chunks(), column.label)
 
 
+def _type_of_times(pyarrow: Any, items: list[Any], label: str) -> Any:
+    """pyarrow would drop nanoseconds, times of day and zones to make the items agree."""
+    times = [item for item in items if isinstance(item, (date, timedelta)) and item == item]
+    if (
+        len({(isinstance(time, datetime), getattr(time, "tzinfo", None) is None) for time in times})
+        > 1
+    ):
+        raise KeyTypeError(f"{label} mixes dates, naive times and aware times; convert them to one")
+    if not any(getattr(time, "nanosecond", 0) or getattr(time, "nanoseconds", 0) for time in times):
+        return None
+    if isinstance(times[0], timedelta):
+        return pyarrow.duration("ns")
+    return pyarrow.timestamp("ns", pyarrow.scalar(times[0]).type.tz)
+
+
 def from_objects(values: Any, label: str) -> Column:
     pyarrow = require("pyarrow", f"converting {label}")
+    type = _type_of_times(pyarrow, values, label) if isinstance(values, list) else None
     try:
-        return import_column(pyarrow.array(values, from_pandas=True), label)
+        return import_column(pyarrow.array(values, type, from_pandas=True), label)
     except (pyarrow.ArrowException, OverflowError) as error:
         raise KeyTypeError(f"{label} has no one type that holds its values: {error}") from None

@@ -48,6 +48,12 @@ def as_parts(keys: Any, part_count: int) -> Any:
         keys = list(keys)
     if part_count == 1:
         return keys
+    if is_pandas(keys, "MultiIndex"):
+        keys = keys.to_frame()
+    if hasattr(keys, "columns") and hasattr(keys, "__arrow_c_stream__"):  # a data frame
+        return tuple(keys[name] for name in getattr(keys, "column_names", keys.columns))
+    if isinstance(keys, list) and keys and is_pandas_vector(keys[0]):
+        raise KeyTypeError("the parts of a composite key go in a tuple, not a list")
     if isinstance(keys, list) and keys and isinstance(keys[0], tuple):
         if any(not isinstance(key, tuple) or len(key) != len(keys[0]) for key in keys):
             raise ArgumentError("the tuples in a list of keys must have the same length")

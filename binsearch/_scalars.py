@@ -51,9 +51,9 @@ def mismatch(value: object, type: Type, label: str) -> KeyTypeError:
     hints = {
         Kind.TIME: "pass a datetime, a date or a numpy.datetime64",
         Kind.DURATION: "pass a timedelta or a numpy.timedelta64",
-        Kind.DIGEST: "pass bytes, for instance bytes.fromhex(text)",
+        Kind.DIGEST: "pass bytes, as from bytes.fromhex(text), or a UUID or IP address object",
     }
-    hint = hints.get(type.kind, "convert the key to the column's kind")
+    hint = hints.get(type.kind, "convert it to that kind")
     return KeyTypeError(f"{label} holds {type.kind.value}, not {given}; {hint}")
 
 
@@ -61,7 +61,10 @@ def check_zones(aware: bool, type: Type, label: str) -> None:
     if aware and type.zone is None:
         raise KeyTypeError(f"{label} holds times with no zone; drop the key's zone to match")
     if not aware and type.zone is not None:
-        raise KeyTypeError(f"{label} holds times in the zone {type.zone!r}; give the key a zone")
+        raise KeyTypeError(
+            f"{label} holds times in the zone {type.zone!r}; give the key a zone, "
+            "as pandas.to_datetime(keys, utc=True) does for datetime64"
+        )
 
 
 def _excess(numerator: int, denominator: int) -> float:
@@ -100,6 +103,15 @@ def ratio_of(value: Any) -> Ratio | float | None:
     except ValueError:
         return math.nan
     return numerator, denominator
+
+
+def _address(value: Any, label: str) -> Any:
+    import ipaddress
+
+    try:
+        return ipaddress.ip_address(value if isinstance(value, str) else int(value))
+    except ValueError as error:
+        raise ArgumentError(f"{label} holds IP addresses: {error}") from None
 
 
 def _number(value: Any, type: Type, label: str) -> Converted:
@@ -225,6 +237,8 @@ def convert(value: Any, type: Type, label: str) -> Converted:
         value = value.as_py()
     if is_null(value):
         return None
+    if isinstance(value, (str, numbers.Integral)) and type.holds_addresses:
+        value = _address(value, label)
     if type.kind in NUMBER_KINDS or type.kind is Kind.DECIMAL:
         return _number(value, type, label)
     return (_time if type.kind in TIME_KINDS else _string)(value, type, label)

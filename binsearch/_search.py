@@ -93,8 +93,10 @@ class Searcher:
 
     def not_sorted(self, row: int) -> NotSortedError:
         key = describe_key(self.source.names, self.parts)
+        has_nan = any(self.source.types[part.position].dtype.kind in "fMm" for part in self.parts)
+        rule = " (NaN and NaT must come last)" * has_nan
         return NotSortedError(
-            f"{self.source.label} is not sorted by {key!r}: row {row} is out of order; "
+            f"{self.source.label} is not sorted by {key!r}: row {row} is out of order{rule}; "
             "choose another key, or make a sorted copy with binsearch.write",
             row,
         )

@@ -45,6 +45,10 @@ def _files_under(folder: str) -> list[str]:
 def list_shards(source: Any) -> tuple[list[Any], str]:
     if isinstance(source, (list, tuple)):
         members, label = list(source), f"the list of {len(source)} shards"
+        if members and isinstance(members[0], str) and not os.path.lexists(members[0]):
+            raise NoFilesError(
+                f"there is no file {members[0]!r}; for a list of text, pass {{'name': list}}"
+            )
     else:
         path = os.fsdecode(source)
         label, members = printable(path), []
@@ -95,7 +99,7 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
         if sorted(shard.names) != sorted(model.names):
             raise FormatError(
                 f"shards differ in their columns: {model.label} has {model.names} "
-                f"and {shard.label} has {shard.names}"
+                f"and {shard.label} has {shard.names}; write them again alike"
             )
         same = shard.names == model.names
         places.append(list(range(len(types)) if same else map(shard.position, model.names)))
@@ -107,7 +111,8 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
             if kind is not theirs.values.kind or kind not in (Kind.TEXT, Kind.BINARY):
                 raise FormatError(
                     f"shards differ in the type of {model.names[position]!r}: "
-                    f"{ours} in {model.label} and {theirs} in {shard.label}"
+                    f"{ours} in {model.label} and {theirs} in {shard.label}; "
+                    "write them again with one type"
                 )
             types[position] = heap_type(kind)
     return places, types
@@ -145,7 +150,7 @@ def _concatenated(shards: Sequence[Source], model: Source, label: str) -> Source
         load_piece if decoded else load_whole,
         files=tuple(file for shard in shards for file in shard.files),
         decoded=decoded,
-        recorded_key=model.recorded_key,
+        metadata=model.metadata,
     )
     source.stored_names = model.stored_names
     starts = np.cumsum([0, *(shard.rows for shard in shards)]).tolist()
@@ -199,7 +204,8 @@ def _arrange(edges: Sequence[Edges], key: Key) -> list[int]:
     nulls_trail = any(edge.first < edge.stop <= edge.rows[-1] for edge in edges)
     nulls_lead = any(0 < edge.first < edge.stop for edge in edges)
     nulls_lead |= edges[0].first == edges[0].stop and not nulls_trail  # then the names decide
-    standing, start = [], 0
+    standing: list[tuple[Any, ...]] = []
+    start = 0
     for edge in edges:
         if edge.first == edge.stop:
             standing.append((-2 if nulls_lead else 2, (), (), False))

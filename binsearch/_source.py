@@ -2,7 +2,7 @@
 
 import operator
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Source:
         *,
         files: tuple[_core.Mapping, ...] = (),
         decoded: bool = False,
-        recorded_key: bytes | None = None,
+        metadata: Mapping[bytes, bytes] | None = None,
     ) -> None:
         self.label = label
         self.format = format
@@ -46,7 +46,7 @@ class Source:
         self.listed: tuple[_core.Mapping, ...] = ()  # the files before they were put in order
         self.records: Column | None = None  # whole rows, where they are stored as such
         self.decoded = decoded
-        self.recorded_key = recorded_key
+        self.metadata = metadata or {}
         self.reading: object = None  # with the files, this says what the rows are; None if unknown
         self._load = load
         self._loaded: dict[int, Column] = {}
@@ -54,6 +54,12 @@ class Source:
     @property
     def piece_count(self) -> int:
         return len(self.starts) - 1
+
+    def add_column(self, name: str, type: Type, load: Callable[[int], Column]) -> None:
+        added, others = len(self.names), self._load
+        self.names.append(name)
+        self.types.append(type)
+        self._load = lambda piece, at: load(piece) if at == added else others(piece, at)
 
     def position(self, column: Any) -> int:
         if isinstance(column, str):

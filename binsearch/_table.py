@@ -1,6 +1,5 @@
 """Table: a sorted source and its key."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, overload
 
@@ -32,7 +31,9 @@ def _included_ends(inclusive: str) -> tuple[bool, bool]:
 
 
 def _missing_row(missing: int | None) -> int:
-    if missing is not None and not MISSING <= operator.index(missing) < 0:
+    if missing is not None and not (
+        isinstance(missing, (int, np.integer)) and MISSING <= missing < 0
+    ):
         raise ArgumentError(f"missing must be a negative int64, not {missing}")
     return MISSING if missing is None else int(missing)
 
@@ -298,7 +299,10 @@ class Table(_core.TableBase):
         if not isinstance(item, slice):
             raise KeyTypeError("a table takes a column name or a slice; for rows, use take()")
         searcher = self._searcher
-        start, stop, step = item.indices(searcher.source.rows)
+        try:
+            start, stop, step = item.indices(searcher.source.rows)
+        except TypeError:
+            raise KeyTypeError("a slice counts rows; to go by key, use between()") from None
         if step != 1:
             raise ArgumentError("a slice of a table has no step; use take()")
         stop = max(start, stop)

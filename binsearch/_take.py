@@ -58,7 +58,8 @@ def _locate(
     if any_missing and fill is NO_DEFAULT:
         raise RowError(
             f"the row at position {np.argmax(rows < 0)} is missing (negative), and rows of "
-            f"{source.label} never count from the end; pass fill_value=, or keep rows >= 0"
+            f"{source.label} never count from the end; pass a fill_value= for "
+            f"{source.names[position]!r}, or keep rows >= 0"
         )
     column, places = source.select(position, rows, threads)
     if fill is NO_DEFAULT or is_null(fill):
@@ -87,7 +88,10 @@ def _as_rows(rows: Any, source: Source) -> Array:
         rows = [-1 if row is None else row for row in ([None] if rows is None else rows)]
     array = np.asanyarray(rows)
     if array.size and array.dtype.kind not in "iu":
-        raise KeyTypeError(f"rows must be integers, not {array.dtype}; for a mask, use flatnonzero")
+        raise KeyTypeError(
+            f"rows must be integers, not {array.dtype}"
+            + "; use flatnonzero(mask)" * (array.dtype == bool)
+        )
     if array.ndim > 1:
         raise ArgumentError("rows must have one dimension; flatten them first")
     present = array if type(array) is np.ndarray else np.ma.filled(array, 0)

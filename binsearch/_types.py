@@ -1,6 +1,8 @@
 """What a column's values mean, and how they are stored."""
 
+import struct
 import sys
+from collections.abc import Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +18,8 @@ else:
 Array = np.ndarray[Any, np.dtype[Any]]
 
 ORDERED, NULLABLE = 1, 2  # flags of a Field
+KEY_METADATA = b"binsearch"
+ADDRESS_METADATA = {KEY_METADATA: b"ip"}  # on a column of IP addresses
 OBJECT = np.dtype(object)
 TIME_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 NUMBER_FORMATS = dict(
@@ -81,6 +85,11 @@ class Type(NamedTuple):
     def is_nested(self) -> bool:
         values = self.values
         return values.layout == NESTED or values.entries is not None
+
+    @property
+    def holds_addresses(self) -> bool:
+        metadata = self.field.metadata if self.field else b""
+        return bool(metadata) and unpack_metadata(metadata).get(KEY_METADATA) == b"ip"
 
     def __str__(self) -> str:
         if self.entries:
@@ -169,3 +178,18 @@ def type_of_field(field: Field, big_endian: bool = sys.byteorder == "big") -> Ty
 def heap_type(kind: Kind) -> Type:
     """Text or bytes as they are copied out: 64-bit offsets into one heap."""
     return type_of_field(Field("U" if kind is Kind.TEXT else "Z"))
+
+
+def unpack_metadata(metadata: bytes) -> dict[bytes, bytes]:
+    """Arrow's key-value pairs, which are a count and then sized texts."""
+    texts, at = [], 4
+    while at < len(metadata):
+        size = struct.unpack_from("=i", metadata, at)[0]
+        texts.append(metadata[at + 4 : at + 4 + size])
+        at += 4 + size
+    return dict(zip(texts[::2], texts[1::2]))
+
+
+def pack_metadata(texts: Sequence[bytes]) -> bytes:
+    sized = (struct.pack("=i", len(text)) + text for text in texts)
+    return struct.pack("=i", len(texts) // 2) + b"".join(sized) if texts else b""

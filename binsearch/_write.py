@@ -24,6 +24,7 @@ def write(
     memory: int | str | None = None,
     names: Sequence[str] | None = None,
     delimiter: str | None = None,
+    quote: str | None = None,
     header: bool | None = None,
     skip: int | None = None,
     encoding: str | None = None,
@@ -45,6 +46,8 @@ def write(
     """
     from . import _build, _writing
 
+    if not is_path(path) and not isinstance(path, bytes):
+        raise ArgumentError(f"write takes a path first, not {type(path).__name__}")
     chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
     if chosen not in FORMATS:
         raise ArgumentError(
@@ -52,7 +55,7 @@ def write(
             f"{', '.join(FORMATS)}"
         )
     options = _build.TextOptions(
-        names, delimiter, header, skip, encoding, date_format, decimal, null
+        names, delimiter, quote, header, skip, encoding, date_format, decimal, null
     )
     budget = memory_option(memory)
     if is_path(data) or (isinstance(data, (list, tuple)) and data and is_path(data[0])):

@@ -11,12 +11,12 @@ from . import _gather, _pyarrow
 from ._column import Column, empty_column
 from ._extras import require
 from ._files import Path, printable, replacing
-from ._formats import KEY_METADATA, binsrc, npy, records
+from ._formats import binsrc, npy, records
 from ._key import Key, Part, key_record, readings
 from ._progress import Progress
 from ._search import searcher_for
 from ._source import Source
-from ._types import Array, Kind, Type
+from ._types import KEY_METADATA, Array, Kind, Type
 from .errors import ArgumentError, FormatError, NotSortedError
 
 BATCH_BYTES = 32 << 20
@@ -183,6 +183,7 @@ class Sink:
         purpose = f"writing .{self.format}"
         pyarrow = require("pyarrow", purpose)
         empty = [empty_column(type, "the data") for type in self.types]
+        empty = [_gather.take(each, None) if each.entries else each for each in empty]
         record = {KEY_METADATA: key_record(self.names, self.parts)}
         schema = _pyarrow.to_table(self.names, empty, purpose).schema.with_metadata(record)
         schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)

@@ -33,6 +33,8 @@ SAVED = {
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "line of spaces": CLEAN.replace("\n", "\n  \n", 2),
     "no last newline": CLEAN.strip(),
     "empty lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "empty rows": CLEAN.replace("\n", "\n,,,\n"),
@@ -88,6 +90,7 @@ def test_other_encodings_must_be_named(build, encoding):
         (["18446744073709551616", "-1"], [Decimal(2**64), -1]),
         (["9007199254740993", "0.5"], [Decimal(2**53 + 1), Decimal("0.5")]),
         (["1" * 50, "2"], ["1" * 50, "2"]),
+        (["0.12345678901234567890123", "1"], [Decimal("0.12345678901234567890123"), 1]),
         (["007", "12"], ["007", "12"]),
         (["+4412", "5"], ["+4412", "5"]),
         (["1e999", "5"], ["1e999", "5"]),
@@ -153,6 +156,10 @@ def test_a_late_value_changes_the_type(build, late, value):
         ('k,v\n1,"1,234"\n', "decimal", ".", [1234]),
         ("k;v\n1;1,234\n", "decimal", ",", [1.234]),
         ("k,v\na,b\n", "header", True, ["b"]),
+        ("k;v\n1;1.000\n2;750\n", "decimal", ",", [1000, 750]),
+        ("v,2024\na,5\n", "header", True, ["a"]),
+        ("Report,2024\nk,v\n1,2\n3,4\n", "skip", 1, [2, 4]),
+        ('k\tv\n1\t"x\n2\t5"\n', "quote", "", ['"x', '5"']),
     ],
 )
 def test_doubt_names_its_option(build, text, option, answer, values):
@@ -268,3 +275,29 @@ def test_a_failed_build_leaves_the_old_output(tmp_path, large, trouble):
     else:
         assert (process.returncode, errors) == (128 + getattr(signal, trouble), "")
     assert (os.listdir(tmp_path), out.read_text()) == (["out.arrow"], "old")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("ann,unknown\nbob,5\ncy,6\n", {"names": ["k", "v"]}, "may be a header"),
+        ("id,name\nA1,Smith,John\nA2,Doe,Jane\n", {"header": True}, "may be a header"),
+        ('{"s": "1.00000000000000000001", "v": 12345678901234567.89}', {}, "12345678901234567.89"),
+        ("k,v\n1,01/02/24\n", {"date_format": "%d/%m/%Y"}, "01/02/24"),
+        ("k,v\n1,01/02/2024\n2,31/02/2024\n", {"date_format": "%d/%m/%Y"}, "31/02/2024"),
+    ],
+)
+def test_what_would_lose_data_is_refused(build, text, options, cause):
+    with pytest.raises(bs.FormatError, match=cause):
+        build(text, **options)
+
+
+def test_values_in_folder_names_are_not_dropped(tmp_path):
+    pl.DataFrame({"k": [1], "year": [2024]}).write_parquet(tmp_path / "in", partition_by="year")
+    with pytest.raises(ValueError, match="would be lost"):
+        bs.write(tmp_path / "out.arrow", tmp_path / "in")
+
+
+def test_a_column_of_addresses_takes_text_and_integers(build, tmp_path):
+    build("ip\n::5\n10.0.0.1\n", types={"ip": "ip"}, header=True)
+    assert bs.find(tmp_path / "out.arrow", ["10.0.0.1", 0x0A000001, "::5"]).tolist() == [1, 1, 0]

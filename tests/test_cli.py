@@ -36,12 +36,12 @@ def test_find(run):
     assert run("find f.arrow 0x10 -c id --row-numbers") == ["row,id", "1,16", "2,16"]
     assert run("find f.arrow --keep last -f jsonl 16") == ['{"id": 16, "name": null}']
     assert run("find f.arrow --no-header", 1, stdin="30\r\n\n2\n") == ["30,é"]
-    assert run("find f.arrow -5 1.5", 1) == []
+    assert run("find f.arrow -5 1.5", 1) == ["id,name"]
 
 
 def test_range_head_info_verify_cache(run):
     assert run("range f.arrow 16 - -c id --inclusive neither") == ["id", "30"]
-    assert run("range f.arrow 2 3", 1) == []
+    assert run("range f.arrow 2 3 -c 0", 1) == ["id"]
     assert run("head f.arrow -n 1 -f table") == ["id  name", " 1   a,b"]
     assert {"rows    4", "key     id", "column  name: text"} <= set(run("info f.arrow"))
     assert run("verify f.arrow") == ["f.arrow: 4 rows, ascending by 'id'"]

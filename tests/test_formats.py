@@ -229,3 +229,29 @@ def test_public_files_are_sorted_only_where_they_are(shared):
     ]:
         with pytest.raises(bs.NotSortedError):
             table(name, key).find(1)
+
+
+def test_polars_categories(tmp_path):
+    levels = ["b", "c", "a"]
+    frame = pl.DataFrame({"k": pl.Series(levels, dtype=pl.Enum(levels))})
+    frame.write_parquet(tmp_path / "theirs")
+    frame.write_ipc(tmp_path / "zstd", compression="zstd")
+    bs.write(tmp_path / "ours.parquet", frame.reverse())
+    for name in ("theirs", "zstd", "ours.parquet"):
+        assert bs.find(tmp_path / name, levels).tolist() == [0, 1, 2]
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    frame = pd.DataFrame({"v": [5, 1, 9]}, pd.RangeIndex(10, 16, 2, name="id"))
+    frame.to_parquet(tmp_path / "parquet", row_group_size=2)
+    frame.to_feather(tmp_path / "feather", compression="uncompressed")
+    for source in (tmp_path / "parquet", tmp_path / "feather", frame, frame.v):
+        assert bs.open(source, "id").lookup([14, 10], "v").tolist() == [9, 5]
+    assert bs.open(frame).key == "id"
+
+
+def test_a_column_with_no_one_type_is_refused_only_when_used():
+    table = bs.open(pd.DataFrame({"k": [1, 2], "mixed": [1, "x"]}))
+    assert table.find(2) == 1
+    with pytest.raises(TypeError, match="'mixed' has no one type"):
+        table.lookup(2, "mixed")

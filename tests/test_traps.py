@@ -266,3 +266,18 @@ def test_an_array_changed_after_the_first_search():
     array[2000] = 0
     with pytest.raises(bs.NotSortedError):
         table.verify()
+
+
+def test_lists_of_times_lose_nothing():
+    for times in ([pd.Timestamp(n, tz="UTC") for n in (0, 1)], [pd.Timedelta(n) for n in (0, 1)]):
+        assert bs.find({"k": times}, times[1]) == 1
+    noon = dt.datetime(2020, 1, 1, 12)
+    for other in (noon.date(), noon.replace(tzinfo=dt.UTC)):
+        with pytest.raises(TypeError, match="mixes"):
+            bs.open({"k": [other, noon]})
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_composite_keys(make):
+    table = bs.open({"g": [1, 1, 2], "t": [2, 5, 3]}, ("g", "t"))
+    assert table.find(make({"g": [2, 1], "t": [3, 5]})).tolist() == [2, 1]

@@ -12,7 +12,7 @@ from .._key import KeySpec, describe_key, resolve_key
 from .._open import is_path, is_shards, open_source
 from .._shards import list_shards
 from .._source import Source
-from ..errors import ArgumentError
+from ..errors import ArgumentError, FormatError
 from .options import TextOptions as TextOptions
 
 GUESSED_OBJECT_BYTES = 64
@@ -36,12 +36,21 @@ def _scratch_folder(path: Path) -> Iterator[str]:
 
 def _has_header(path: Path) -> bool:
     mapping = map_path(path)
-    return _formats.identify(Bytes(mapping, mapping.label)) is not None
+    contents = Bytes(mapping, mapping.label)
+    if contents.read(0, 4) == b"PK\3\4":
+        raise FormatError(f"{mapping.label} is a zip file or a workbook; unpack it, or save it as CSV")
+    return _formats.identify(contents) is not None
 
 
 def _list_inputs(data: Any, scratch: str) -> list[str]:
     if is_shards(data):
-        return list(map(os.fsdecode, list_shards(data)[0]))
+        paths = list(map(os.fsdecode, list_shards(data)[0]))
+        if is_path(data) and os.path.isdir(data) and "=" in os.path.dirname(os.path.relpath(paths[0], data)):
+            raise ArgumentError(
+                f"the values in the folder names of {paths[0]!r} would be lost; pass "
+                "polars.read_parquet(folder) to keep them, or a pattern of the files to do without"
+            )
+        return paths
     if os.path.isfile(data):
         return [os.fsdecode(data)]
     saved = os.path.join(scratch, "input")  # a pipe can be read only once

@@ -1,5 +1,6 @@
 """Chooses the reading of each column of text, or says why it cannot."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,10 @@ HINTS["hex"] = "digests must all have the same, even length"
 
 class InDoubt(FormatError):
     """The values that were looked at can be read in two ways."""
+
+
+def _name_of(type: Any) -> str:
+    return str(getattr(type, "__name__", type))
 
 
 def _number_text(text: str, decimal: str | None) -> str:
@@ -79,7 +84,7 @@ class Columns:
     def _candidates(self, at: int, example: str | None) -> list[Reading]:
         date_format = self.options.date_format
         if self.names[at] in self.types:
-            return values.named(str(self.types[self.names[at]]), example or "", date_format)
+            return values.named(_name_of(self.types[self.names[at]]), example or "", date_format)
         if example is None:
             return []
         if not any(map(str.isdigit, example)):
@@ -120,6 +125,8 @@ class Columns:
         self.readings = []
         for at, pairs in enumerate(fitting):
             fits = [reading for reading, mark in pairs if not reading.is_number or mark == self.decimal]
+            if self.options.date_format and not fits:
+                self._check_dates(at, stages[-1], examples[at])
             self.readings.append(self._choose(at, fits, examples[at], refuted.get(at)))
 
     def _decimal_mark(
@@ -128,6 +135,10 @@ class Columns:
         """None unless some column has numbers only if its commas mean something."""
         marks = [{mark for reading, mark in pairs if reading.is_number} for pairs in fitting]
         telling = [at for at, own in enumerate(marks) if own and None not in own]
+        for at, pairs in enumerate(fitting if comma_is_usual and not telling else ()):
+            names = [{reading.name for reading, own in pairs if own == mark} for mark in (None, ",")]
+            if "int64" in names[1] - names[0] and all("," in own for own in marks if own):
+                telling.append(at)  # such as 1.000
         if not telling:
             return None
         agreed = set.intersection(*(own - {None} for own in marks if own))
@@ -135,7 +146,7 @@ class Columns:
             return str(agreed.pop())
         raise InDoubt(
             f"{self.label}: in column {self.names[telling[0]]!r}, which begins with "
-            f"{examples[telling[0]]!r}, a comma may be a decimal mark, part thousands or be text; "
+            f"{examples[telling[0]]!r}, a mark may be decimal, part thousands or be text; "
             "pass decimal=',' or decimal='.', or make the column text with types="
         )
 
@@ -154,6 +165,17 @@ class Columns:
                 "apart; pass date_format=, such as '%d/%m/%Y', or make it text with types="
             )
         return fits[0]
+
+    def _check_dates(self, at: int, rows: str, example: str | None) -> None:
+        """A column that begins with a date is not left as text for one that is wrong."""
+        given = values.times(self.options.date_format)[0]
+        if example and self.names[at] not in self.types:
+            misfit = self._misfits(rows, [(at, given, None)])[0]
+            if misfit != example or re.fullmatch(r"\d+([-/.])\d+\1\d+", example):
+                raise FormatError(
+                    f"{self.label}: column {self.names[at]!r} holds {misfit!r}, which does not fit "
+                    "date_format; correct it, or make the column text with types="
+                )
 
     def _not_as_named(self, at: int, misfit: str | None) -> FormatError:
         name = self.names[at]

@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import ArgumentError, FormatError
 from .options import TextOptions
@@ -28,12 +28,17 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def _rows(head: str, delimiter: str, skip: int) -> list[_Row]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+def split_rows(lines: Iterable[str], delimiter: str, quote: str | None) -> Iterator[list[str]]:
+    quoting: Any = csv.QUOTE_NONE if quote == "" else csv.QUOTE_MINIMAL
+    return csv.reader(lines, delimiter=delimiter, quotechar=quote or '"', quoting=quoting)
+
+
+def _rows(head: str, delimiter: str, options: TextOptions) -> list[_Row]:
+    reader = split_rows(io.StringIO(head, newline=""), delimiter, options.quote)
     rows: list[_Row] = []
     with suppress(csv.Error):  # a very long field; DuckDB judges the whole file
         for number, cells in enumerate(reader):
-            if number >= skip and any(map(str.strip, cells)):
+            if number >= (options.skip or 0) and any(map(str.strip, cells)):
                 rows.append(_Row(number, [cell.strip() for cell in cells]))
             if len(rows) == HEAD_ROWS:
                 break
@@ -47,13 +52,18 @@ def _usual_width(rows: Sequence[_Row]) -> tuple[float, int]:
     return count / max(len(rows), 1), width
 
 
-def _delimiter(head: str, skip: int) -> str:
+def _delimiter(head: str, options: TextOptions) -> str:
     def score(delimiter: str) -> float:
-        share, width = _usual_width(_rows(head, delimiter, skip))
+        share, width = _usual_width(_rows(head, delimiter, options))
         return share if width > 1 else 0
 
     best = max(DELIMITERS, key=score)
     return best if score(best) else ","
+
+
+def _is_word(cell: str) -> bool:
+    is_null = cell.upper() in ("", "NA", "N/A", "NULL", "NAN")
+    return not (is_null or cell[0].isdigit() or VALUE.fullmatch(cell))
 
 
 def _is_header(rows: Sequence[_Row], known_names: Collection[str]) -> bool | None:
@@ -64,10 +74,10 @@ def _is_header(rows: Sequence[_Row], known_names: Collection[str]) -> bool | Non
     for at, cell in enumerate(first):
         below = [row.cells[at] for row in rows[1:] if at < len(row.cells) and row.cells[at]]
         values = sum(bool(VALUE.fullmatch(value)) for value in below)
-        is_word = cell and not any(map(str.isdigit, cell[:1])) and not VALUE.fullmatch(cell)
-        if is_word and cell.upper() not in ("NA", "N/A", "NULL", "NAN") and 2 * values > len(below):
+        if _is_word(cell) and 2 * values > len(below) and not _is_word(below[0]):
             return True
-    return False if any(map(VALUE.fullmatch, first)) else None
+    # A header may hold years, but only after a word.
+    return False if any(map(VALUE.fullmatch, first)) and not _is_word(first[0]) else None
 
 
 def _title_rows(rows: Sequence[_Row], width: int) -> int:
@@ -81,25 +91,30 @@ def _title_rows(rows: Sequence[_Row], width: int) -> int:
 def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[str]) -> Layout:
     """Nothing is passed over as a title unless a header follows it."""
     skip = options.skip or 0
-    delimiter = options.delimiter or _delimiter(head, skip)
+    if len(options.quote or "") > 1:
+        raise ArgumentError("quote must be one character, or '' for none")
+    delimiter = options.delimiter or _delimiter(head, options)
     if len(delimiter) != 1 or delimiter in '"\r\n' or skip < 0:
         raise ArgumentError("delimiter must be one character, and skip a number of rows")
-    rows = _rows(head, delimiter, skip)
+    rows = _rows(head, delimiter, options)
     given = [options.names] if isinstance(options.names, str) else list(options.names or ())
     if not rows:
         if given:
             return Layout(delimiter, skip, given, [])
         raise FormatError(f"{label} is empty, so its columns are unknown; pass names=")
     titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
+    looks_so = _is_header(rows[titles:], [*given, *wanted])
     header = options.header
-    if header is None:
-        header = _is_header(rows[titles:], given or wanted)
-    if header is None and not given and len(rows) > 1:
+    if header is None and given:
+        is_named = [cell.lower() for cell in rows[titles].cells] == list(map(str.lower, given))
+        header = is_named or (None if looks_so else False)
+    elif header is None:
+        header = True if looks_so is None and len(rows) == 1 else looks_so
+    if header is None or (header and titles and not looks_so):
         raise FormatError(
-            f"{label}: the row {rows[titles].cells} may be a header or values; "
-            "pass header=True or header=False, or name the key"
+            f"{label}: the row {rows[titles].cells} may be a header or values; pass header=True or "
+            "header=False, and skip= for the number of rows above it"
         )
-    header = not given if header is None else header
     top = rows[titles if header else 0]
     width = len(top.cells) if header else _usual_width(rows)[1]
     if given and len(given) != width:

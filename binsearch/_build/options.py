@@ -7,6 +7,7 @@ from typing import NamedTuple
 class TextOptions(NamedTuple):
     names: Sequence[str] | None = None
     delimiter: str | None = None
+    quote: str | None = None
     header: bool | None = None
     skip: int | None = None
     encoding: str | None = None

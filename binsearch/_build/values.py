@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._arrow_import import import_column
 from .._extras import require
-from .._formats import ADDRESS_METADATA
+from .._types import ADDRESS_METADATA
 from ..errors import ArgumentError, FormatError
 from .database import literal
 
@@ -89,7 +89,8 @@ def _iso_time(digits: int, zone: str | None) -> Reading:
     )
 
 
-def _formatted(name: str, formats: Sequence[str], guard: str = "true") -> Reading:
+def _formatted(name: str, formats: Sequence[str]) -> Reading:
+    guard = r"regexp_matches(@, '\d{4}')" if "%Y" in formats[0] else "true"  # or 24 is the year 24
     # The placeholder for the text must not be looked for inside a format.
     listed = ", ".join(literal(format).replace("@", "' || chr(64) || '") for format in formats)
     test = f"CASE WHEN {guard} THEN try_strptime(@, [{listed}]) IS NOT NULL END"
@@ -102,10 +103,8 @@ def _formatted(name: str, formats: Sequence[str], guard: str = "true") -> Readin
 
 
 def _calendar(name: str, days: Sequence[str]) -> list[Reading]:
-    """%Y would read 24 as the year 24, so four digits are asked for."""
-    guard = r"regexp_matches(@, '\d{4}')"
     times = [day + clock for day in days for clock in ["", *CLOCK_FORMATS]]
-    return [_formatted(name, days, guard), _formatted(name, times, guard)]
+    return [_formatted(name, days), _formatted(name, times)]
 
 
 TEXT = Reading("text", pyarrow.large_string(), "true", "@")
@@ -118,9 +117,9 @@ MONTH_FIRST = _calendar("month first", [f"%m{mark}%d{mark}%Y" for mark in "/-"])
 SHORT_YEAR = Reading("short year", None, _matches(r"\d\d?[/-]\d\d?[/-]\d\d( \d.*)?"), "")
 # A long number is a float only where the float prints as that number.
 EXACT_FLOAT = (
-    "strlen(@) < 16 OR contains(lower(@), 'e') OR abs(try_cast(@ AS DOUBLE)) < 1e6 OR "
-    "(abs(try_cast(@ AS DOUBLE)) <= 9007199254740992 AND "
-    "try_cast(try_cast(@ AS DOUBLE)::VARCHAR AS DECIMAL(38, 18)) = try_cast(@ AS DECIMAL(38, 18)))"
+    "strlen(@) < 16 OR contains(lower(@), 'e') OR (strlen(trim(replace(@, '.', ''), '-0')) <= 17 "
+    "AND (abs(try_cast(@ AS DOUBLE)) < 1e6 OR (abs(try_cast(@ AS DOUBLE)) <= 9007199254740992 AND "
+    "try_cast(try_cast(@ AS DOUBLE)::VARCHAR AS DECIMAL(38, 18)) = try_cast(@ AS DECIMAL(38, 18)))))"
 )
 
 
@@ -130,7 +129,7 @@ def numbers(unsigned: bool) -> list[Reading]:
     return [
         *(integers[::-1] if unsigned else integers),
         _float("DOUBLE", pyarrow.float64(), "float64", digits, EXACT_FLOAT),
-        *(_decimal(38, scale, f"-?{WHOLE}") for scale in (0, 9, 18)),
+        *(_decimal(38, scale, f"-?{WHOLE}") for scale in (0, 9, 18, 30)),
     ]
 
 

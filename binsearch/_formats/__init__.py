@@ -1,7 +1,6 @@
 """Tells a file's format from its first bytes. Each format's module is imported on first use."""
 
 import struct
-from collections.abc import Sequence
 from importlib import import_module
 
 from .._files import Bytes
@@ -9,8 +8,6 @@ from .._source import Source
 from .._types import DTypeLike
 from ..errors import FormatError
 
-KEY_METADATA = b"binsearch"
-ADDRESS_METADATA = {KEY_METADATA: b"ip"}  # on a column, so that it is shown as addresses
 HEAD_BYTES = 4096
 MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet"}
 MODULES |= {"Arrow": "arrow", "Arrow stream": "arrow"}
@@ -89,26 +86,11 @@ def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
         source = import_module(f"{__name__}.{MODULES[format]}").read(contents, format)
         if dtype is not None:
             records.check_agreement(source, dtype)
+    if b'"range"' in source.metadata.get(b"pandas", b""):
+        from .pandas_index import add_named_range
+
+        add_named_range(source)
     source.files = contents.files
     source.reading = (source.format, offset, None if format else str(records.as_dtype(dtype)))
     source.check()
     return source
-
-
-def field_metadata(metadata: bytes) -> dict[bytes, bytes]:
-    """Arrow's key-value pairs, which are a count and then sized texts."""
-    texts, at = [], 4
-    while at < len(metadata):
-        size = struct.unpack_from("=i", metadata, at)[0]
-        texts.append(metadata[at + 4 : at + 4 + size])
-        at += 4 + size
-    return dict(zip(texts[::2], texts[1::2]))
-
-
-def recorded_key(metadata: bytes) -> bytes | None:
-    return field_metadata(metadata).get(KEY_METADATA)
-
-
-def pack_metadata(texts: Sequence[bytes]) -> bytes:
-    sized = (struct.pack("=i", len(text)) + text for text in texts)
-    return struct.pack("=i", len(texts) // 2) + b"".join(sized) if texts else b""

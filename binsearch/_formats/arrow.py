@@ -21,8 +21,7 @@ from .._column import (
 )
 from .._files import Bytes
 from .._source import Source
-from .._types import NESTED, Array, type_of_field
-from . import recorded_key
+from .._types import NESTED, Array, type_of_field, unpack_metadata
 from .arrow_schema import Node, read_fields, read_metadata
 
 BATCH = np.dtype(
@@ -204,7 +203,7 @@ class Layout:
 def read(contents: Bytes, format: str) -> Source:
     layout = Layout(contents, format)
     names = [node.field.name for node in layout.fields]
-    record = recorded_key(layout.metadata)
+    metadata = unpack_metadata(layout.metadata)
     rows = layout.batches["rows"]
     if layout.messages["compressed"].any():
         from .decoding import compressed_arrow
@@ -219,7 +218,7 @@ def read(contents: Bytes, format: str) -> Source:
             rows.tolist(),
             load,
             decoded=True,
-            recorded_key=record,
+            metadata=metadata,
         )
     types = [type_of_field(node.field, layout.big_endian) for node in layout.fields]
     return Source(
@@ -229,5 +228,5 @@ def read(contents: Bytes, format: str) -> Source:
         types,
         [int(rows.sum())],
         lambda _, position: layout.column(position),
-        recorded_key=record,
+        metadata=metadata,
     )

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._files import Bytes
-from .._types import NULLABLE, ORDERED, Array, Field
+from .._types import NULLABLE, ORDERED, Array, Field, pack_metadata
 from ..errors import FormatError
-from . import pack_metadata
 
 FIELD_ITEMS = 17
 KEYS_SORTED = 4
@@ -48,6 +47,8 @@ def _format(
     contents: Bytes, kind: int, numbers: list[int], text: list[int], children: int
 ) -> str | None:
     first, second, third = numbers
+    if kind == INT and first == 128:  # polars has these
+        return "d:38,0" if second else "w:16"
     if kind == INT:
         return _integer(first, second)
     if kind == DECIMAL and third in (32, 64, 128, 256) and abs(second) <= 1000:

@@ -8,7 +8,6 @@ from .._extras import require
 from .._files import Bytes, BytesReader
 from .._source import Source
 from .._types import Field, type_of_field
-from . import KEY_METADATA
 from .decoding import cached, reporting
 
 
@@ -52,5 +51,5 @@ def read(contents: Bytes, format: str) -> Source:
         rows,
         cached(contents, names, rows, decode),
         decoded=True,
-        recorded_key=(metadata.metadata or {}).get(KEY_METADATA),
+        metadata=metadata.metadata,
     )

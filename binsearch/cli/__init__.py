@@ -1,5 +1,6 @@
 """The command line. It exits with 0 for found, 1 for not found and 2 for an error."""
 
+import io
 import os
 import re
 import signal
@@ -11,13 +12,15 @@ from .._files import printable
 from ..errors import Error
 from .arguments import parse
 
-OPTION_NAMES = "dtype|key|names|types|memory|delimiter|skip|encoding|date_format|decimal|offset"
+OPTION_NAMES = (
+    "dtype|key|names|types|memory|delimiter|quote|skip|encoding|date_format|decimal|offset"
+)
 
 
 def _in_own_terms(message: str) -> str:
     """The library's messages name its keyword arguments, and these are options here."""
     message = message.replace("header=True", "--header").replace("header=False", "--no-header")
-    message = re.sub(r"dtype=\[\('key'.*?\)\]", "--dtype 'key:>u4,value:>u4'", message)
+    message = re.sub(r"such as dtype=\[.*?\)\]", "such as --dtype 'key:>u4,value:>u4'", message)
     message = re.sub(
         rf"\b({OPTION_NAMES})=(?=(.?))",
         lambda found: f"--{found[1].replace('_', '-')}" + " " * (found[2] not in " ,:;"),
@@ -44,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         options = parse(sys.argv[1:] if arguments is None else arguments)
         status: int = options.run(options)

@@ -107,6 +107,7 @@ def _build(parser: Parser) -> None:
     add("--memory", help="how much to use, such as 2GiB")
     add("--names", type=_listed, help="names for the columns")
     add("-d", "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="one character")
+    add("--quote", help="the character around fields, or '' for none")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
     add("--skip", type=count, help="rows to pass over")
     add("--encoding", help="default: utf-8")

@@ -57,7 +57,10 @@ def _open(options: Namespace) -> Table:
 
 
 def _print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> None:
-    positions = list(map(source.position, options.columns or range(len(source.names))))
+    positions = _with_key(
+        lambda chosen: list(map(source.position, chosen or range(len(source.names)))),
+        options.columns and tuple(options.columns),
+    )
     names = ["row"] * options.row_numbers + [source.names[at] for at in positions]
     printer = Printer(names, options.format, not options.no_header)
     if printer.format == "hex" and options.row_numbers:
@@ -69,6 +72,7 @@ def _print_rows(options: Namespace, source: Source, batches: Iterable[Array]) ->
             columns = [_gather.take(*source.select(at, rows)) for at in positions]
         source.check(rows)
         printer.print(columns, rows.tolist() if options.row_numbers else None)
+    printer.finish()
 
 
 def _runs(starts: Any, stops: Any) -> Iterator[Array]:
@@ -106,7 +110,7 @@ def info(options: Namespace) -> int:
 def head(options: Namespace) -> int:
     source = _open(options)._source
     count = min(options.rows, source.rows)
-    _print_rows(options, source, _runs([0], [count]) if count else [np.zeros(0, np.int64)])
+    _print_rows(options, source, _runs([0], [count]))
     return 0
 
 
@@ -168,6 +172,8 @@ def build(options: Namespace) -> int:
         write(output, "/dev/stdin", key and _by_position(key), **given)
     else:
         _with_key(lambda chosen: write(output, source, chosen, **given), key)
+    if sys.stderr.isatty() and not (options.format or output).endswith("bin"):
+        print(repr(open_table(output)), file=sys.stderr)  # so that the inferred types are seen
     return 0
 
 

@@ -39,7 +39,7 @@ def _number(text: str, type: Type) -> Any:
 
 def _time(text: str, type: Type) -> Any:
     parts = re.fullmatch(ISO_TIME, text)
-    if not parts or (parts[2] and not re.search("[T ]", parts[1])):
+    if not parts or (parts[2] not in (None, "Z") and not re.search("[T ]", parts[1])):
         raise ValueError
     if bool(parts[2]) != (type.zone is not None):
         advice = "end it with Z or an offset such as +01:00" if type.zone else "leave its zone out"

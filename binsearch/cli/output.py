@@ -44,6 +44,11 @@ class Printer:
         getattr(self, f"_{self.format}")(columns)
         self._header = []
 
+    def finish(self) -> None:
+        """With no rows, the header is still to come."""
+        if self._header and self.format != "hex":
+            self.print_values([])
+
     def _table(self, columns: Sequence[Sequence[Any]]) -> None:
         from .._display import aligned, cell_text
 

@@ -89,7 +89,7 @@ BS_INLINE int64_t count_in_leaf(const uint8_t *data, spaced_rows kind, uint64_t 
         codes[i] = bs_code_at(data + (i + 1) * width, kind.form, kind.coding);
     }
     uint64_t below = 0;
-    for (int64_t i = 0; i < rows; i += 2 * BS_NODE) {
+    for (int64_t i = 0; i < rows; i += INT64_C(2) * BS_NODE) {
         below |= (uint64_t)below_mask_of_two(codes + i, threshold) << i;
     }
     return __builtin_ctzll(~(2 * below + (bs_code_at(data, kind.form, kind.coding) < threshold)));
@@ -147,7 +147,7 @@ BS_INLINE void search_windows(const bs_probe *probe, int64_t count, const uint64
     const int64_t window = index->window;
     const int64_t leaf = LEAF_BYTES / kind.form.width + 1;
     const bool vector =
-        VECTOR_LEAF && kind.form.width >= 4 && kind.stride == kind.form.width && window >= leaf;
+        window >= leaf && VECTOR_LEAF && kind.form.width >= 4 && kind.stride == kind.form.width;
     const bool distant =
         is_distant(probe, (index->plan.stop - index->plan.first) * kind.form.width);
     if (vector && window == leaf && distant) {
