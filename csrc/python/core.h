@@ -30,7 +30,8 @@
 #define SEALED (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
 #define MADE_IN_C (SEALED | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
-#define CORE_TYPES(X) X(mapping) X(column) X(index) X(keys) X(table) X(handle) X(function)
+#define CORE_TYPES(X)                                                                              \
+    X(mapping) X(column) X(index) X(keys) X(table) X(handle) X(function) X(reader) X(shape)
 #define CORE_ERRORS(X)                                                                             \
     X(FormatError) X(FileChangedError) X(StaleIndex) X(RowError) X(ArgumentError) X(KeyRangeError)
 

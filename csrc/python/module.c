@@ -1,6 +1,7 @@
 #define BS_IMPORTS_NUMPY
 #include "python/index.h"
 
+#include "binlog/rows.h"
 #include "search/kernels.h"
 #include "search/order.h"
 
@@ -112,11 +113,14 @@ static int choose_kernels(PyObject *module) {
 
 static int add_constants(PyObject *module) {
 #define CONSTANT(name) {#name, BS_##name},
+#define BINLOG_CONSTANT(name) {#name, BL_##name},
+#define BINLOG_TRAIT(name, bit) BINLOG_CONSTANT(name)
     static const struct {
         const char *name;
         long value;
     } constants[] = {BS_LAYOUTS(CONSTANT) BS_QUESTIONS(CONSTANT) BS_KEY_FAMILIES(CONSTANT)
-                         CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST) CONSTANT(MAX_PARTS)};
+                         CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST) CONSTANT(MAX_PARTS)
+                             BL_STORAGES(BINLOG_CONSTANT) BL_TRAITS(BINLOG_TRAIT)};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(constants); i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
             return -1;

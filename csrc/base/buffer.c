@@ -1,0 +1,100 @@
+#include "base/buffer.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/status.h"
+
+#define MOST_PLAIN_DIGITS 15 /* on either side of the point; MySQL's rule */
+
+void bs_buffer_grow(bs_buffer *buffer, int64_t more) {
+    int64_t capacity = bs_max(2 * buffer->capacity, buffer->size + more + 256);
+    uint8_t *grown = realloc(buffer->bytes, (size_t)capacity);
+    if (!grown) {
+        bs_abort(BS_NO_MEMORY);
+    }
+    buffer->bytes = grown;
+    buffer->capacity = capacity;
+}
+
+void bs_buffer_clear(bs_buffer *buffer) {
+    free(buffer->bytes);
+    *buffer = (bs_buffer){0};
+}
+
+void bs_put_unsigned(bs_buffer *buffer, uint64_t number, int digits) {
+    char text[24];
+    int count = 0;
+    for (; number || count < digits; number /= 10) {
+        text[sizeof text - (size_t)++count] = (char)('0' + number % 10);
+    }
+    bs_put(buffer, text + sizeof text - count, count);
+}
+
+void bs_put_signed(bs_buffer *buffer, int64_t number) {
+    bs_put(buffer, "-", number < 0);
+    bs_put_unsigned(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number, 1);
+}
+
+/* The number as digits * 10^exponent. */
+static uint64_t shortest_digits(double number, int *exponent) {
+    double millionths = nearbyint(number * 1e6);
+    *exponent = -6;
+    if (millionths < 1e15 && millionths / 1e6 == number) {
+        return (uint64_t)millionths;
+    }
+    char text[40];
+    int places = isnormal(number) ? 13 : -1;
+    do {
+        (void)snprintf(text, sizeof text, "%.*e", ++places, number);
+    } while (places < 16 && strtod(text, NULL) != number);
+    uint64_t digits = 0;
+    const char *at = text;
+    for (; *at != 'e'; at++) { /* the locale chooses the decimal mark */
+        digits = *at >= '0' && *at <= '9' ? 10 * digits + (uint64_t)(*at - '0') : digits;
+    }
+    *exponent = (int)strtol(at + 1, NULL, 10) - places;
+    return digits;
+}
+
+static void insert_point(bs_buffer *buffer, int64_t digits_after) {
+    uint8_t *point = bs_extend(buffer, 1) - digits_after;
+    memmove(point + 1, point, (size_t)digits_after);
+    *point = '.';
+}
+
+void bs_put_double(bs_buffer *buffer, double number) {
+    bs_put(buffer, "-", signbit(number) != 0);
+    int exponent;
+    uint64_t digits = shortest_digits(fabs(number), &exponent);
+    for (; digits && digits % 10 == 0; digits /= 10) {
+        exponent++;
+    }
+    exponent = digits ? exponent : 0;
+    int count = 1;
+    for (uint64_t rest = digits; rest > 9; rest /= 10) {
+        count++;
+    }
+    int before_point = count + exponent;
+    if (before_point <= -MOST_PLAIN_DIGITS || (before_point > MOST_PLAIN_DIGITS && exponent >= 0)) {
+        bs_put_unsigned(buffer, digits, 1);
+        if (count > 1) {
+            insert_point(buffer, count - 1);
+        }
+        bs_put_char(buffer, 'e');
+        bs_put_signed(buffer, before_point - 1);
+        return;
+    }
+    bs_put(buffer, "0000000000000000", bs_max(1 - before_point, 0));
+    bs_put_unsigned(buffer, digits, 1);
+    bs_put(buffer, "0000000000000000", bs_max(exponent + 1, 0));
+    insert_point(buffer, bs_max(-exponent, 1));
+}
+
+void bs_put_hex(bs_buffer *buffer, const uint8_t *bytes, int64_t size) {
+    uint8_t *out = bs_extend(buffer, 2 * size);
+    for (int64_t i = 0; i < size; i++) {
+        out[2 * i] = (uint8_t)"0123456789abcdef"[bytes[i] >> 4];
+        out[2 * i + 1] = (uint8_t)"0123456789abcdef"[bytes[i] & 15];
+    }
+}

@@ -1,0 +1,182 @@
+#include "binlog/events.h"
+
+#include "binlog/crc.h"
+
+#define CRC_BYTES 4
+#define FLAGS_AT 17
+#define IN_USE 1
+#define IGNORABLE 0x80
+#define VERSION_BYTES 50
+#define READ_AHEAD_BYTES 2048
+
+static bool is_zeros(bs_span span) { return bs_strip_padding(bl_text_of(span), 1).size == 0; }
+
+BS_INLINE bool is_known(int type) {
+    return (type >= BL_QUERY && type <= BL_TAGGED_GTID) ||
+           (type >= 160 && type < BL_PACKED_WRITE_V2 + 3);
+}
+
+/* A file that ends within an event, or in the zeros that a crash can leave, is cut; it is not
+ * damaged. The header holds the event's end as well as its length, which tells the two apart. */
+static bool is_cut(const bs_span *file, int64_t size, uint32_t stop) {
+    return size < BL_HEADER_BYTES ? is_zeros(*file)
+                                  : size > bl_left(file) && (uint32_t)(file->start + size) == stop;
+}
+
+bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
+    bool is_inner = bl_left(&cursor->inner) > 0;
+    bs_span *source = is_inner ? &cursor->inner : &cursor->file;
+    if (!is_inner) {
+        cursor->position = source->start;
+        if (source->start >= stop || bl_left(source) < BL_HEADER_BYTES) {
+            return false;
+        }
+    }
+    bs_span rest = *source;
+    const uint8_t *header = bl_take(&rest, BL_HEADER_BYTES).bytes;
+    BS_PREFETCH(header + READ_AHEAD_BYTES);
+    int64_t size = (int64_t)bs_load(header + 9, 4, BS_BIG_ENDIAN);
+    int64_t framing = BL_HEADER_BYTES + CRC_BYTES * (cursor->has_checksums && !is_inner);
+    if (BS_UNLIKELY(size < framing || size > bl_left(source))) {
+        if (!is_inner && is_cut(source, size, (uint32_t)bs_load(header + 13, 4, BS_BIG_ENDIAN))) {
+            return false;
+        }
+        bl_refuse(source, "an event has an impossible length");
+    }
+    source->start += size;
+    *event = (bl_event){.position = is_inner ? cursor->file.start : cursor->position,
+                        .stop = cursor->file.start,
+                        .time = (uint32_t)bs_load(header, 4, BS_BIG_ENDIAN),
+                        .server = (uint32_t)bs_load(header + 5, 4, BS_BIG_ENDIAN),
+                        .type = header[4],
+                        .flags = (int)bs_load(header + FLAGS_AT, 2, BS_BIG_ENDIAN),
+                        .is_inner = is_inner,
+                        .body = bl_take_span(&rest, size - framing)};
+    if (BS_UNLIKELY(!is_known(event->type) && !(event->flags & IGNORABLE))) {
+        bl_verify(cursor, event);
+        bl_refuse(source,
+                  "an event has a type that binsearch does not know, and may not be ignored");
+    }
+    if (BS_UNLIKELY(event->type == BL_START_ENCRYPTION)) {
+        bl_refuse(source,
+                  "the log is encrypted; fetch it through its server with mysqlbinlog --raw");
+    }
+    return true;
+}
+
+static void verify(const bl_event *event, int64_t crc_at) {
+    const uint8_t *header = event->body.base + event->position;
+    uint32_t crc = 0;
+    int64_t done = 0;
+    if (event->type == BL_FORMAT) { /* the server clears this flag later, and leaves the CRC */
+        uint8_t closed = header[FLAGS_AT] & (0xFF ^ IN_USE);
+        crc = bl_crc(bl_crc(0, header, FLAGS_AT), &closed, 1);
+        done = FLAGS_AT + 1;
+    }
+    crc = bl_crc(crc, header + done, crc_at - event->position - done);
+    if (crc != bs_load(event->body.base + crc_at, CRC_BYTES, BS_BIG_ENDIAN)) {
+        bl_refuse(&event->body, "an event fails its CRC32, so the file is damaged");
+    }
+}
+
+void bl_verify(const bl_cursor *cursor, const bl_event *event) {
+    if (cursor->has_checksums && !event->is_inner) {
+        verify(event, event->body.stop);
+    }
+}
+
+bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host) {
+    bl_crc_prepare();
+    *cursor = (bl_cursor){.file = {bytes, bs_min(BL_FIRST_EVENT, size), size, &cursor->problem},
+                          .host = host};
+    bl_event event;
+    if (!bl_next(cursor, size, &event)) {
+        return true;
+    }
+    bs_span body = event.body;
+    if (event.type != BL_FORMAT || bl_number(&body, 2) != 4) {
+        bl_refuse(&body, "it does not begin as a binlog of format 4 does");
+    }
+    bl_take(&body, VERSION_BYTES + 4);
+    if (bl_number(&body, 1) != BL_HEADER_BYTES || bl_left(&body) < BL_FORMAT) {
+        bl_refuse(&body, "its format description is damaged");
+    }
+    /* The event lists its own length. What follows that is the checksum's algorithm, and a CRC. */
+    bs_text lengths = bl_text_of(body);
+    int64_t spare = bl_left(&event.body) - lengths.bytes[BL_FORMAT - 1];
+    int algorithm = spare == 1 + CRC_BYTES ? lengths.bytes[lengths.size - spare] : 0;
+    if (spare == 1 + CRC_BYTES) {
+        verify(&event, event.stop - CRC_BYTES);
+    }
+    if ((spare && spare != 1 + CRC_BYTES) || (algorithm > 1 && algorithm != 255)) {
+        bl_refuse(&body, "its format description is damaged, or names an unknown checksum");
+    }
+    cursor->has_checksums = algorithm == 1;
+    bool has_short_ids =
+        lengths.size - spare >= BL_TABLE_MAP && lengths.bytes[BL_TABLE_MAP - 1] == 6;
+    cursor->table_id_bytes = has_short_ids ? 4 : 6;
+    cursor->file.start = BL_FIRST_EVENT;
+    return event.flags & IN_USE;
+}
+
+void bl_close(bl_cursor *cursor) {
+    bs_buffer_clear(&cursor->payload);
+    bs_buffer_clear(&cursor->unpacked);
+}
+
+static bs_span inflate(bl_cursor *cursor, bs_span packed, int task, int64_t size,
+                       bs_buffer *buffer) {
+    if ((uint64_t)size > (uint64_t)BL_MOST_UNPACKED_BYTES) {
+        bl_refuse(&packed, "compressed data claims to unpack to more than 4 GiB");
+    }
+    buffer->size = 0;
+    bs_put(buffer, packed.base + packed.start, bl_left(&packed));
+    if (task >= 0) {
+        cursor->host.convert(cursor->host.context, task, size, buffer);
+    }
+    return (bs_span){buffer->bytes, 0, buffer->size, &cursor->problem};
+}
+
+void bl_enter_payload(bl_cursor *cursor, const bl_event *event) {
+    enum { END, PACKED_SIZE, METHOD, UNPACKED_SIZE, ZSTD = 0, NONE = 255 };
+    bs_span body = event->body;
+    int64_t fields[UNPACKED_SIZE + 1] = {0, 0, NONE, 0};
+    for (int64_t field; (field = bl_packed(&body)) != END;) {
+        bs_span value = bl_take_span(&body, bl_packed(&body));
+        if ((uint64_t)field <= UNPACKED_SIZE) {
+            fields[field] = bl_packed(&value);
+        }
+    }
+    if (event->is_inner || (fields[METHOD] != ZSTD && fields[METHOD] != NONE)) {
+        bl_refuse(&body, "a transaction is compressed in a way that binsearch does not know");
+    }
+    int task = fields[METHOD] == ZSTD ? BL_ZSTD : -1;
+    cursor->inner = inflate(cursor, body, task, fields[UNPACKED_SIZE], &cursor->payload);
+}
+
+bs_span bl_unpack(bl_cursor *cursor, bs_span packed, int task, bs_buffer *buffer) {
+    int64_t head = bl_number(&packed, 1);
+    if ((head & 0xF0) != 0x80) {
+        bl_refuse(&packed, "data is compressed in a way that binsearch does not know");
+    }
+    int64_t size = (int64_t)bl_big(bl_take(&packed, head & 7));
+    return inflate(cursor, packed, task, size, buffer);
+}
+
+bl_query bl_read_query(bl_cursor *cursor, const bl_event *event) {
+    enum { THREAD_AND_DURATION = 8, ERROR_CODE = 2, LOAD_FIELDS = 13 };
+    bs_span body = event->body;
+    bl_take(&body, THREAD_AND_DURATION);
+    int64_t database_size = bl_number(&body, 1);
+    bl_take(&body, ERROR_CODE);
+    int64_t status_size = bl_number(&body, 2);
+    bl_take(&body, event->type == BL_EXECUTE_LOAD_QUERY ? LOAD_FIELDS : 0);
+    bl_query query;
+    query.status = bl_take(&body, status_size);
+    query.database = bl_take(&body, database_size);
+    bl_take(&body, 1);
+    query.text = bl_text_of(event->type == BL_PACKED_QUERY
+                                ? bl_unpack(cursor, body, BL_ZLIB, &cursor->unpacked)
+                                : body);
+    return query;
+}

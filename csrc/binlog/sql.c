@@ -1,0 +1,200 @@
+#include "binlog/sql.h"
+
+#include "binlog/json.h"
+#include "binlog/quoting.h"
+
+typedef struct {
+    bs_buffer *out;
+    bl_decoder *decoder;
+    const bl_change *change;
+} writer;
+
+static void put_text(bs_buffer *out, bs_text text) { bs_put(out, text.bytes, text.size); }
+
+static void put_document(const writer *state, bs_span document) {
+    bs_buffer *scratch = &state->decoder->scratch;
+    scratch->size = 0;
+    bs_put_words(state->out, "CAST(");
+    if (bl_put_json(scratch, document)) {
+        bl_put_json_sql(state->out, document);
+    } else {
+        bl_put_sql_text(state->out, (bs_text){scratch->bytes, scratch->size});
+    }
+    bs_put_words(state->out, " AS JSON)");
+}
+
+/* The server stores binary literals as they are, so other character sets lose nothing. */
+static void put_string(const writer *state, const bl_column *column, bs_text stored) {
+    bs_text text = bl_stored_string(state->decoder, column, stored);
+    bool reads_as_utf8 = column->charset == BL_UTF8 || (column->extends_ascii && bl_is_ascii(text));
+    (reads_as_utf8 ? bl_put_sql_text : bl_put_sql_bytes)(state->out, text);
+}
+
+static void put_time(bs_buffer *out, const bl_column *column, const bl_value *value) {
+    bs_put_char(out, '\'');
+    if (value->kind == BL_DURATION) {
+        bl_put_duration(out, value->number, column->scale);
+    } else {
+        bl_put_moment(out, &value->moment, value->kind == BL_DATE ? -1 : column->scale);
+    }
+    bs_put_char(out, '\'');
+}
+
+static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
+    const bl_column *column = &state->change->shape->columns[i];
+    bs_buffer *out = state->out;
+    if (cell->state == BL_CELL_VALUE && column->storage == BL_AS_JSON) {
+        put_document(state, bl_span_of(state->decoder, cell->stored));
+        return;
+    }
+    if (cell->state == BL_CELL_VALUE && column->storage >= BL_AS_STRING) {
+        put_string(state, column, cell->stored);
+        return;
+    }
+    bl_value value;
+    bl_decode(state->decoder, column, cell, state->change->old ? &state->change->old[i] : NULL,
+              &value);
+    bool is_labelled = column->storage == BL_AS_ENUM || column->storage == BL_AS_SET;
+    if (value.kind == BL_NULL) {
+        bs_put_words(out, "NULL");
+    } else if (is_labelled && value.kind == BL_TEXT &&
+               !value.text.size) { /* '' may also be a label */
+        bs_put_unsigned(out, bl_little(cell->stored), 1);
+    } else if (value.kind == BL_SIGNED) {
+        bs_put_signed(out, value.number);
+    } else if (value.kind == BL_UNSIGNED) {
+        bs_put_unsigned(out, (uint64_t)value.number, 1);
+    } else if (value.kind == BL_REAL) {
+        int64_t start = out->size;
+        bs_put_double(out, value.real);
+        bs_put(out, "e0", memchr(out->bytes + start, 'e', (size_t)(out->size - start)) ? 0 : 2);
+    } else if (value.kind == BL_DECIMAL) {
+        bl_put_decimal(out, bl_span_of(state->decoder, cell->stored), column->precision,
+                       column->scale);
+    } else if (value.kind >= BL_DATE && value.kind <= BL_DURATION) {
+        put_time(out, column, &value);
+    } else {
+        bs_put_words(out, column->storage == BL_AS_JSON ? "CAST(" : "");
+        bl_put_sql_text(out, value.text);
+        bs_put_words(out, column->storage == BL_AS_JSON ? " AS JSON)" : "");
+    }
+}
+
+static bool is_assigned(const bl_column *column, const bl_cell *cell) {
+    return cell->state != BL_CELL_ABSENT && !column->is_generated;
+}
+
+static void put_insert(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    bs_put_words(state->out, "INSERT INTO ");
+    put_text(state->out, shape->quoted_name);
+    for (int names = 1; names >= 0; names--) {
+        bs_put_words(state->out, names ? " (" : ") VALUES (");
+        for (int64_t i = 0, done = 0; i < shape->count; i++) {
+            if (!is_assigned(&shape->columns[i], &cells[i])) {
+                continue;
+            }
+            bs_put(state->out, ", ", done++ ? 2 : 0);
+            if (names) {
+                put_text(state->out, shape->columns[i].quoted_name);
+            } else {
+                put_value(state, i, &cells[i]);
+            }
+        }
+    }
+    bs_put_char(state->out, ')');
+}
+
+/* The server makes a statement's assignments from left to right, so each edit can be one. */
+static void put_edits(const writer *state, const bl_column *column, bs_span edits, int64_t *done) {
+    bs_buffer *out = state->out;
+    while (bl_left(&edits)) {
+        bl_edit edit = bl_next_edit(&edits);
+        bool in_array = edit.path.size && edit.path.bytes[edit.path.size - 1] == ']';
+        const char *functions[] = {"REPLACE(", in_array ? "ARRAY_INSERT(" : "INSERT(", "REMOVE("};
+        bs_put(out, ", ", (*done)++ ? 2 : 0);
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " = JSON_");
+        bs_put_words(out, functions[edit.operation]);
+        put_text(out, column->quoted_name);
+        bs_put_words(out, ", ");
+        bl_put_sql_text(out, edit.path);
+        if (edit.operation != BL_REMOVE) {
+            bs_put_words(out, ", ");
+            put_document(state, edit.value);
+        }
+        bs_put_char(out, ')');
+    }
+}
+
+static void put_assignments(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    for (int64_t i = 0, done = 0; i < shape->count; i++) {
+        const bl_column *column = &shape->columns[i];
+        if (is_assigned(column, &cells[i]) && cells[i].state == BL_CELL_EDITS) {
+            put_edits(state, column, bl_span_of(state->decoder, cells[i].stored), &done);
+        } else if (is_assigned(column, &cells[i])) {
+            bs_put(state->out, ", ", done++ ? 2 : 0);
+            put_text(state->out, column->quoted_name);
+            bs_put_words(state->out, " = ");
+            put_value(state, i, &cells[i]);
+        }
+    }
+}
+
+/* With no key, every value must match, and strings by their bytes: a collation takes A for a. */
+static void put_condition(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    bs_buffer *out = state->out;
+    bool by_key = shape->has_key;
+    for (int64_t i = 0; i < shape->count; i++) {
+        by_key &= !shape->columns[i].is_key || cells[i].state == BL_CELL_VALUE;
+    }
+    int64_t done = 0;
+    for (int64_t i = 0; i < shape->count; i++) {
+        const bl_column *column = &shape->columns[i];
+        if (by_key ? !column->is_key : cells[i].state == BL_CELL_ABSENT) {
+            continue;
+        }
+        bool is_string = column->storage == BL_AS_STRING || column->storage == BL_AS_PACKED_STRING;
+        bs_put_words(out, done++ ? " AND " : " WHERE ");
+        if (cells[i].state == BL_CELL_NULL) {
+            put_text(out, column->quoted_name);
+            bs_put_words(out, " IS NULL");
+        } else if (!by_key && is_string) {
+            bs_put_words(out, "CAST(");
+            put_text(out, column->quoted_name);
+            bs_put_words(out, " AS BINARY) = ");
+            bl_put_sql_bytes(out, bl_stored_string(state->decoder, column, cells[i].stored));
+        } else {
+            put_text(out, column->quoted_name);
+            bs_put_words(out, " = ");
+            put_value(state, i, &cells[i]);
+        }
+    }
+    if (!done) {
+        bl_refuse(&state->decoder->cursor.file, "a row image has nothing to find its row by");
+    }
+    bs_put_words(out, " LIMIT 1");
+}
+
+void bl_take_as_sql(void *context, bl_decoder *decoder, const bl_change *change) {
+    bl_script *script = context;
+    writer state = {&script->text, decoder, change};
+    const bl_cell *from = script->undo ? change->new : change->old;
+    const bl_cell *to = script->undo ? change->old : change->new;
+    if (from) {
+        bs_put_words(state.out, to ? "UPDATE " : "DELETE FROM ");
+        put_text(state.out, change->shape->quoted_name);
+        if (to) {
+            bs_put_words(state.out, " SET ");
+            put_assignments(&state, to);
+        }
+        put_condition(&state, from);
+    } else if (to) {
+        put_insert(&state, to);
+    }
+    bs_put_char(state.out, ';');
+    int64_t marks[] = {script->text.size, change->item->position};
+    bs_put(&script->marks, marks, sizeof marks);
+}

@@ -1,0 +1,302 @@
+/* Reader: a walk over one binlog file. Each belongs to one thread at a time. */
+#include "python/binlog.h"
+
+#include "binlog/columns.h"
+#include "binlog/sql.h"
+
+#define SCAN_BYTES (INT64_C(256) << 20) /* between two looks at Ctrl-C */
+
+static void convert(void *context, int task, int64_t size, bs_buffer *buffer) {
+    ReaderObject *self = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallMethod(self->host, "convert", "iLy#", task, (long long)size,
+                                           buffer->size ? (const char *)buffer->bytes : "",
+                                           (Py_ssize_t)buffer->size);
+    int64_t length = result ? PyBytes_Size(result) : -1;
+    uint8_t *bytes = length < 0 ? NULL : malloc((size_t)length + 1);
+    if (bytes) {
+        bs_buffer_clear(buffer);
+        *buffer = (bs_buffer){memcpy(bytes, PyBytes_AS_STRING(result), (size_t)length), length,
+                              length + 1};
+    }
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    if (!bytes) {
+        bs_abort(length < 0 ? BS_INTERRUPTED : BS_NO_MEMORY);
+    }
+}
+
+static const bl_shape *resolve(void *context, bs_text map, int64_t epoch) {
+    ReaderObject *self = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *shape =
+        PyObject_CallMethod(self->host, "resolve", "y#L", map.size ? (const char *)map.bytes : "",
+                            (Py_ssize_t)map.size, (long long)epoch);
+    bool is_wanted = shape && Py_IS_TYPE(shape, self->state->shape_type);
+    bool fine = shape && PySet_Add(self->shapes, shape) == 0;
+    Py_XDECREF(shape);
+    PyGILState_Release(gil);
+    if (!fine) {
+        bs_abort(BS_INTERRUPTED);
+    }
+    return is_wanted ? &((ShapeObject *)shape)->shape : NULL;
+}
+
+bool reader_run(ReaderObject *self, void (*work)(void *), void *context, bool frees_gil) {
+    PyThreadState *saved = frees_gil ? PyEval_SaveThread() : NULL;
+    bs_status status = bs_guarded(work, context);
+    if (saved) {
+        PyEval_RestoreThread(saved);
+    }
+    if (status == BS_CORRUPT) {
+        PyErr_SetString(self->state->FormatError, self->reader.decoder.cursor.problem.reason);
+    } else if (status != BS_OK) {
+        raise_status(self->state, status, self->host);
+    }
+    return status == BS_OK && PyErr_CheckSignals() == 0;
+}
+
+static void free_capsule(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, NULL)); }
+
+PyObject *array_of_buffer(bs_buffer *buffer) {
+    npy_intp size = (npy_intp)buffer->size;
+    PyObject *array = PyArray_SimpleNewFromData(1, &size, NPY_UINT8, buffer->bytes);
+    if (!array || !buffer->bytes) {
+        return array;
+    }
+    PyObject *owner = PyCapsule_New(buffer->bytes, NULL, free_capsule);
+    if (owner) {
+        *buffer = (bs_buffer){0};
+    }
+    if (!owner || PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0) {
+        Py_CLEAR(array);
+    }
+    return array;
+}
+
+static void reader_dealloc(ReaderObject *self) {
+    bl_reader_clear(&self->reader);
+    Py_XDECREF(self->mapping);
+    Py_XDECREF(self->host);
+    Py_XDECREF(self->items);
+    Py_XDECREF(self->skips);
+    Py_XDECREF(self->shapes);
+    free_object(self);
+}
+
+static void open_file(void *context) {
+    ReaderObject *self = context;
+    int64_t size;
+    const uint8_t *bytes = mapping_bytes(self->mapping, &size);
+    self->was_in_use =
+        bl_open(&self->reader.decoder.cursor, bytes, size, (bl_host){convert, resolve, self});
+}
+
+/* Reader(mapping, host, items, skips, needs_full_images), with the arrays as bytes */
+static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    core_state *state = state_of_type(type);
+    PyObject *given[4];
+    int needs_full_images;
+    if (!PyArg_ParseTuple(args, "O!OSSp", state->mapping_type, &given[0], &given[1], &given[2],
+                          &given[3], &needs_full_images)) {
+        return NULL;
+    }
+    ReaderObject *self = (ReaderObject *)type->tp_alloc(type, 0);
+    if (!self) {
+        return NULL;
+    }
+    self->state = state;
+    self->mapping = Py_NewRef(given[0]);
+    self->host = Py_NewRef(given[1]);
+    self->items = Py_NewRef(given[2]);
+    self->skips = Py_NewRef(given[3]);
+    bl_reader *reader = &self->reader;
+    reader->items = (const bl_item *)PyBytes_AS_STRING(self->items);
+    reader->item_count = PyBytes_GET_SIZE(self->items) / (Py_ssize_t)sizeof(bl_item);
+    reader->skips = (const bl_skip *)PyBytes_AS_STRING(self->skips);
+    reader->skip_count = PyBytes_GET_SIZE(self->skips) / (Py_ssize_t)sizeof(bl_skip);
+    reader->needs_full_images = needs_full_images;
+    reader->ordinal = -1;
+    if (!(self->shapes = PySet_New(NULL)) || !reader_run(self, open_file, self, false)) {
+        Py_CLEAR(self);
+    }
+    return (PyObject *)self;
+}
+
+typedef struct {
+    bl_cursor *cursor;
+    bl_scan scan;
+    bool more;
+} scanning;
+
+static void scan_more(void *context) {
+    scanning *task = context;
+    task->more = bl_scan_more(task->cursor, &task->scan, SCAN_BYTES);
+}
+
+/* scan(looks_inside) -> (transactions, sources, complete, last position, was in use) */
+static PyObject *reader_scan(ReaderObject *self, PyObject *looks_inside) {
+    bl_cursor *cursor = &self->reader.decoder.cursor;
+    scanning task = {
+        cursor, {.looks_inside = looks_inside == Py_True, .complete = cursor->file.start}, true};
+    bool fine = true;
+    while (fine && task.more) {
+        fine = reader_run(self, scan_more, &task, true);
+    }
+    bl_scan *scan = &task.scan;
+    PyObject *result =
+        fine ? Py_BuildValue("NNLLi", array_of_buffer(&scan->transactions),
+                             array_of_buffer(&scan->sources), (long long)scan->complete,
+                             (long long)scan->last_position, self->was_in_use)
+             : NULL;
+    bs_buffer_clear(&scan->transactions);
+    bs_buffer_clear(&scan->sources);
+    return result;
+}
+
+typedef struct {
+    bl_cursor *cursor;
+    bs_buffer headers;
+} listing;
+
+static void list_headers(void *context) {
+    listing *task = context;
+    bl_list_headers(task->cursor, &task->headers);
+}
+
+static PyObject *reader_headers(ReaderObject *self, PyObject *Py_UNUSED(ignored)) {
+    listing task = {&self->reader.decoder.cursor, {0}};
+    PyObject *headers =
+        reader_run(self, list_headers, &task, true) ? array_of_buffer(&task.headers) : NULL;
+    bs_buffer_clear(&task.headers);
+    return headers;
+}
+
+typedef struct {
+    bl_reader *reader;
+    bl_sink sink;
+    long long bytes;
+} reading;
+
+static void read_more(void *context) {
+    reading *task = context;
+    bl_read_more(task->reader, &task->sink, task->bytes);
+}
+
+/* look(bytes) checks events and resolves their table maps, and reads no row */
+static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
+    reading task = {&self->reader, {0}, PyLong_AsLongLong(bytes)};
+    return !PyErr_Occurred() && reader_run(self, read_more, &task, true) ? Py_NewRef(Py_None)
+                                                                         : NULL;
+}
+
+static void read_columns(void *context) {
+    bl_table *table = ((reading *)context)->sink.context;
+    for (bl_slot *slot = table->slots; slot < table->slots + table->count; slot++) {
+        bs_put(&slot->values, &(int64_t){0}, slot->width ? 0 : 8); /* the first offset */
+    }
+    read_more(context);
+}
+
+/* columns(bytes, sources, slots), where a slot is a name and a width
+ * -> for each slot, its values, heap and null rows */
+static PyObject *reader_columns(ReaderObject *self, PyObject *args) {
+    bl_table table = {0};
+    reading task = {&self->reader, {bl_take_as_columns, &table}, 0};
+    Py_ssize_t size;
+    PyObject *slots;
+    if (!PyArg_ParseTuple(args, "Ly#O!", &task.bytes, &table.sources, &size, &PyTuple_Type,
+                          &slots)) {
+        return NULL;
+    }
+    table.count = PyTuple_GET_SIZE(slots);
+    if (!(table.slots = PyMem_Calloc((size_t)table.count, sizeof *table.slots))) {
+        return PyErr_NoMemory();
+    }
+    bool fine = true;
+    for (Py_ssize_t i = 0; fine && i < table.count; i++) {
+        int width = 0;
+        fine = PyArg_Parse(PyTuple_GET_ITEM(slots, i), "(s#i)", &table.slots[i].name.bytes, &size,
+                           &width);
+        table.slots[i].name.size = size;
+        table.slots[i].width = width;
+    }
+    PyObject *result = fine && reader_run(self, read_columns, &task, true)
+                           ? PyList_New((Py_ssize_t)table.count)
+                           : NULL;
+    for (Py_ssize_t i = 0; i < table.count; i++) {
+        bl_slot *slot = &table.slots[i];
+        PyObject *arrays =
+            result ? Py_BuildValue("NNN", array_of_buffer(&slot->values),
+                                   array_of_buffer(&slot->heap), array_of_buffer(&slot->nulls))
+                   : NULL;
+        if (!arrays || PyList_SetItem(result, i, arrays) < 0) {
+            Py_CLEAR(result);
+        }
+        bs_buffer_clear(&slot->values);
+        bs_buffer_clear(&slot->heap);
+        bs_buffer_clear(&slot->nulls);
+    }
+    PyMem_Free(table.slots);
+    bs_buffer_clear(&table.gtid);
+    return result;
+}
+
+/* sql(bytes, undo) -> (text, marks), as in sql.h */
+static PyObject *reader_sql(ReaderObject *self, PyObject *args) {
+    bl_script script = {0};
+    reading task = {&self->reader, {bl_take_as_sql, &script}, 0};
+    int undo;
+    if (!PyArg_ParseTuple(args, "Lp", &task.bytes, &undo)) {
+        return NULL;
+    }
+    script.undo = undo;
+    PyObject *result =
+        reader_run(self, read_more, &task, true)
+            ? Py_BuildValue("NN", array_of_buffer(&script.text), array_of_buffer(&script.marks))
+            : NULL;
+    bs_buffer_clear(&script.text);
+    bs_buffer_clear(&script.marks);
+    return result;
+}
+
+static PyObject *reader_is_done(ReaderObject *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(self->reader.item == self->reader.item_count);
+}
+
+static PyObject *reader_doubted(ReaderObject *self, void *Py_UNUSED(closure)) {
+    const bl_column *column = self->reader.decoder.doubted;
+    return column ? PyUnicode_FromStringAndSize((const char *)column->name.bytes,
+                                                (Py_ssize_t)column->name.size)
+                  : Py_NewRef(Py_None);
+}
+
+static PyMethodDef methods[] = {
+    {"scan", AS_METHOD(reader_scan), METH_O, NULL},
+    {"headers", AS_METHOD(reader_headers), METH_NOARGS, NULL},
+    {"look", AS_METHOD(reader_look), METH_O, NULL},
+    {"columns", AS_METHOD(reader_columns), METH_VARARGS, NULL},
+    {"sql", AS_METHOD(reader_sql), METH_VARARGS, NULL},
+    {"changes", AS_METHOD(reader_changes), METH_VARARGS, NULL},
+    {"event", AS_METHOD(reader_event), METH_VARARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"position", T_LONGLONG, offsetof(ReaderObject, reader.decoder.cursor.position), READONLY,
+     NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {"is_done", (getter)reader_is_done, NULL, NULL, NULL},
+    {"doubted", (getter)reader_doubted, NULL, NULL, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, reader_new},  {Py_tp_dealloc, reader_dealloc}, {Py_tp_methods, methods},
+    {Py_tp_members, members}, {Py_tp_getset, properties},      {0},
+};
+
+PyType_Spec reader_spec = {"binsearch._core.Reader", sizeof(ReaderObject), 0, SEALED, slots};
