@@ -39,5 +39,13 @@ __all__ = [
 globals().update(_classic.functions())
 
 if TYPE_CHECKING:
+    from . import binlog as binlog
 
-    def __getattr__(classic_function: str) -> Any: ...
+
+def __getattr__(name: str) -> Any:
+    """binlog is imported on first use, which keeps it out of every other program's start."""
+    if name == "binlog":
+        from importlib import import_module
+
+        return import_module(".binlog", __name__)
+    raise AttributeError(f"module 'binsearch' has no attribute {name!r}")

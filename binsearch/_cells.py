@@ -17,16 +17,16 @@ def _address(value: bytes | int) -> str:
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """As JSON can hold it."""
     if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, dict):
-        return {str(name): _plain(item) for name, item in value.items()}
+        return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple, np.ndarray)):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     return value.isoformat() if isinstance(value, (datetime.date, datetime.time)) else str(value)
 
 
@@ -50,4 +50,4 @@ def plain_values(column: Column) -> list[Any]:
     if type.holds_addresses:
         return [None if value is None else _address(value) for value in values]
     is_plain = type.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT, Kind.TEXT)
-    return values if is_plain else list(map(_plain, values))
+    return values if is_plain else list(map(plain, values))

@@ -42,6 +42,36 @@ PROVE: Final[int]
 GUESS: Final[int]
 TRUST: Final[int]
 
+# How binlog values are stored
+AS_INTEGER: Final[int]
+AS_FLOAT: Final[int]
+AS_DECIMAL: Final[int]
+AS_YEAR: Final[int]
+AS_BITS: Final[int]
+AS_ENUM: Final[int]
+AS_SET: Final[int]
+AS_DATE: Final[int]
+AS_TIME: Final[int]
+AS_DATETIME: Final[int]
+AS_TIMESTAMP: Final[int]
+AS_OLD_TIME: Final[int]
+AS_OLD_DATETIME: Final[int]
+AS_OLD_TIMESTAMP: Final[int]
+AS_STRING: Final[int]
+AS_PACKED_STRING: Final[int]
+AS_JSON: Final[int]
+
+# Traits of transactions
+HAS_STATEMENT: Final[int]
+HAS_DDL: Final[int]
+ROLLED_BACK: Final[int]
+PARTLY_ROLLED_BACK: Final[int]
+XA_PREPARED: Final[int]
+XA_DECIDED: Final[int]
+IS_PACKED: Final[int]
+HAS_ROWS: Final[int]
+IS_VERIFIED: Final[int]
+
 @final
 class Mapping:
     descriptor: int
@@ -110,6 +140,36 @@ class TableBase:
 class Handle:
     def __new__(cls, mapping: Mapping, /) -> Handle: ...
     def close(self) -> bool: ...
+
+@final
+class Shape:
+    def __new__(
+        cls,
+        name: str,
+        quoted_name: str,
+        names: tuple[str, ...],
+        columns: tuple[Any, ...],
+        label_count: int,
+        /,
+    ) -> Shape: ...
+
+@final
+class Reader:
+    position: int
+    is_done: bool
+    doubted: str | None
+    def __new__(
+        cls, mapping: Mapping, host: object, items: bytes, skips: bytes, full_images: bool, /
+    ) -> Reader: ...
+    def scan(self, looks_inside: bool, /) -> tuple[_Array, _Array, int, int, int]: ...
+    def headers(self) -> _Array: ...
+    def look(self, size: int, /) -> None: ...
+    def columns(
+        self, size: int, sources: bytes, slots: tuple[tuple[str, int], ...], /
+    ) -> list[tuple[_Array, _Array, _Array]]: ...
+    def sql(self, size: int, undo: bool, /) -> tuple[_Array, _Array]: ...
+    def changes(self, makers: tuple[Any, ...], size: int, /) -> list[Any]: ...
+    def event(self, makers: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
 
 def searchsorted(
     a: Any,

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import _gather, _pyarrow
-from ._column import Column, empty_column
+from . import _core, _gather, _pyarrow
+from ._column import Column, concatenate, empty_column, view_of
 from ._extras import require
 from ._files import Path, printable, replacing
 from ._formats import binsrc, npy, records
@@ -83,6 +84,30 @@ def _batches(source: Source, order: Array | None, step: int) -> Iterator[list[Co
         else:
             yield [_gather.take(column, order[start : start + step]) for column in wholes]
     source.check()
+
+
+def regrouped(batches: Batches, most_rows: int, most_bytes: int) -> Iterator[Sequence[Column]]:
+    """Joins small batches, since each becomes a chunk of the file."""
+    group: list[Sequence[Column]] = []
+    rows = size = 0
+    for columns in chain(batches, [()]):
+        if group and (not columns or rows + columns[0].rows > most_rows or size > most_bytes):
+            joined = [concatenate(parts) for parts in zip(*group)]
+            yield joined if len(group) == 1 else [_gather.take(column, None) for column in joined]
+            group, rows, size = [], 0, 0
+        if columns:
+            group.append(columns)
+            rows, size = rows + columns[0].rows, size + sum(map(_size_of, columns))
+
+
+def _size_of(column: Column) -> int:
+    heap = 0
+    if column.type.layout == _core.OFFSETS and column.rows:
+        _, offset, _, data, *_ = column.chunks[0].tolist()
+        width = column.type.width
+        ends = view_of(data + offset * width, column.rows + 1, width, np.dtype(f"i{width}"), column)
+        heap = int(ends[-1] - ends[0])
+    return column.rows * column.type.width + heap + sum(map(_size_of, column.children))
 
 
 def write_source(
@@ -206,14 +231,16 @@ class Sink:
         except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
             raise FormatError(f"the data cannot be written as .{self.format}: {error}") from error
 
-    def write(self, rows: int, batches: Batches) -> None:
+    def write(self, rows: int | None, batches: Batches) -> None:
+        """Only Arrow and Parquet can do without the number of rows."""
+
         def counted() -> Iterator[Sequence[Column]]:
             done = 0
             for columns in batches:
                 yield columns
                 done += columns[0].rows
                 progress(done, rows)
-            if done != rows:
+            if rows not in (None, done):
                 raise FormatError(f"the data changed while it was read: {rows} rows became {done}")
 
         name = printable(os.path.basename(os.fsdecode(self.path)))
@@ -221,4 +248,4 @@ class Sink:
             if self.is_arrow:
                 self._write_arrow(file, counted())
             else:
-                self._write_plain(file, rows, counted())
+                self._write_plain(file, rows or 0, counted())

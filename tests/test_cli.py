@@ -120,3 +120,27 @@ def test_a_closed_pipe_is_quiet(run):
         assert process.stdout.readline() == b"f0\n"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_binlog(run):
+    os.symlink(os.path.join(os.path.dirname(__file__), "binlogs/8.0.33-rotation"), "logs")
+    log = bs.binlog.open("logs")
+    last = list(log.changes())[-1]
+    assert {f"end          {log.end}", "table        shop.accounts"} <= set(run("binlog info logs"))
+    assert len(run("binlog events logs")) == len(log.events) + 1
+    for start in (last.gtid, last.position, last.time.isoformat()):
+        assert (
+            json.loads(run(f"binlog changes logs --start {start} -f jsonl")[-1])["gtid"]
+            == last.gtid
+        )
+    assert len(run("binlog history logs -t shop.accounts -k id=1")) == 1 + len(
+        log.history("shop.accounts", {"id": 1})
+    )
+    assert run(f"binlog sql logs --undo --start {last.gtid}") == list(
+        log.sql(start=last.gtid, undo=True)
+    )
+    run("binlog export logs -t shop.accounts -o out.arrow")
+    assert len(bs.open("out.arrow")) == len(log.table("shop.accounts"))
+    assert len(run("binlog changes logs --start 2999-01-01T00:00Z", 1)) == 1
+    assert "needs a zone" in run("binlog changes logs --start 2024-01-01T10:00", 2)
+    assert "not a binlog" in run("binlog info f.arrow", 2)

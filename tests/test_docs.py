@@ -30,6 +30,7 @@ def check_console(block):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch, run_python):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").symlink_to(ROOT / "tests/binlogs/8.0.33-rotation")
     names = {}
     for kind, block in BLOCK.findall(page.read_text()):
         if kind == "console":

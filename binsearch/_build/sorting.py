@@ -7,13 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .. import _gather
-from .._column import Column, concatenate
+from .._column import Column
 from .._files import Path
 from .._key import KeySpec, Part, resolve_key
 from .._open import open_one
 from .._progress import Progress
-from .._writing import Sink, batch_rows
+from .._writing import Sink, batch_rows, regrouped
 from .database import batches_of, connect, reporting_resources
 from .values import pyarrow
 
@@ -161,19 +160,6 @@ def _columns_of(batch: Any) -> list[Column]:
     return next(open_one(batch).pieces())
 
 
-def _regrouped(batches: Iterator[Any], most_rows: int, most_bytes: int) -> Iterator[list[Column]]:
-    group: list[list[Column]] = []
-    rows = size = 0
-    for batch in itertools.chain(batches, [None]):
-        if group and (batch is None or rows + len(batch) > most_rows or size > most_bytes):
-            joined = [concatenate(columns) for columns in zip(*group)]
-            yield joined if len(group) == 1 else [_gather.take(column, None) for column in joined]
-            group, rows, size = [], 0, 0
-        if batch is not None:
-            group.append(_columns_of(batch))
-            rows, size = rows + len(batch), size + batch.nbytes
-
-
 def write_sorted(
     path: Path, format: str, rows: Rows, key: KeySpec | None, scratch: str, memory: int
 ) -> None:
@@ -185,4 +171,4 @@ def write_sorted(
     with reporting_resources(), connect(scratch, int(memory * SORTER_SHARE), THREAD_BYTES) as connection:
         batches = sorter.sort(connection, sink)
         step = batch_rows(format, model.types, memory)
-        sink.write(sorter.count, _regrouped(batches, step, memory // 16))
+        sink.write(sorter.count, regrouped(map(_columns_of, batches), step, memory // 16))

@@ -13,13 +13,14 @@ from ..errors import Error
 from .arguments import parse
 
 OPTION_NAMES = (
-    "dtype|key|names|types|memory|delimiter|quote|skip|encoding|date_format|decimal|offset"
+    "dtype|key|names|types|memory|delimiter|quote|skip|encoding|date_format|decimal|offset|schema"
 )
 
 
 def _in_own_terms(message: str) -> str:
     """The library's messages name its keyword arguments, and these are options here."""
     message = message.replace("header=True", "--header").replace("header=False", "--no-header")
+    message = re.sub(r"\b(assume|rows)_(signed|only)=True", r"--\1-\2", message)
     message = re.sub(r"such as dtype=\[.*?\)\]", "such as --dtype 'key:>u4,value:>u4'", message)
     message = re.sub(
         rf"\b({OPTION_NAMES})=(?=(.?))",

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -12,6 +13,7 @@ from ..errors import ArgumentError
 from . import commands
 
 Parser = argparse.ArgumentParser
+Commands = dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]]
 KEY_HELP = "columns by name or position, parted by commas; COLUMN:SHIFT:WIDTH is a bit field"
 
 
@@ -120,7 +122,7 @@ def _cache(parser: Parser) -> None:
     parser.add_argument("action", nargs="?", choices=["info", "clear"], default="info")
 
 
-COMMANDS: dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]] = {
+COMMANDS: Commands = {
     "info": ("describe a file", _add_source, commands.info),
     "head": ("print the first rows", _head, commands.head),
     "find": ("print the rows that have these keys", _find, commands.find),
@@ -131,21 +133,41 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]] 
 }
 
 
-def parse(words: Sequence[str]) -> Any:
-    """Start-up time counts, so only the chosen command's parser is made."""
-    if not words or words[0] not in COMMANDS:
-        listing = "\n".join(f"  {name:8} {summary}" for name, (summary, _, _) in COMMANDS.items())
+def _choose(program: str, about: str, summaries: dict[str, str], words: Sequence[str]) -> str:
+    """Start-up time counts, so this makes a parser only for help or an error."""
+    if not words or words[0] not in summaries:
+        listing = "\n".join(f"  {name:8} {summary}" for name, summary in summaries.items())
         parser = _Parser(
-            "binsearch",
-            description=f"Look keys up in sorted files.\n\ncommands:\n{listing}",
+            program,
+            description=f"{about}\n\ncommands:\n{listing}",
             epilog="exit status: 0 found, 1 not found, 2 error",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         parser.add_argument("--version", action="version", version=__version__)
-        parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of the above")
+        parser.add_argument(
+            "command", choices=summaries, metavar="COMMAND", help="one of the above"
+        )
         parser.parse_args(words[:1])
-    summary, add_options, run = COMMANDS[words[0]]
-    parser = _Parser(f"binsearch {words[0]}", description=summary.capitalize() + ".")
+    return words[0]
+
+
+def _summaries(table: Commands) -> dict[str, str]:
+    return {name: command[0] for name, command in table.items()}
+
+
+def parse(words: Sequence[str]) -> Any:
+    program, table = "binsearch", COMMANDS
+    groups = {"binlog": "read MySQL and MariaDB binlogs"}
+    name = _choose(program, "Look keys up in sorted files.", _summaries(table) | groups, words)
+    if name in groups:
+        program, table, words = (
+            f"{program} {name}",
+            import_module(f"{__package__}.{name}").COMMANDS,
+            words[1:],
+        )
+        name = _choose(program, f"Commands that {groups[name]}.", _summaries(table), words)
+    summary, add_options, run = table[name]
+    parser = _Parser(f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     add_options(parser)
     parser.set_defaults(run=run)
     return parser.parse_intermixed_args(words[1:])

@@ -100,6 +100,7 @@ static void load_nodes(void *context) {
     const loading *task = context;
     if (task->index->nodes != task->stored) {
         memcpy(task->index->nodes, task->stored, (size_t)task->index->bytes);
+        bs_shortcut_build(task->index);
     }
     if (!bs_index_is_closed(task->index)) {
         bs_abort(BS_CORRUPT);

@@ -45,15 +45,19 @@ BS_INLINE void step_group(const uint64_t *nodes, int64_t fanout, int64_t last, t
     }
 }
 
-/* Takes some keys from the root through each level down to the lowest, all in registers. */
-BS_INLINE void descend_group(const bs_index *index, int64_t lowest, tree_keys keys, int64_t first,
-                             int count, int64_t *restrict at) {
-    int64_t places[GROUP] = {0};
-    for (int64_t level = index->levels - 1; level >= bs_max(lowest, 1); level--) {
+/* Takes some keys through each level from the highest to the lowest, all in registers. */
+BS_INLINE void descend_group(const bs_index *index, int64_t highest, int64_t lowest, tree_keys keys,
+                             int64_t first, int count, int64_t *restrict at) {
+    int64_t places[GROUP];
+    BS_UNROLL(GROUP)
+    for (int j = 0; j < count; j++) {
+        places[j] = at[first + j];
+    }
+    for (int64_t level = highest; level >= bs_max(lowest, 1); level--) {
         step_group(level_nodes(index, level, keys.words), BS_FANOUT,
                    index->level_nodes[level - 1] - 1, keys, first, count, places);
     }
-    if (lowest == 0 && index->levels) {
+    if (lowest == 0) {
         step_group(level_nodes(index, 0, keys.words), BS_NODE, index->fences, keys, first, count,
                    places);
     }
@@ -71,31 +75,37 @@ typedef struct {
     int64_t bytes; /* to fetch; 0 for none */
 } block_rows;
 
-/* A lone key has no others to share its waits with. So this guesses its block from the levels that
- * are in the cache, and asks for everything on the way there at once. A bad guess costs little. */
-BS_INLINE void foresee(const bs_index *index, int lowest, uint64_t key, block_rows rows) {
-    uint64_t low = index->plan.ends[0][0];
-    uint64_t high = index->plan.ends[1][0];
-    int64_t at = 0;
-    for (int level = index->levels - 1; level >= lowest; level--) {
-        const uint64_t *node = level_nodes(index, level, 1) + at * BS_NODE;
-        int64_t child = count_in_node(node, key);
-        uint64_t left = node[bs_max(child - 1, 0)] & (uint64_t)bs_mask_if(child > 0);
-        uint64_t right = node[bs_min(child, BS_NODE - 1)] | (uint64_t)bs_mask_if(child == BS_NODE);
-        low = left > low ? left : low;
-        high = right < high ? right : high;
-        at = at * BS_FANOUT + child;
-    }
-    if (key < low || key >= high) {
+/* A lone key has no others to share its waits with. So this guesses its block from the bounds of
+ * its node, and asks for everything on the way there at once. A bad guess costs little. */
+BS_INLINE void foresee(const bs_index *index, int64_t node, uint64_t key, block_rows rows) {
+    const uint64_t *bounds = index->shortcut.bounds + node;
+    uint64_t low = node ? bounds[-1] : index->plan.ends[0][0];
+    if (key < low || key >= *bounds) {
         return;
     }
-    double place = (double)at + (double)(key - low) / (double)(high - low);
-    for (int level = lowest - 2; level >= 0; level--) {
+    double place = (double)node + (double)(key - low) / (double)(*bounds - low);
+    for (int level = index->shortcut.level - 1; level >= 0; level--) {
         place *= BS_FANOUT;
         bs_fetch(level_nodes(index, level, 1) + ((int64_t)place - !level) * BS_NODE,
                  level ? 1 : 3 * BS_CACHE_LINE);
     }
-    bs_fetch(rows.first + (int64_t)(place * BS_NODE) * rows.block_bytes, rows.bytes);
+    bs_fetch(rows.first + (int64_t)(place * BS_NODE - 1) * rows.block_bytes,
+             rows.bytes > 1 ? 3 * rows.block_bytes : 1);
+}
+
+BS_INLINE void take_shortcut(const bs_index *index, int64_t count, const uint64_t *thresholds,
+                             int64_t *restrict at) {
+    const bs_shortcut shortcut = index->shortcut;
+    const uint64_t *nodes = level_nodes(index, shortcut.level, 1);
+    for (int64_t i = 0; i < count; i++) {
+        at[i] = (int64_t)bs_bucket_of(&shortcut, thresholds[i]);
+    }
+    BS_UNROLL(2)
+    for (int64_t i = 0; i < count; i++) {
+        int64_t passed = shortcut.buckets[at[i]];
+        at[i] = passed + count_in_node(shortcut.bounds + passed, thresholds[i]);
+        BS_PREFETCH(nodes + at[i] * BS_NODE);
+    }
 }
 
 /* Finds how many fences come before each key. */
@@ -103,20 +113,27 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
                        int64_t *restrict at) {
     const bs_index *index = probe->index;
     int64_t node_bytes = keys.words * BS_CACHE_LINE;
+    int highest = index->levels - 1;
+    if (!keys.are_digests && index->shortcut.bounds) {
+        highest = index->shortcut.level;
+        take_shortcut(index, count, keys.thresholds, at);
+        if (count == 1 && rows.bytes) {
+            foresee(index, at[0], keys.thresholds[0], rows);
+        }
+    } else {
+        memset(at, 0, (size_t)count * sizeof *at);
+    }
     int lowest = rows.bytes && index->levels;
-    while (lowest < index->levels &&
+    while (lowest <= highest &&
            is_distant(probe, index->level_nodes[bs_max(lowest - 1, 0)] * node_bytes)) {
         lowest++;
     }
-    if (count == 1 && !keys.are_digests && lowest > 1 && rows.bytes) {
-        foresee(index, lowest - 1, keys.thresholds[0], rows);
-    }
-    int64_t done = 0;
+    int64_t done = lowest > highest ? count : 0;
     for (; done + GROUP <= count; done += GROUP) {
-        descend_group(index, lowest, keys, done, GROUP, at);
+        descend_group(index, highest, lowest, keys, done, GROUP, at);
     }
     for (; done < count; done++) {
-        descend_group(index, lowest, keys, done, 1, at);
+        descend_group(index, highest, lowest, keys, done, 1, at);
     }
     for (int level = lowest - 1; level >= 0; level--) {
         const uint64_t *nodes = level_nodes(index, level, keys.words);

@@ -154,6 +154,7 @@ void bs_index_complete(bs_index *index) {
         fill_slots(index, level, fences_per_child);
         fences_per_child *= level ? BS_FANOUT : BS_NODE;
     }
+    bs_shortcut_build(index);
     if (index->window && !index->unchecked) {
         bs_digest ends[2] = {0};
         digest_ends(index, ends);

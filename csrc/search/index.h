@@ -7,6 +7,7 @@
 #define BS_INDEX_H
 
 #include "search/keys.h"
+#include "search/shortcut.h"
 
 #define BS_NODE 8
 #define BS_FANOUT (BS_NODE + 1)
@@ -27,11 +28,12 @@ typedef struct {
     uint64_t ends[2][BS_MAX_WORDS]; /* digests of the first and the last row */
 } bs_plan;
 
-typedef struct {
+typedef struct bs_index {
     int part_count;
     const bs_column *parts[BS_MAX_PARTS];
     bs_plan plan;
     uint64_t *nodes;
+    bs_shortcut shortcut;
     bool unchecked; /* give some row rather than BS_STALE, as NumPy does for unsorted data */
 
     /* Derived by bs_index_lay_out. Level 0 holds the fences. */

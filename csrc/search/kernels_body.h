@@ -12,6 +12,7 @@
 #include "search/descend_body.h"
 
 #define LEAF_BYTES 128
+#define SHORT_BYTES 288
 #define LEAF_SPAN (LEAF_BYTES + 8) /* reaches every line of a leaf and of the row before it */
 
 static void break_ties(const uint64_t *restrict codes, int64_t count, int8_t *restrict steps) {
@@ -150,19 +151,22 @@ BS_INLINE void search_windows(const bs_probe *probe, int64_t count, const uint64
         window >= leaf && VECTOR_LEAF && kind.form.width >= 4 && kind.stride == kind.form.width;
     const bool distant =
         is_distant(probe, (index->plan.stop - index->plan.first) * kind.form.width);
+    /* Bisecting a short window touches most of its lines, so they may as well come at once. */
+    const bool is_short = kind.stride > 0 && window <= SHORT_BYTES / kind.stride;
     if (vector && window == leaf && distant) {
         find_windows(probe, count, thresholds, 0, LEAF_SPAN, blocks, starts, addresses);
     } else {
-        find_windows(probe, count, thresholds, (window / 2 - 1) * kind.stride, distant, blocks,
+        find_windows(probe, count, thresholds, is_short ? 0 : (window / 2 - 1) * kind.stride,
+                     distant * (is_short ? window * kind.stride + BS_CACHE_LINE / 2 : 1), blocks,
                      starts, addresses);
     }
     const uint8_t *narrowed[BS_BATCH];
     const uint8_t **found = addresses;
     if (!vector || window > leaf) {
         found = memcpy(narrowed, addresses, (size_t)count * sizeof *addresses);
-        narrow(count, thresholds, kind, window, vector ? leaf : 1, distant && count > 1,
-               probe->cold, narrowed);
-        for (int64_t i = 0; vector && distant && i < count; i++) {
+        narrow(count, thresholds, kind, window, vector ? leaf : 1,
+               distant && count > 1 && !is_short, probe->cold, narrowed);
+        for (int64_t i = 0; vector && distant && !is_short && i < count; i++) {
             bs_fetch(narrowed[i], LEAF_SPAN);
         }
     }

@@ -192,5 +192,6 @@ bs_status bs_index_build(bs_index *index, bs_proof proof, int64_t most_fences,
 
 void bs_index_clear(bs_index *index) {
     bs_release(index->nodes, index->bytes);
-    index->nodes = NULL;
+    free(index->shortcut.bounds);
+    index->nodes = index->shortcut.bounds = NULL;
 }

@@ -1,0 +1,46 @@
+"""The conversions that the core leaves to its host; see csrc/binlog/events.h."""
+
+import sys
+import zlib
+from typing import Any
+
+from .._extras import require
+from ..errors import FormatError, MissingExtraError
+from . import _charsets
+
+ZLIB, DEFLATE, ZSTD, APPLY_EDITS, FIRST_CHARSET = range(5)
+
+
+def _zstd() -> Any:
+    try:
+        return require("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd", "")
+    except ImportError:
+        raise MissingExtraError(
+            "compressed transactions need zstd: pip install backports.zstd"
+        ) from None
+
+
+def _unpack(task: int, size: int, data: bytes) -> bytes:
+    """Memory grows with what the data holds, up to the size that it claims."""
+    if task == ZSTD:
+        zstd = _zstd()
+        unpacker, failure = zstd.ZstdDecompressor(), zstd.ZstdError
+    else:
+        unpacker, failure = zlib.decompressobj(-15 if task == DEFLATE else 15), zlib.error
+    try:
+        unpacked: bytes = unpacker.decompress(data, size + 1)
+    except failure as error:
+        raise FormatError(f"compressed data is damaged ({error})") from None
+    if len(unpacked) != size:
+        raise FormatError(f"compressed data does not unpack to the {size} bytes that it claims")
+    return unpacked
+
+
+def convert(task: int, size: int, data: bytes) -> bytes:
+    if task >= FIRST_CHARSET:
+        return _charsets.decode(data, _charsets.NAMES[task - FIRST_CHARSET]).encode()
+    if task == APPLY_EDITS:
+        from ._json_edits import apply_edits
+
+        return apply_edits(data[:size], data[size:])
+    return _unpack(task, size, data)

@@ -1,0 +1,236 @@
+"""Which rows of a log count, and what their tables look like. Every row interface runs on this."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._types import Array
+from ..errors import ArgumentError
+from . import _events
+from ._bytes import Cursor
+from ._files import LogFile, Resolve
+from ._index import Index, Selection, within
+from ._json_edits import list_edits
+from ._records import Change, Position
+from ._schema import Schema
+from ._shapes import Version, complete
+from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
+from ._table_map import read_name, read_table_map
+
+GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
+GROUP_TRANSACTIONS = 1 << 13
+UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
+
+
+class Group(NamedTuple):
+    """Transactions whose rows lie in one file."""
+
+    file: LogFile
+    numbers: Array
+    holders: Array
+    skips: bytes
+
+
+class Engine:
+    def __init__(
+        self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
+    ) -> None:
+        self.files, self.assume_signed, self.rows_only = files, assume_signed, rows_only
+        self._dump = dump
+        self._versions: dict[tuple[bytes, int, bool], Version] = {}
+        self._lock = threading.RLock()
+
+    @cached_property
+    def outer_index(self) -> Index:
+        """Enough for seeking: it leaves compressed transactions shut."""
+        return Index(self.files, False)
+
+    @cached_property
+    def index(self) -> Index:
+        outer = self.outer_index
+        return Index(self.files, True) if len(outer.having(_core.IS_PACKED)) else outer
+
+    @cached_property
+    def makers(self) -> tuple[Any, ...]:
+        """As csrc/python/binlog_objects.c takes them."""
+        names = tuple(file.name for file in self.files)
+        return (
+            Change,
+            Position,
+            Decimal,
+            list_edits,
+            ("insert", "update", "delete"),
+            names,
+            self.index.source_names,
+        )
+
+    def raw_events(self, number: int) -> list[tuple[str, Position, bytes, list[Any]]]:
+        """A transaction's events, with no rows."""
+        file, events = self.index.file_of(number), []
+        with file.reading(self.index.items(np.array([number]))) as reader:
+            while event := reader.event(self.makers):
+                type = _events.TYPE_NAMES[event[3]]
+                is_kept = type in (*_events.QUERIES, "XA_prepare")
+                events.append((type, Position(file.name, event[0]), event[6] * is_kept, event[7]))
+        return events
+
+    def statements(self, number: int) -> list[Statement]:
+        events = self.raw_events(number)
+        return [
+            Statement.read(parts, at) for type, at, _, parts in events if type in _events.QUERIES
+        ]
+
+    @cached_property
+    def definitions(self) -> dict[int, list[Statement]]:
+        """The statements of each transaction that may hold DDL."""
+        return {number: self.statements(number) for number in self.index.definers.tolist()}
+
+    @cached_property
+    def schema(self) -> Schema:
+        schema = Schema(self._dump)
+        for epoch, statements in enumerate(self.definitions.values(), 1):
+            for statement in statements:
+                schema.take(statement, epoch)
+        return schema
+
+    def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
+        """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
+        with self._lock:
+            if (body, epoch, for_sql) not in self._versions:
+                table = read_table_map(body, file.is_mariadb)
+                if for_sql or table.key is None:
+                    complete(table, self.schema.at((table.database, table.table), epoch))
+                self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
+            return self._versions[body, epoch, for_sql]
+
+    def resolver(self, table: str | None, choose: Any, for_sql: bool = False) -> Resolve:
+        """choose(version) gives the shape for a table that is wanted."""
+
+        def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
+            if table is not None and ".".join(read_name(Cursor(body))) != table:
+                return None
+            return choose(self.version(file, body, epoch, for_sql))
+
+        return resolve
+
+    @cached_property
+    def _prepared_in(self) -> dict[int, int | None]:
+        """For each XA COMMIT, the transaction that holds its rows."""
+        prepared: dict[str, int] = {}
+        holders: dict[int, int | None] = {}
+        for number in self.index.having(_core.XA_PREPARED | _core.XA_DECIDED).tolist():
+            type, position, body, parts = self.raw_events(number)[-1]
+            if type == "XA_prepare":
+                prepared[_events.read_fields(type, body)["xid"].lower()] = number
+            elif type in _events.QUERIES:
+                _, verb, xid = [*Statement.read(parts, position).text.lower().split(), ""][:3]
+                holder = prepared.pop(xid, None)
+                if verb == "commit":
+                    holders[number] = holder
+        return holders
+
+    def _skips(self, number: int) -> list[tuple[int, int, int]]:
+        start, saved, skips = self.index.position(number).offset, {}, []
+        for ordinal, (type, position, _, parts) in enumerate(self.raw_events(number)):
+            text = Statement.read(parts, position).text.lower() if type in _events.QUERIES else ""
+            if text.startswith("savepoint "):
+                saved[text.removeprefix("savepoint ").strip('`" ')] = ordinal
+            elif text.startswith("rollback to "):
+                name = text.removeprefix("rollback to ").removeprefix("savepoint ").strip('`" ')
+                skips.append((start, saved.get(name, 0), ordinal))
+        return skips
+
+    def groups(self, selection: Selection) -> Iterator[Group]:
+        """The committed transactions that hold rows, in commit order."""
+        index = self.index
+        for first in range(0, len(selection), 16 * GROUP_TRANSACTIONS):
+            part = selection[first : first + 16 * GROUP_TRANSACTIONS]
+            numbers = np.arange(part.start, part.stop) if isinstance(part, range) else part
+            traits = index.transactions["traits"][numbers]
+            counts = (
+                traits & (_core.HAS_ROWS | _core.ROLLED_BACK | _core.XA_PREPARED) == _core.HAS_ROWS
+            )
+            holders = numbers.copy()
+            for at in np.flatnonzero(traits & _core.XA_DECIDED):
+                holder = self._prepared_in.get(int(numbers[at]))
+                counts[at], holders[at] = holder is not None, holder or 0
+            numbers, holders = numbers[counts], holders[counts]
+            held, files = index.transactions[holders], index.file_numbers(holders)
+            steps = np.cumsum(held["stop"] - held["start"]) // GROUP_BYTES
+            cuts = np.flatnonzero(np.diff(steps) | np.diff(files)) + 1
+            for own, its in (
+                zip(np.split(numbers, cuts), np.split(holders, cuts)) if len(numbers) else ()
+            ):
+                partial = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
+                skips = [skip for number in partial.tolist() for skip in self._skips(number)]
+                yield Group(
+                    index.file_of(int(its[0])), own, its, np.array(skips, np.int64).tobytes()
+                )
+
+    def reading(self, group: Group, resolve: Resolve, full_images: bool = False) -> Any:
+        items = self.index.items(group.numbers, group.holders)
+        return group.file.reading(items, resolve, group.skips, full_images)
+
+    def look(self, group: Group, resolve: Resolve, full_images: bool = False) -> None:
+        """Checks a group's CRCs, once, and resolves its table maps."""
+        with self.reading(group, resolve, full_images) as reader:
+            while not reader.is_done:
+                reader.look(16 * GROUP_BYTES)
+        self.index.transactions["traits"][group.holders] |= _core.IS_VERIFIED
+
+    def _reaches(self, table: str | None) -> Any:
+        """A test of whether a statement may change the table, itself or by a view or trigger."""
+        database, _, name = (table or "").partition(".")
+        indirect = table is not None and any(
+            statement.begins(INDIRECTION) and statement.may_name(database, name)
+            for statements in self.definitions.values()
+            for statement in statements
+        )
+
+        def reaches(statement: Statement) -> bool:
+            is_hidden = statement.begins(HIDDEN_CHANGE) or (
+                indirect and not statement.defines_tables
+            )
+            return table is None or is_hidden or statement.may_name(database, name)
+
+        return reaches
+
+    def check_rows_tell_all(
+        self, selection: Selection, table: str | None, always: bool = False
+    ) -> None:
+        """Raises for a change in the range that has no rows to show."""
+        if self.rows_only and not always:
+            return
+        index, reaches = self.index, None
+        advice = "so it cannot be undone" if always else "pass rows_only=True to go on without it"
+        for number in within(
+            index.having(_core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED), selection
+        ):
+            file, traits = index.file_of(number), index.transactions["traits"][number]
+            holder = self._prepared_in.get(number, number) if traits & _core.XA_DECIDED else number
+            if holder is None:
+                reason = f"the rows of this XA COMMIT lie in an earlier file; {advice}"
+                raise file.refusal(index.position(number).offset, reason)
+            if traits & _core.XA_PREPARED:
+                continue
+            for type, position, _, parts in self.raw_events(holder):
+                if type in UNLOGGED:
+                    raise file.refusal(
+                        position.offset,
+                        f"this {type} event stands for changes with no rows; {advice}",
+                    )
+                statement = Statement.read(parts, position) if type in _events.QUERIES else None
+                if statement and statement.changes_rows:
+                    reaches = reaches or self._reaches(table)
+                    if reaches(statement):
+                        reason = f"{statement.text[:80]!r} is a change with no rows; {advice}"
+                        raise index.file_of(holder).refusal(position.offset, reason)
+
+    def check_named(self, table: str | None) -> None:
+        if table is not None and (not isinstance(table, str) or "." not in table):
+            raise ArgumentError(f"name a table as 'database.table', not {table!r}")

@@ -1,0 +1,70 @@
+"""The changes of one row, followed through changes of its key."""
+
+import numbers
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ..errors import ArgumentError, ColumnError, KeyTypeError
+from ._records import Change
+
+Key = tuple[Any, ...]
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, numbers.Number):
+        return numbers.Number
+    return (
+        (getattr(value, "tzinfo", None) is None,)
+        if hasattr(value, "hour")
+        else type(value).__mro__[-2]
+    )
+
+
+def _keys(
+    changes: Iterator[Change], key: Mapping[str, Any]
+) -> Iterator[tuple[Change, Key | None, Key | None]]:
+    """Each change with its row's key before and after it."""
+    for change in changes:
+        first = change.new if change.old is None else change.old
+        assert first is not None
+        try:
+            own = tuple([first[name] for name in key])
+        except KeyError as error:
+            raise ColumnError(
+                f"the change at {change.position} lacks the column {error}; it has {list(first)}"
+            ) from None
+        after = None if change.new is None else tuple(map(change.new.get, key, own))
+        yield change, None if change.old is None else own, after
+
+
+def _check_kinds(key: Mapping[str, Any], found: Key) -> None:
+    for (name, ours), theirs in zip(key.items(), found):
+        if None not in (ours, theirs) and _kind(ours) != _kind(theirs):
+            raise KeyTypeError(f"the column {name!r} holds values such as {theirs!r}, not {ours!r}")
+
+
+def history(changes: Callable[[], Iterator[Change]], key: Mapping[str, Any]) -> list[Change]:
+    if not isinstance(key, Mapping) or not key:
+        raise ArgumentError("key must be a dict such as {'id': 7}")
+    wanted, found, has_moved = tuple(key.values()), [], False
+    last: Key | None = None
+    for change, before, after in _keys(changes(), key):
+        last = before or after
+        if wanted in (before, after):
+            found.append(change)
+            has_moved |= None not in (before, after) and before != after
+    if not found and last:
+        _check_kinds(key, last)
+    if not has_moved:
+        return found
+    # Where the row came from is known only afterwards, so each move links two stays under one key.
+    stays: dict[Key | None, int] = {}
+    rows, chosen = [], set()
+    for at, (_, before, after) in enumerate(_keys(changes(), key)):
+        row = stays.pop(before, at)
+        if after is not None:
+            stays[after] = row
+        rows.append(row)
+        if wanted in (before, after):
+            chosen.add(row)
+    return [change for change, row in zip(changes(), rows) if row in chosen]

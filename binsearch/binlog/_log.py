@@ -1,0 +1,213 @@
+"""Binlog: the files of one server's log, and the questions that can be put to them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from .._files import Path
+from .._parallel import in_order
+from .._progress import Progress
+from .._table import Table
+from ..errors import ArgumentError, ColumnError
+from . import _columns, _history, _reading, _sql
+from ._bytes import Cursor
+from ._engine import Engine, Group
+from ._files import LogFile, list_files
+from ._index import Selection
+from ._records import Change, Event, Position, Where
+from ._shapes import Version
+from ._table_map import read_name
+
+BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
+Survey = tuple[list[Group], dict[str, dict[tuple[bytes, int], LogFile]]]
+
+
+class Binlog:
+    """A log as it was when it was opened. `binsearch.binlog.open` makes one.
+
+    `start` and `stop` are aware datetimes, GTIDs or Positions, and the range is half-open.
+    """
+
+    __module__ = "binsearch.binlog"
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._whole_survey: Survey | None = None
+
+    @property
+    def files(self) -> list[str]:
+        """The base names of the files, in order."""
+        return [file.name for file in self._engine.files]
+
+    @property
+    def end(self) -> Position:
+        """Where the last complete transaction ends."""
+        last = self._engine.outer_index.files[-1]
+        return Position(last.name, last.complete)
+
+    @property
+    def unfinished(self) -> list[Position]:
+        """For each file that ends within a transaction, where that transaction begins."""
+        files = self._engine.outer_index.files
+        return [Position(file.name, file.complete) for file in files if file.complete < file.size]
+
+    @cached_property
+    def events(self) -> Table:
+        """The header of every top-level event, keyed by file and position."""
+        return _columns.event_table(self._engine.outer_index.files)
+
+    def seek(self, where: Where) -> Position | None:
+        """The first transaction at or after a time, with a GTID, or at or after a position."""
+        index = self._engine.outer_index
+        number = index.find(where)
+        return None if number is None or number == len(index) else index.position(number)
+
+    def _select(self, table: str | None, start: Where | None, stop: Where | None) -> Selection:
+        self._engine.check_named(table)
+        selection = self._engine.index.select(start, stop)
+        self._engine.check_rows_tell_all(selection, table)
+        return selection
+
+    def _survey(self, selection: Selection) -> Survey:
+        """Checks the CRCs, and finds each table's maps in the order of the log."""
+        engine = self._engine
+        is_whole = len(selection) == len(engine.index)
+        if is_whole and self._whole_survey:
+            return self._whole_survey
+
+        def look(group: Group) -> dict[tuple[bytes, int], LogFile]:
+            seen: dict[tuple[bytes, int], LogFile] = {}
+            engine.look(group, lambda file, body, epoch: seen.update({(body, epoch): file}))
+            return seen
+
+        groups, maps = list(engine.groups(selection)), dict[str, Any]()
+        with Progress("Checking the log", "parts") as progress:
+            for done, seen in enumerate(in_order(look, groups, 0), 1):
+                for (body, epoch), file in seen.items():
+                    maps.setdefault(".".join(read_name(Cursor(body))), {})[body, epoch] = file
+                progress(done, len(groups))
+        if is_whole:
+            self._whole_survey = groups, maps
+        return groups, maps
+
+    def tables(self) -> list[str]:
+        """The tables that have committed row changes, as "database.table"."""
+        return sorted(self._survey(range(len(self._engine.index)))[1])
+
+    def _check_known(self, table: str | None) -> None:
+        """For an empty answer, which a misspelled name would also give."""
+        if table is not None and table not in self.tables():
+            raise ColumnError(f"the log has no row changes of {table!r}; it has {self.tables()}")
+
+    def changes(
+        self, table: str | None = None, start: Where | None = None, stop: Where | None = None
+    ) -> Iterator[Change]:
+        """Every committed change of a row, in commit order."""
+        engine, selection = self._engine, self._select(table, start, stop)
+        resolve = engine.resolver(table, lambda version: version.shape)
+
+        def batches() -> Iterator[list[Change]]:
+            is_empty = True
+            for group in engine.groups(selection):
+                with engine.reading(group, resolve) as reader:
+                    while not reader.is_done:
+                        batch = reader.changes(engine.makers, BATCH_BYTES)
+                        is_empty &= not batch
+                        yield batch
+            if is_empty:
+                self._check_known(table)
+
+        return chain.from_iterable(batches())
+
+    def _change_columns(
+        self, name: str, start: Where | None, stop: Where | None
+    ) -> tuple[_columns.ChangeColumns, list[Group]]:
+        engine = self._engine
+        groups, maps = self._survey(self._select(name, start, stop))
+        if name not in maps:
+            self._check_known(name)
+            maps = self._survey(range(len(engine.index)))[1]
+        versions: list[Version] = [engine.version(file, *key) for key, file in maps[name].items()]
+        return _columns.ChangeColumns(engine, name, versions), groups
+
+    def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:
+        """A table's changes as columns, keyed by file and position. An update is two rows."""
+        columns, groups = self._change_columns(name, start, stop)
+        return columns.table(groups)
+
+    def export(
+        self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
+    ) -> None:
+        """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
+        from .._writing import Sink, regrouped
+
+        format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
+        if format not in ("arrow", "feather", "parquet"):
+            raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
+        columns, groups = self._change_columns(name, start, stop)
+        sink = Sink(
+            path, format, columns.names, [each.type for each in columns.empty], _columns.BY_POSITION
+        )
+        sink.write(
+            None,
+            regrouped(
+                (batch for group in groups for batch in columns.batches(group)), 1 << 16, 16 << 20
+            ),
+        )
+
+    def history(self, name: str, key: Mapping[str, Any]) -> list[Change]:
+        """The changes of each row that ever had this key, also while it had another."""
+        return _history.history(lambda: self.changes(name), key)
+
+    def sql(
+        self,
+        table: str | None = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+        undo: bool = False,
+    ) -> Iterator[str]:
+        """Statements that redo the changes, or that undo them in reverse order."""
+        engine = self._engine
+        engine.check_named(table)
+        selection = engine.index.select(start, stop)
+        statements = _sql.script(engine, selection, table, undo)
+        if table is not None and table not in self._survey(selection)[1]:
+            self._check_known(table)
+        return statements
+
+    def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
+        """Every event, decoded, with those of a compressed transaction after it."""
+        return _reading.read(self._engine, start, stop)
+
+    def __repr__(self) -> str:
+        names = " to ".join(map(repr, dict.fromkeys([self.files[0], self.files[-1]])))
+        return f"<binsearch.binlog.Binlog of {names}, from {self._engine.files[0].server!r}>"
+
+
+def _dump_text(schema: str | Path | None) -> str:
+    import builtins
+
+    is_sql = isinstance(schema, str) and not os.path.exists(schema) and "(" in schema
+    if schema is None or is_sql:
+        return str(schema or "")
+    with builtins.open(schema, encoding="utf-8-sig", errors="backslashreplace") as file:
+        return file.read()
+
+
+def open(
+    source: Any,
+    *,
+    schema: str | Path | None = None,
+    assume_signed: bool = False,
+    rows_only: bool = False,
+) -> Binlog:
+    """Opens MySQL or MariaDB binlogs.
+
+    source: a file, which may be gzipped; a list, folder or pattern of files; or an index file.
+    schema: the text or path of CREATE TABLE statements, for what the log itself does not say.
+    assume_signed: read an integer of unknown sign as signed, where it would be an error.
+    rows_only: pass over changes that are logged as statements, where they would be an error.
+    """
+    return Binlog(Engine(list_files(source), _dump_text(schema), assume_signed, rows_only))

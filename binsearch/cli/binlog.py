@@ -1,0 +1,199 @@
+"""binsearch binlog: info, events, changes, history, sql and export."""
+
+import datetime
+import itertools
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import binlog
+from .._cells import plain
+from .._files import printable
+from ..binlog import Change, Position
+from ..binlog._index import EPOCH, GTID
+from ..errors import ArgumentError
+from .arguments import Commands, Parser
+from .output import Printer
+
+PRINTED_ROWS = 1000
+
+
+def _place(text: str) -> Any:
+    if GTID.fullmatch(text.lower()):
+        return text
+    position = re.fullmatch(r"(.*[^\d\s:+TZ-].*):(\d+)", text)
+    try:
+        time = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        if position:
+            return Position(position[1], int(position[2]))
+        raise ArgumentError(f"{text!r} is not an ISO time, a GTID or FILE:OFFSET") from None
+    if time.tzinfo is None:
+        raise ArgumentError(f"{text!r} needs a zone: end it with Z or an offset such as +01:00")
+    return time
+
+
+def _add_log(parser: Parser) -> None:
+    parser.add_argument("log", nargs="+", help="files, a folder or an index file")
+    parser.add_argument("--schema", help="a file of CREATE TABLE statements")
+    parser.add_argument("--assume-signed", action="store_true", help="for integers of unknown sign")
+    parser.add_argument("--rows-only", action="store_true", help="pass over statement changes")
+
+
+def _add_range(parser: Parser) -> None:
+    _add_log(parser)
+    parser.add_argument("--start", help="an ISO time with a zone, a GTID, or FILE:OFFSET")
+    parser.add_argument("--stop", help="likewise; it is not included")
+
+
+def _add_format(parser: Parser) -> None:
+    parser.add_argument(
+        "-f",
+        "--format",
+        choices=["table", "csv", "jsonl"],
+        help="default: table in a terminal, csv elsewhere",
+    )
+
+
+def _add_table(parser: Parser, required: bool) -> None:
+    parser.add_argument("-t", "--table", required=required, help="as DATABASE.TABLE")
+
+
+def _open(options: Namespace) -> binlog.Binlog:
+    source = options.log[0] if len(options.log) == 1 else options.log
+    return binlog.open(
+        source,
+        schema=options.schema,
+        assume_signed=options.assume_signed,
+        rows_only=options.rows_only,
+    )
+
+
+def _range(options: Namespace) -> list[Any]:
+    return [text and _place(text) for text in (options.start, options.stop)]
+
+
+def _print(options: Namespace, names: Iterable[str], records: Iterator[Any]) -> int:
+    printer, status = Printer(list(names), options.format, True), 1
+    while batch := list(itertools.islice(records, PRINTED_ROWS)):
+        printer.print_values([list(map(plain, values)) for values in zip(*batch)])
+        status = 0
+    printer.finish()
+    return status
+
+
+def _print_changes(options: Namespace, changes: Iterable[Change]) -> int:
+    records = ((each.time, str(each.position), each.gtid, *each[:4]) for each in changes)
+    return _print(options, ["time", "position", "gtid", *Change._fields[:4]], records)
+
+
+def info(options: Namespace) -> int:
+    log = _open(options)
+    index = log._engine.index
+    times = index.transactions["time"]
+    facts = [
+        ("file", f"{file.name}: {file.size:,} bytes from {file.server}") for file in index.files
+    ]
+    facts.append(("transactions", f"{len(index):,}"))
+    for name, pick in [("earliest", np.min), ("latest", np.max)] if len(times) else ():
+        facts.append((name, plain(EPOCH + datetime.timedelta(microseconds=int(pick(times))))))
+    facts += [("end", str(log.end)), *(("unfinished", str(place)) for place in log.unfinished)]
+    for name, fact in [*facts, *(("table", table) for table in log.tables())]:
+        print(f"{name:12} {printable(fact)}")
+    return 0
+
+
+def events(options: Namespace) -> int:
+    return _print(options, binlog.Event._fields, _open(options).read(*_range(options)))
+
+
+def changes(options: Namespace) -> int:
+    return _print_changes(options, _open(options).changes(options.table, *_range(options)))
+
+
+def _like(example: Any, text: str) -> Any:
+    """The text as a value of the example's type."""
+    if isinstance(example, bytes):
+        return bytes.fromhex(text[2:]) if text[:2] == "0x" else text.encode()
+    return getattr(type(example), "fromisoformat", type(example))(text)
+
+
+def history(options: Namespace) -> int:
+    log, key = _open(options), {}
+    for pair in options.key:
+        name, is_pair, text = pair.partition("=")
+        if not is_pair:
+            raise ArgumentError(f"a key is COLUMN=VALUE, not {pair!r}")
+        images = (change.old or change.new or {} for change in log.changes(options.table))
+        example = next(
+            (image.get(name, "") for image in images if image.get(name, "") is not None), ""
+        )
+        try:
+            key[name] = _like(example, text)
+        except (ValueError, ArithmeticError, TypeError):
+            raise ArgumentError(
+                f"{name!r} holds values such as {plain(example)!r}, not {text!r}"
+            ) from None
+    return _print_changes(options, log.history(options.table, key))
+
+
+def sql(options: Namespace) -> int:
+    start, stop = _range(options)
+    statements = _open(options).sql(options.table, start, stop, options.undo)
+    if sys.stdout.isatty():  # names, and DDL as it was logged, may hold anything
+        statements = ("\n".join(map(printable, each.split("\n"))) for each in statements)
+    count = 0
+    while batch := list(itertools.islice(statements, PRINTED_ROWS)):
+        print("\n".join(batch))
+        count += sum(not each.startswith("SET ") for each in batch)
+    return 0 if count else 1
+
+
+def export(options: Namespace) -> int:
+    _open(options).export(options.table, options.output, *_range(options))
+    return 0
+
+
+def _events(parser: Parser) -> None:
+    _add_range(parser)
+    _add_format(parser)
+
+
+def _changes(parser: Parser) -> None:
+    _events(parser)
+    _add_table(parser, False)
+
+
+def _history(parser: Parser) -> None:
+    _add_log(parser)
+    _add_format(parser)
+    _add_table(parser, True)
+    parser.add_argument(
+        "-k", "--key", action="append", required=True, help="COLUMN=VALUE; may be repeated"
+    )
+
+
+def _sql(parser: Parser) -> None:
+    _add_range(parser)
+    _add_table(parser, False)
+    parser.add_argument("--undo", action="store_true", help="in reverse, to take the changes back")
+
+
+def _export(parser: Parser) -> None:
+    _add_range(parser)
+    _add_table(parser, True)
+    parser.add_argument("-o", "--output", required=True, help="an .arrow or .parquet file")
+
+
+COMMANDS: Commands = {
+    "info": ("describe a log", _add_log, info),
+    "events": ("print decoded events", _events, events),
+    "changes": ("print committed row changes", _changes, changes),
+    "history": ("print the changes of one row", _history, history),
+    "sql": ("print statements that redo or undo changes", _sql, sql),
+    "export": ("write a table's changes as Arrow or Parquet", _export, export),
+}

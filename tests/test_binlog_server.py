@@ -1,0 +1,130 @@
+"""Runs our SQL on a real server. BINSEARCH_TEST_MYSQL may name a folder of MySQL's programs."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+from server import running
+
+import binsearch as bs
+
+MYSQL = os.environ.get("BINSEARCH_TEST_MYSQL")
+ODD = "`odd`` name; --`"
+COLUMNS = {
+    "i8 TINYINT": lambda rng: rng.randint(-128, 127),
+    "u24 MEDIUMINT UNSIGNED": lambda rng: rng.getrandbits(24),
+    "u64 BIGINT UNSIGNED": lambda rng: rng.getrandbits(64),
+    "d DECIMAL(45,20)": lambda rng: f"{rng.randint(-(10**24), 10**24)}.{rng.getrandbits(60)}",
+    "f FLOAT": lambda rng: rng.uniform(-9, 9) * 10 ** rng.randint(-20, 20),
+    "g DOUBLE": lambda rng: (
+        f"{rng.choice([rng.uniform(-9, 9), 1.25])}e{rng.choice([0, rng.randint(-300, 300)])}"
+    ),
+    "b BIT(64)": lambda rng: rng.getrandbits(64),
+    "y YEAR": lambda rng: rng.choice([0, 1901, 2155]),
+    "day DATE": lambda rng: rng.choice(
+        ["'0000-00-00'", "'2020-05-00'", f"'{rng.randint(1000, 9999)}-03-01'"]
+    ),
+    "t TIME(3)": lambda rng: (
+        f"'{rng.choice('- ')}{rng.randrange(838)}:00:59.{rng.randrange(1000)}'"
+    ),
+    "dt DATETIME(6)": lambda rng: f"FROM_UNIXTIME({rng.uniform(1, 2**31 - 9):.6f})",
+    "ts TIMESTAMP(1) NULL": lambda rng: rng.choice(
+        [0, f"FROM_UNIXTIME({rng.uniform(1, 2**31 - 9):.1f})"]
+    ),
+    "e ENUM('2','it''s','é')": lambda rng: rng.randrange(4),
+    "s SET('a','b','c')": lambda rng: rng.randrange(8),
+    f"{ODD} VARCHAR(40)": lambda rng: text(rng, "aA '\"\\;\0\n\x1aé😀%"),
+    "l CHAR(9) CHARACTER SET latin1": lambda rng: text(rng, "aA'é€\x81"),
+    "w TEXT CHARACTER SET utf16": lambda rng: text(rng, "aA'😀"),
+    "bin BINARY(4)": lambda rng: f"X'{rng.randbytes(rng.randrange(5)).hex()}'",
+    "j JSON": lambda rng: (
+        f"JSON_OBJECT('a', {text(rng, 'x' + chr(92) + chr(34))}, "
+        f"'b', JSON_ARRAY(1.10, {rng.random()}e-9, NULL, DATE'2020-01-02', REPEAT('z', 99)))"
+    ),
+    "p POINT": lambda rng: f"POINT({rng.random()}, 1)",
+}
+NAMES = [ODD if column.startswith("`") else column.split()[0] for column in COLUMNS]
+
+
+def text(rng, letters):
+    return f"_utf8mb4 X'{''.join(rng.choices(letters, k=rng.randrange(6))).encode().hex()}'"
+
+
+def workload(rng, count):
+    def value(draw):
+        return "NULL" if rng.random() < 0.15 else draw(rng)
+
+    for _ in range(count):
+        table, key = rng.choice(["keyed", "keyless"]), rng.randrange(30)
+        name, draw = rng.choice(list(zip(NAMES, COLUMNS.values())))
+        row = ", ".join(str(value(draw)) for draw in COLUMNS.values())
+        insert = f"INSERT IGNORE INTO {table} (id, {', '.join(NAMES)}) "
+        insert += f"VALUES ({key}, {row}), ({key}, {row});"
+        yield rng.choice(
+            [
+                insert,
+                insert,
+                f"UPDATE {table} SET {name} = {value(draw)} WHERE id % 7 = {key % 7} LIMIT 3;",
+                f"UPDATE IGNORE {table} SET id = {rng.randrange(30)} WHERE id = {key};",
+                f"UPDATE {table} SET j = JSON_REMOVE(JSON_SET(j, '$.a', 1), '$.b[2]') "
+                f"WHERE id = {key};",
+                f"DELETE FROM {table} WHERE id = {key} LIMIT 1;",
+                f"BEGIN; {insert} ROLLBACK;",
+                f"BEGIN; {insert} SAVEPOINT s; DELETE FROM keyed; "
+                f"INSERT INTO plain VALUES ({key}); ROLLBACK TO s; COMMIT;",
+                f"XA START 'x'; {insert} XA END 'x'; XA PREPARE 'x'; "
+                f"XA {rng.choice(['COMMIT', 'ROLLBACK'])} 'x';",
+            ]
+        )
+
+
+SETUPS = [[], ["--binlog-row-metadata=FULL", "--log-bin-compress", "--log-bin-compress-min-len=10"]]
+if MYSQL:
+    SETUPS[1] = [
+        "--binlog-row-metadata=FULL",
+        "--binlog-transaction-compression=ON",
+        "--binlog-row-value-options=PARTIAL_JSON",
+    ]
+
+
+@pytest.mark.parametrize("options", SETUPS)
+def test_redo_reproduces_and_undo_restores(program, options):
+    names = ("mysqld", "mysql") if MYSQL else ("mariadbd", "mariadb")
+    programs = [program(Path(MYSQL or "", name)) for name in names]
+    rng, columns = random.Random(len(options)), ", ".join(COLUMNS)
+    session = "SET sql_mode = ''; SET time_zone = '+02:00'; USE app;"
+    exact = [
+        f"{name} + 0e0"
+        if name in "fg"
+        else f"HEX({name})"
+        if name in ("b", "p")
+        else f"HEX(CAST({name} AS BINARY))"
+        for name in NAMES
+    ]
+    with running(*programs, *options) as (data, run):
+
+        def contents():
+            tables = [
+                run(f"{session} SELECT id, {', '.join(exact)} FROM {table}")
+                for table in ("keyed", "keyless")
+            ]
+            return [sorted(rows.splitlines()) for rows in [*tables, run("SELECT * FROM app.plain")]]
+
+        run(f"""CREATE DATABASE app CHARACTER SET utf8mb4; {session}
+            CREATE TABLE keyed (id INT PRIMARY KEY, twice INT AS (2 * id) STORED, {columns});
+            CREATE TABLE keyless (id INT, {columns}, INDEX (id));
+            CREATE TABLE plain (n INT) ENGINE = MyISAM;
+            {" ".join(workload(rng, 150))}
+            ALTER TABLE keyed ADD COLUMN extra INT UNSIGNED DEFAULT 4000000000 AFTER id;""")
+        earlier, middle = contents(), bs.binlog.open(data).end
+        run(session + " ".join(workload(rng, 400)))
+        later, log = contents(), bs.binlog.open(data)
+        assert earlier != later and all(later)
+
+        run(
+            "\n".join(["SET sql_mode = 'NO_BACKSLASH_ESCAPES';", *log.sql(start=middle, undo=True)])
+        )
+        assert contents() == earlier
+        run("\n".join(["DROP DATABASE app;", *log.sql()]))
+        assert contents() == later
