@@ -101,9 +101,7 @@ print(peak * 1024)"""
     ]:
         peak = int(subprocess.check_output([sys.executable, "-c", watch, folder / "large", work]))
         verdict = "300 MB" + " **missed**" * (peak > 300e6)
-        print(
-            f"| 2 GB: own memory, {name} | {peak / 1e6:.0f} MB | | | {verdict} |"
-        )
+        print(f"| 2 GB: own memory, {name} | {peak / 1e6:.0f} MB | | | {verdict} |")
 
 
 def binlogs(folder, rng):

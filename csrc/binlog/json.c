@@ -26,7 +26,7 @@ enum { OF_TIMESTAMP = 7, OF_DATE = 10, OF_TIME, OF_DATETIME, OF_DECIMAL = 246 };
 typedef struct {
     bs_buffer *out;
     bool as_sql;
-    bool has_opaque;
+    bool text_loses;
     int64_t budget; /* offsets may repeat, so a small document could describe a huge one */
 } printer;
 
@@ -105,7 +105,7 @@ static void put_opaque(printer *state, bs_span value) {
     bs_buffer *out = state->out;
     int64_t field_type = bl_number(&value, 1);
     bs_span data = take_sized(state, &value);
-    state->has_opaque = true;
+    state->text_loses = true;
     if (field_type == OF_DECIMAL) {
         int64_t precision = bl_number(&data, 1);
         int64_t scale = bl_number(&data, 1);
@@ -165,13 +165,11 @@ static void put_container(printer *state, int64_t type, bs_span value, int depth
 
 static void put_plain(bs_buffer *out, int64_t type, bs_span value) {
     static const char *const literals[] = {"null", "true", "false"};
-    int64_t width = type == LITERAL ? 1 : type == DOUBLE ? 8 : INT64_C(2) << (type - INT16) / 2;
+    int64_t width = type == LITERAL ? 1 : INT64_C(2) << (type - INT16) / 2;
     uint64_t number = (uint64_t)bl_number(&value, width);
     if (type == LITERAL && number < 3) {
         bs_put_words(out, literals[number]);
-    } else if (type == DOUBLE && isfinite(bs_bits_double(number))) {
-        bs_put_double(out, bs_bits_double(number));
-    } else if (type == LITERAL || type == DOUBLE) {
+    } else if (type == LITERAL) {
         bl_refuse(&value, "a JSON value holds what no server stores");
     } else if (type & 1) {
         bs_put_signed(out, bl_sign_extend(number, width));
@@ -180,10 +178,26 @@ static void put_plain(bs_buffer *out, int64_t type, bs_span value) {
     }
 }
 
+/* The server's JSON parser reads a long fraction a little off, and its SQL parser does not. */
+static void put_double(printer *state, bs_span value) {
+    enum { SAFE_CHARACTERS = 16 };
+    bs_buffer *out = state->out;
+    double number = bs_bits_double((uint64_t)bl_number(&value, 8));
+    if (!isfinite(number)) {
+        bl_refuse(&value, "a JSON value holds what no server stores");
+    }
+    int64_t start = out->size;
+    (state->as_sql ? bl_put_sql_double : bs_put_double)(out, number);
+    state->text_loses |= out->size - start > SAFE_CHARACTERS ||
+                         memchr(out->bytes + start, 'e', (size_t)(out->size - start));
+}
+
 static void put_value(printer *state, int64_t type, bs_span value, int depth) {
     if (type <= LARGE_ARRAY) {
         put_container(state, type, value, depth);
-    } else if (type <= DOUBLE) {
+    } else if (type == DOUBLE) {
+        put_double(state, value);
+    } else if (type < DOUBLE) {
         bs_put_words(state->out, state->as_sql ? "CAST('" : "");
         put_plain(state->out, type, value);
         bs_put_words(state->out, state->as_sql ? "' AS JSON)" : "");
@@ -204,7 +218,7 @@ static bool put_document(bs_buffer *out, bs_span document, bool as_sql) {
     }
     int64_t type = bl_number(&document, 1);
     put_value(&state, type, document, 1);
-    return state.has_opaque;
+    return state.text_loses;
 }
 
 bool bl_put_json(bs_buffer *out, bs_span document) { return put_document(out, document, false); }

@@ -6,10 +6,10 @@
 
 #define BL_MOST_JSON_DEPTH 128 /* the server allows 100 */
 
-/* As the server prints it. Returns whether it holds a date, decimal or blob, which text loses. */
+/* As the server prints it. Returns whether that text loses a type, as of a date, or digits. */
 bool bl_put_json(bs_buffer *out, bs_span document);
 
-/* As an SQL expression that keeps those types. */
+/* As an SQL expression that loses neither. */
 void bl_put_json_sql(bs_buffer *out, bs_span document);
 
 void bl_put_json_string(bs_buffer *out, bs_text text);

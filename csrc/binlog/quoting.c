@@ -38,6 +38,12 @@ bool bl_is_utf8(bs_text text) {
     return true;
 }
 
+void bl_put_sql_double(bs_buffer *out, double number) {
+    int64_t start = out->size;
+    bs_put_double(out, number);
+    bs_put(out, "e0", memchr(out->bytes + start, 'e', (size_t)(out->size - start)) ? 0 : 2);
+}
+
 void bl_put_sql_bytes(bs_buffer *out, bs_text bytes) {
     bs_put_words(out, "X'");
     bs_put_hex(out, bytes.bytes, bytes.size);

@@ -7,6 +7,8 @@
 
 bool bl_is_ascii(bs_text text);
 bool bl_is_utf8(bs_text text);
+/* With an exponent, without which it would be a decimal. */
+void bl_put_sql_double(bs_buffer *out, double number);
 void bl_put_sql_bytes(bs_buffer *out, bs_text bytes);
 /* UTF-8 in quotes, or in hex if it holds a backslash or a control character. */
 void bl_put_sql_text(bs_buffer *out, bs_text text);

@@ -62,8 +62,8 @@ static bs_text read_edited(bs_span *body, const bl_shape *shape) {
     return bl_take(body, bl_packed(body) & 1 ? (documents + 7) / 8 : 0);
 }
 
-static void read_image(bs_span *rest, const bl_shape *shape, image_layout layout, bs_text edited,
-                       bl_cell *restrict cells) {
+BS_INLINE void read_image(bs_span *rest, const bl_shape *shape, image_layout layout, bs_text edited,
+                          bl_cell *restrict cells) {
     bs_span body = *rest;
     bs_text nulls = bl_take(&body, (layout.count + 7) / 8);
     for (int64_t i = 0, seen = 0, documents = 0; i < shape->count; i++) {

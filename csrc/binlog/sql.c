@@ -23,6 +23,38 @@ static void put_document(const writer *state, bs_span document) {
     bs_put_words(state->out, " AS JSON)");
 }
 
+/* Nested calls, the first edit innermost, on the earlier value or else on the column itself. */
+static void put_edits(const writer *state, int64_t i, bs_span edits) {
+    static const char calls[][19] = {"     JSON_REPLACE(", "      JSON_INSERT(",
+                                     "      JSON_REMOVE(", "JSON_ARRAY_INSERT("};
+    const int64_t size = sizeof *calls - 1;
+    const bl_cell *before = &state->change->old[i];
+    bs_buffer *out = state->out;
+    for (bs_span rest = edits; bl_left(&rest); bl_next_edit(&rest)) {
+        bs_extend(out, size);
+    }
+    int64_t call = out->size;
+    if (before->state == BL_CELL_VALUE) {
+        put_document(state, bl_span_of(state->decoder, before->stored));
+    } else {
+        put_text(out, state->change->shape->columns[i].quoted_name);
+    }
+    while (bl_left(&edits)) {
+        bl_edit edit = bl_next_edit(&edits);
+        bool in_array = edit.operation == BL_INSERT && edit.path.size &&
+                        edit.path.bytes[edit.path.size - 1] == ']';
+        call -= size;
+        memcpy(out->bytes + call, calls[in_array ? 3 : edit.operation], (size_t)size);
+        bs_put_words(out, ", ");
+        bl_put_sql_text(out, edit.path);
+        if (edit.operation != BL_REMOVE) {
+            bs_put_words(out, ", ");
+            put_document(state, edit.value);
+        }
+        bs_put_char(out, ')');
+    }
+}
+
 /* The server stores binary literals as they are, so other character sets lose nothing. */
 static void put_string(const writer *state, const bl_column *column, bs_text stored) {
     bs_text text = bl_stored_string(state->decoder, column, stored);
@@ -43,6 +75,10 @@ static void put_time(bs_buffer *out, const bl_column *column, const bl_value *va
 static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
     const bl_column *column = &state->change->shape->columns[i];
     bs_buffer *out = state->out;
+    if (cell->state == BL_CELL_EDITS) {
+        put_edits(state, i, bl_span_of(state->decoder, cell->stored));
+        return;
+    }
     if (cell->state == BL_CELL_VALUE && column->storage == BL_AS_JSON) {
         put_document(state, bl_span_of(state->decoder, cell->stored));
         return;
@@ -52,8 +88,7 @@ static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
         return;
     }
     bl_value value;
-    bl_decode(state->decoder, column, cell, state->change->old ? &state->change->old[i] : NULL,
-              &value);
+    bl_decode(state->decoder, column, cell, NULL, &value);
     bool is_labelled = column->storage == BL_AS_ENUM || column->storage == BL_AS_SET;
     if (value.kind == BL_NULL) {
         bs_put_words(out, "NULL");
@@ -65,18 +100,14 @@ static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
     } else if (value.kind == BL_UNSIGNED) {
         bs_put_unsigned(out, (uint64_t)value.number, 1);
     } else if (value.kind == BL_REAL) {
-        int64_t start = out->size;
-        bs_put_double(out, value.real);
-        bs_put(out, "e0", memchr(out->bytes + start, 'e', (size_t)(out->size - start)) ? 0 : 2);
+        bl_put_sql_double(out, value.real);
     } else if (value.kind == BL_DECIMAL) {
         bl_put_decimal(out, bl_span_of(state->decoder, cell->stored), column->precision,
                        column->scale);
     } else if (value.kind >= BL_DATE && value.kind <= BL_DURATION) {
         put_time(out, column, &value);
     } else {
-        bs_put_words(out, column->storage == BL_AS_JSON ? "CAST(" : "");
         bl_put_sql_text(out, value.text);
-        bs_put_words(out, column->storage == BL_AS_JSON ? " AS JSON)" : "");
     }
 }
 
@@ -105,37 +136,12 @@ static void put_insert(const writer *state, const bl_cell *cells) {
     bs_put_char(state->out, ')');
 }
 
-/* The server makes a statement's assignments from left to right, so each edit can be one. */
-static void put_edits(const writer *state, const bl_column *column, bs_span edits, int64_t *done) {
-    bs_buffer *out = state->out;
-    while (bl_left(&edits)) {
-        bl_edit edit = bl_next_edit(&edits);
-        bool in_array = edit.path.size && edit.path.bytes[edit.path.size - 1] == ']';
-        const char *functions[] = {"REPLACE(", in_array ? "ARRAY_INSERT(" : "INSERT(", "REMOVE("};
-        bs_put(out, ", ", (*done)++ ? 2 : 0);
-        put_text(out, column->quoted_name);
-        bs_put_words(out, " = JSON_");
-        bs_put_words(out, functions[edit.operation]);
-        put_text(out, column->quoted_name);
-        bs_put_words(out, ", ");
-        bl_put_sql_text(out, edit.path);
-        if (edit.operation != BL_REMOVE) {
-            bs_put_words(out, ", ");
-            put_document(state, edit.value);
-        }
-        bs_put_char(out, ')');
-    }
-}
-
 static void put_assignments(const writer *state, const bl_cell *cells) {
     const bl_shape *shape = state->change->shape;
     for (int64_t i = 0, done = 0; i < shape->count; i++) {
-        const bl_column *column = &shape->columns[i];
-        if (is_assigned(column, &cells[i]) && cells[i].state == BL_CELL_EDITS) {
-            put_edits(state, column, bl_span_of(state->decoder, cells[i].stored), &done);
-        } else if (is_assigned(column, &cells[i])) {
+        if (is_assigned(&shape->columns[i], &cells[i])) {
             bs_put(state->out, ", ", done++ ? 2 : 0);
-            put_text(state->out, column->quoted_name);
+            put_text(state->out, shape->columns[i].quoted_name);
             bs_put_words(state->out, " = ");
             put_value(state, i, &cells[i]);
         }

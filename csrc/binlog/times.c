@@ -87,7 +87,7 @@ static bool is_real_day(const bl_moment *moment) {
 }
 
 /* Each byte of the fraction holds two digits. */
-static int64_t fraction_of(bs_text stored, int64_t whole_bytes) {
+BS_INLINE int64_t fraction_of(bs_text stored, int64_t whole_bytes) {
     bs_text fraction = bs_text_after(stored, whole_bytes);
     return (int64_t)bl_big(fraction) * powers[6 - 2 * fraction.size];
 }
@@ -105,7 +105,7 @@ static int64_t read_duration(const bl_column *column, bs_text stored) {
     return bl_unpack_duration(number < 0 ? -packed : packed);
 }
 
-static bl_value read_moment(const bl_column *column, bs_text stored) {
+BS_INLINE bl_value read_moment(const bl_column *column, bs_text stored) {
     bl_storage storage = column->storage;
     if (storage == BL_AS_DATETIME) {
         uint64_t packed = bl_big((bs_text){stored.bytes, 5});

@@ -15,7 +15,7 @@ static void keep(bs_buffer *scratch, bs_text text) {
     }
 }
 
-bs_text bl_stored_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
+BS_INLINE bs_text stored_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
     enum { NO_ZLIB_HEADER = 8 };
     if (column->storage == BL_AS_PACKED_STRING && stored.size) {
         int task = stored.bytes[0] & NO_ZLIB_HEADER ? BL_DEFLATE : BL_ZLIB;
@@ -33,19 +33,23 @@ bs_text bl_stored_string(bl_decoder *decoder, const bl_column *column, bs_text s
     return text_in(&decoder->scratch);
 }
 
+bs_text bl_stored_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
+    return stored_string(decoder, column, stored);
+}
+
 static bs_text convert(bl_decoder *decoder, int task, int64_t size) {
     const bl_host *host = &decoder->cursor.host;
     host->convert(host->context, task, size, &decoder->scratch);
     return text_in(&decoder->scratch);
 }
 
-static bl_value decode_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
-    bs_text text = bl_stored_string(decoder, column, stored);
+BS_INLINE bs_text decode_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
+    bs_text text = stored_string(decoder, column, stored);
     if (column->charset >= 0 && text.size && !(column->extends_ascii && bl_is_ascii(text))) {
         keep(&decoder->scratch, text);
         text = convert(decoder, column->charset, 0);
     }
-    return (bl_value){column->charset == BL_NO_TEXT ? BL_BYTES : BL_TEXT, .text = text};
+    return text;
 }
 
 static bl_value decode_labels(bl_decoder *decoder, const bl_column *column, uint64_t number) {
@@ -70,10 +74,10 @@ static bl_value decode_labels(bl_decoder *decoder, const bl_column *column, uint
     return (bl_value){BL_TEXT, .text = text_in(&decoder->scratch)};
 }
 
-static bl_value decode_integer(bl_decoder *decoder, const bl_column *column, bs_text stored) {
+BS_INLINE int64_t decode_integer(bl_decoder *decoder, const bl_column *column, bs_text stored) {
     uint64_t number = bl_little(stored);
     if (column->sign == BL_IS_UNSIGNED) {
-        return (bl_value){BL_UNSIGNED, .number = (int64_t)number};
+        return (int64_t)number;
     }
     int64_t value = bl_sign_extend(number, stored.size);
     if (value < 0 && column->sign == BL_SIGN_UNKNOWN) {
@@ -81,7 +85,7 @@ static bl_value decode_integer(bl_decoder *decoder, const bl_column *column, bs_
                   "the log does not say whether it is unsigned, and its value depends on that; "
                   "pass schema= with the table's CREATE statement, or assume_signed=True");
     }
-    return (bl_value){BL_SIGNED, .number = value};
+    return value;
 }
 
 static bl_value decode_json(bl_decoder *decoder, const bl_cell *cell, const bl_cell *before) {
@@ -112,7 +116,8 @@ void bl_decode(bl_decoder *decoder, const bl_column *column, const bl_cell *cell
     decoder->doubted = column;
     switch (column->storage) {
     case BL_AS_INTEGER:
-        *value = decode_integer(decoder, column, stored);
+        value->kind = column->sign == BL_IS_UNSIGNED ? BL_UNSIGNED : BL_SIGNED;
+        value->number = decode_integer(decoder, column, stored);
         break;
     case BL_AS_FLOAT:
         *value = (bl_value){BL_REAL,
@@ -136,7 +141,8 @@ void bl_decode(bl_decoder *decoder, const bl_column *column, const bl_cell *cell
         break;
     case BL_AS_STRING:
     case BL_AS_PACKED_STRING:
-        *value = decode_string(decoder, column, stored);
+        value->kind = column->charset == BL_NO_TEXT ? BL_BYTES : BL_TEXT;
+        value->text = decode_string(decoder, column, stored);
         break;
     case BL_AS_JSON:
         *value = decode_json(decoder, cell, before);
