@@ -57,9 +57,9 @@ def heading(title):
 
 def report(title, ours, name, theirs, target):
     ratio = theirs / ours
-    verdict = "" if target is None else f"{target:.2g}x" + " **missed**" * (ratio < target)
+    verdict = "" if target is None else f"{round(target, 2):g}x" + " **missed**" * (ratio < target)
     print(
-        f"| {title} | {shown(ours)} | {name}, {shown(theirs)} | {ratio:.2f}x | {verdict} |",
+        f"| {title} | {shown(ours)} | {name}, {shown(theirs)} | {ratio:,.{2 * (ratio < 100)}f}x | {verdict} |",
         flush=True,
     )
 
