@@ -58,9 +58,9 @@ def heading(title):
 def report(title, ours, name, theirs, target):
     ratio = theirs / ours
     verdict = "" if target is None else f"{round(target, 2):g}x" + " **missed**" * (ratio < target)
+    times = f"{ratio:.2f}x" if ratio < 100 else f"{ratio:,.0f}x"
     print(
-        f"| {title} | {shown(ours)} | {name}, {shown(theirs)} | {ratio:,.{2 * (ratio < 100)}f}x | {verdict} |",
-        flush=True,
+        f"| {title} | {shown(ours)} | {name}, {shown(theirs)} | {times} | {verdict} |", flush=True
     )
 
 

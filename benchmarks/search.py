@@ -104,6 +104,24 @@ def bare(folder, rng):
                     )
 
 
+def bare_types(folder, rng):
+    """`binsearch.searchsorted` on 100,000 rows of other types, 1 thread, time per call"""
+    for dtype in ("M8[ns]", "f4", "S12", "U12"):
+        column = np.sort(rng.integers(0, 10**12, 100_000).astype(dtype))
+        for count in (1, 100, 10_000):
+            sets = [queries(rng, column, count) for _ in range(10_000 // count)]
+            contest = Contest(
+                {"NumPy": lambda: [np.searchsorted(column, keys) for keys in sets]},
+                per=len(sets),
+                budget=0.2,
+            )
+            contest.enter(
+                f"{dtype}, batches of {count:,}",
+                lambda: [bs.searchsorted(column, keys, threads=1) for keys in sets],
+                1,
+            )
+
+
 def one_key(folder, rng):
     """`Table.find`: one Python int per call"""
     for rows in (4000, 100 * MILLION):
@@ -206,4 +224,4 @@ def start(folder, rng):
     report("import, after NumPy's", added, "the limit", 0.01, 1)
 
 
-GROUPS = [batches, bare, one_key, methods, hashes, start]
+GROUPS = [batches, bare, bare_types, one_key, methods, hashes, start]

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _core
 from ._column import column_of_array, with_entries
-from ._objects import column_of, exact_array, is_pandas_vector
+from ._objects import column_of, exact_array, holds_objects, is_arrow, is_pandas_vector
 from ._queries import as_parts, count_of, target_of
 from ._request import LEFT, RIGHT
 from ._settings import thread_option
@@ -25,26 +25,14 @@ def searchsorted(
 ) -> Any:
     request = (LEFT, RIGHT)[choice("side", side, ("left", "right"))]
     workers = thread_option(threads)
-    if (
-        not is_pandas_vector(a)
-        and not hasattr(a, "__arrow_c_stream__")
-        and not hasattr(a, "__arrow_c_array__")
-    ):
+    if not is_pandas_vector(a) and not is_arrow(a):
         is_strings = isinstance(a, (list, tuple)) and len(a) > 0 and isinstance(a[0], (str, bytes))
         a = np.asarray(a if is_strings else exact_array(a, "a"))
         if a.ndim != 1:
             raise ArgumentError(f"a must have one dimension, not {a.ndim}")
-    column = (
-        None
-        if getattr(a, "dtype", None) == np.dtype(object)
-        or getattr(getattr(a, "dtype", None), "kind", "") == "T"
-        else column_of(a, "the array")
-    )
-    if (
-        column is None
-        or column.type.values.kind is Kind.OTHER
-        or np.iscomplexobj(v if isinstance(v, (np.ndarray, complex)) else 0)
-    ):
+    column = None if holds_objects(getattr(a, "dtype", None)) else column_of(a, "the array")
+    is_complex = isinstance(v, (np.ndarray, complex)) and np.iscomplexobj(v)
+    if column is None or column.type.values.kind is Kind.OTHER or is_complex:
         found = np.searchsorted(a, v, side, sorter)  # only NumPy knows how these compare
         return found if isinstance(found, np.ndarray) else int(found)
     if sorter is not None:

@@ -22,6 +22,10 @@ def is_pandas_vector(value: object) -> bool:
     )
 
 
+def is_arrow(value: object) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+
+
 def holds_objects(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "OT"
 
@@ -76,7 +80,7 @@ def _column_of_pandas(values: Any, label: str) -> Column:
 def column_of(values: Any, label: str) -> Column:
     if is_pandas_vector(values):
         return _column_of_pandas(values, label)
-    if hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__"):
+    if is_arrow(values):
         from ._arrow_import import import_column
 
         return import_column(values, label)

@@ -11,7 +11,7 @@ from . import _formats
 from ._column import Column
 from ._files import Bytes, absolute, map_descriptor, map_path, printable
 from ._key import KeySpec, resolve_key
-from ._objects import column_of, exact_array, is_pandas, is_pandas_vector
+from ._objects import column_of, exact_array, is_arrow, is_pandas, is_pandas_vector
 from ._pickling import Recipe, stamps_of
 from ._settings import thread_option
 from ._source import Source, source_of_columns
@@ -119,7 +119,7 @@ def _in_memory(source: Any) -> Source | None:
         return _of_named("the data frame", [*levels, *source.items()])
     if is_pandas_vector(source):
         return _of_named("the series", [(getattr(source, "name", None) or "f0", source)])
-    if hasattr(source, "__arrow_c_stream__") or hasattr(source, "__arrow_c_array__"):
+    if is_arrow(source):
         return _of_arrow(source)
     if isinstance(source, Mapping):
         return _of_named("the dict", list(source.items()))

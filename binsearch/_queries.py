@@ -8,7 +8,7 @@ import numpy as np
 from . import _core, _scalars
 from ._column import Column, column_of_array
 from ._gather import to_array
-from ._objects import column_of, holds_objects, is_pandas, is_pandas_vector
+from ._objects import column_of, holds_objects, is_arrow, is_pandas, is_pandas_vector
 from ._types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Kind, Type
 from .errors import ArgumentError, KeyTypeError
 
@@ -26,9 +26,7 @@ def is_many(keys: object) -> bool:
         keys, "ipaddress", "_BaseNetwork"
     ):
         return False
-    return isinstance(keys, (Iterable, Column)) or any(
-        hasattr(keys, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "__array__")
-    )
+    return isinstance(keys, (Iterable, Column)) or is_arrow(keys) or hasattr(keys, "__array__")
 
 
 def count_of(keys: object) -> int:
@@ -87,9 +85,7 @@ class Adapter:
             keys = np.arange(keys.start, keys.stop, keys.step)
         if isinstance(keys, np.ndarray):
             return self._array(keys)
-        if is_pandas_vector(keys) or any(
-            hasattr(keys, name) for name in ("__arrow_c_stream__", "__arrow_c_array__")
-        ):
+        if is_pandas_vector(keys) or is_arrow(keys):
             column = column_of(keys, "the keys")
             return self._column(column, (column.rows,))
         if hasattr(keys, "__array__"):

@@ -217,7 +217,7 @@ def test_statements_and_their_context():
         with pytest.raises(bs.FormatError, match=r"binlog.000001 at offset \d+.*rows_only"):
             ask()
     lenient = bs.binlog.open(LOGS / "5.7.20-statement", rows_only=True)
-    assert list(lenient.changes()) == []
+    assert (list(lenient.changes("app.log")), len(lenient.table("app.log"))) == ([], 0)
     with pytest.raises(bs.FormatError, match="cannot be undone"):
         lenient.sql(undo=True)
 

@@ -97,6 +97,10 @@ def test_bare_searchsorted_keeps_numpys_contract():
     assert bs.searchsorted(values, [15, 30], "right", np.argsort(values)).tolist() == [1, 3]
     assert bs.searchsorted([1, 2, 3], (3, 0)).tolist() == [2, 0]
     assert bs.searchsorted(["a", "c"], "b") == 1
+    for dtype in ("M8[s]", ">m8[ms]", "U2", "S3"):
+        column, keys = np.array([10, 20, 20]).astype(dtype), np.array([20, 15]).astype(dtype)
+        assert bs.searchsorted(column, keys, "right").tolist() == [3, 1]
+        assert repr(bs.searchsorted(column, keys[0])) == "1"
     assert bs.searchsorted(np.array([1j, 2j]), 1.5j) == 1
     assert bs.searchsorted(np.array([]), 1) == 0
     assert (

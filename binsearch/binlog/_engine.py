@@ -231,6 +231,12 @@ class Engine:
                         reason = f"{statement.text[:80]!r} is a change with no rows; {advice}"
                         raise index.file_of(holder).refusal(position.offset, reason)
 
+    def is_defined(self, table: str) -> bool:
+        database, _, name = table.partition(".")
+        statements = (each for group in self.definitions.values() for each in group)
+        in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
+        return in_log or (bool(self._dump) and self.schema.at((database, name), 0) is not None)
+
     def check_named(self, table: str | None) -> None:
         if table is not None and (not isinstance(table, str) or "." not in table):
             raise ArgumentError(f"name a table as 'database.table', not {table!r}")

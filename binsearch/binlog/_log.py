@@ -98,7 +98,7 @@ class Binlog:
 
     def _check_known(self, table: str | None) -> None:
         """For an empty answer, which a misspelled name would also give."""
-        if table is not None and table not in self.tables():
+        if table is not None and table not in self.tables() and not self._engine.is_defined(table):
             raise ColumnError(f"the log has no row changes of {table!r}; it has {self.tables()}")
 
     def changes(
@@ -129,7 +129,9 @@ class Binlog:
         if name not in maps:
             self._check_known(name)
             maps = self._survey(range(len(engine.index)))[1]
-        versions: list[Version] = [engine.version(file, *key) for key, file in maps[name].items()]
+        versions: list[Version] = [
+            engine.version(file, *key) for key, file in maps.get(name, {}).items()
+        ]
         return _columns.ChangeColumns(engine, name, versions), groups
 
     def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:

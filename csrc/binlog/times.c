@@ -86,10 +86,14 @@ static bool is_real_day(const bl_moment *moment) {
     return year && moment->day && moment->day <= lengths[moment->month] + has_leap_day;
 }
 
-/* Each byte of the fraction holds two digits. */
+/* Each byte of a fraction holds two digits. */
+BS_INLINE int64_t microseconds_in(uint64_t fraction, int64_t bytes) {
+    return (int64_t)fraction * (bytes == 1 ? 10000 : bytes == 2 ? 100 : 1);
+}
+
 BS_INLINE int64_t fraction_of(bs_text stored, int64_t whole_bytes) {
     bs_text fraction = bs_text_after(stored, whole_bytes);
-    return (int64_t)bl_big(fraction) * powers[6 - 2 * fraction.size];
+    return microseconds_in(bl_big(fraction), fraction.size);
 }
 
 static int64_t read_duration(const bl_column *column, bs_text stored) {
@@ -97,11 +101,12 @@ static int64_t read_duration(const bl_column *column, bs_text stored) {
         int64_t digits = bl_sign_extend(bl_little(stored), 3);
         return (digits / 10000 * 3600 + digits / 100 % 100 * 60 + digits % 100) * MICRO;
     }
-    int64_t fraction_bits = 8 * (stored.size - 3);
-    int64_t number = (int64_t)bl_big(stored) - (INT64_C(1) << (8 * stored.size - 1));
-    int64_t size = llabs(number);
-    int64_t fraction = size & ((INT64_C(1) << fraction_bits) - 1);
-    int64_t packed = (size >> fraction_bits << 24) + fraction * powers[6 - fraction_bits / 4];
+    int64_t fraction_bytes = bs_min(bs_max(stored.size - 3, 0), 3);
+    int64_t number = (int64_t)bl_big(stored) - (INT64_C(0x800000) << 8 * fraction_bytes);
+    uint64_t size = (uint64_t)llabs(number);
+    uint64_t whole = size >> 8 * fraction_bytes;
+    int64_t packed = (int64_t)(whole << 24) +
+                     microseconds_in(size - (whole << 8 * fraction_bytes), fraction_bytes);
     return bl_unpack_duration(number < 0 ? -packed : packed);
 }
 

@@ -1,4 +1,5 @@
-/* binsearch.searchsorted for arrays of numbers. All else goes to binsearch/_bare.py. */
+/* binsearch.searchsorted for arrays of numbers, and for keys of the array's own type. All else goes
+ * to binsearch/_bare.py. */
 #include "python/index.h"
 
 #include "search/order.h"
@@ -73,10 +74,13 @@ static bool read_options(PyObject *const *args, Py_ssize_t count, PyObject *name
            (!side || *after || PyUnicode_CompareWithASCIIString(side, "left") == 0);
 }
 
-static bool is_number_array(PyObject *object, bs_column *column, bs_chunk *chunk) {
+static bool is_vector(PyObject *object, bs_column *column, bs_chunk *chunk) {
     return PyArray_CheckExact(object) && PyArray_NDIM((PyArrayObject *)object) == 1 &&
-           describe_array((PyArrayObject *)object, column, chunk) && bs_is_number(column) &&
-           column->layout != BS_TIME;
+           describe_array((PyArrayObject *)object, column, chunk);
+}
+
+static bool holds_numbers(const bs_column *column) {
+    return bs_is_number(column) && column->layout != BS_TIME;
 }
 
 static bool is_number_list(const key_target *target, PyObject *object) {
@@ -88,6 +92,38 @@ static bool is_number_list(const key_target *target, PyObject *object) {
         Py_XDECREF(item);
     }
     return plain;
+}
+
+/* Times of the array's unit, or strings of its kind, as an array. NULL for other keys. */
+static PyArrayObject *keys_like(PyArrayObject *array, PyObject *object) {
+    bool is_plain = PyArray_CheckExact(object) || PyArray_IsScalar(object, Generic) ||
+                    PyUnicode_CheckExact(object) || PyBytes_CheckExact(object);
+    PyArrayObject *keys = is_plain ? (PyArrayObject *)PyArray_FROM_O(object) : NULL;
+    PyErr_Clear();
+    bool is_string = PyArray_ISSTRING(array);
+    if (keys && (PyArray_NDIM(keys) > 1 || !(is_string || PyArray_ISDATETIME(array)) ||
+                 !(is_string ? PyArray_TYPE(keys) == PyArray_TYPE(array)
+                             : PyArray_EquivArrTypes(keys, array)))) {
+        Py_CLEAR(keys);
+    }
+    return keys;
+}
+
+static PyObject *search_alike(core_state *state, const bs_column *column, PyArrayObject *keys,
+                              bool after, int threads) {
+    key_target target = {column, BS_ADAPTED, Py_None, Py_None, false};
+    key_set set;
+    key_set_init(&set);
+    describe_array(keys, &set.storage->column, &set.storage->chunk);
+    set.sources[0] = (bs_key_source){.column = &set.storage->column, .multiply = 1, .divide = 1};
+    set.keys.part_count = 1;
+    set.keys.count = set.shape[0] = PyArray_SIZE(keys);
+    set.dimensions = PyArray_NDIM(keys);
+    PyObject *rows = search_keys(state, &target, &set, after, threads);
+    if (rows && set.dimensions == 0) {
+        Py_SETREF(rows, PyNumber_Long(rows));
+    }
+    return rows;
 }
 
 static PyObject *leave_to_python(PyObject *const *args, Py_ssize_t count, PyObject *names) {
@@ -107,8 +143,15 @@ static PyObject *searchsorted(PyObject *module, PyObject *const *args, Py_ssize_
     bs_column column;
     bs_chunk chunk;
     if (!read_options(args, count, names, &after, &threads) ||
-        !is_number_array(args[0], &column, &chunk)) {
+        !is_vector(args[0], &column, &chunk)) {
         return leave_to_python(args, count, names);
+    }
+    if (!holds_numbers(&column)) {
+        PyArrayObject *keys = keys_like((PyArrayObject *)args[0], args[1]);
+        PyObject *rows = keys ? search_alike(state, &column, keys, after, threads)
+                              : leave_to_python(args, count, names);
+        Py_XDECREF(keys);
+        return rows;
     }
     key_target target = {&column, BS_NUMBERS, Py_None, Py_None, false};
     one_key key;
@@ -117,7 +160,8 @@ static PyObject *searchsorted(PyObject *module, PyObject *const *args, Py_ssize_
     }
     bs_column key_column;
     bs_chunk key_chunk;
-    if (!is_number_array(args[1], &key_column, &key_chunk) && !is_number_list(&target, args[1])) {
+    if (!(is_vector(args[1], &key_column, &key_chunk) && holds_numbers(&key_column)) &&
+        !is_number_list(&target, args[1])) {
         return leave_to_python(args, count, names);
     }
     key_set set;
