@@ -57,6 +57,10 @@ HARMLESS = """ALTER ALGORITHM LOCK ENGINE AUTO_INCREMENT COMMENT ROW_FORMAT KEY_
     DEFAULT CHARACTER CHARSET COLLATE"""
 
 
+class DoesNotApply(NotUnderstood):
+    """A statement names a column that the table lacks, or adds one that it has."""
+
+
 class Defined(NamedTuple):
     name: str
     type: str
@@ -133,6 +137,8 @@ def _read_column(words: Words, charset: str | None) -> tuple[Defined, str | None
             charset = charset if given.lower().startswith("uca") else _charsets.of_name(given)
         elif words.take("AFTER"):
             after = words.name()
+        elif words.take("PARTITION BY"):
+            break
         elif words.take("REFERENCES"):
             words.table("")
         elif not words.take("UNIQUE KEY"):
@@ -149,7 +155,7 @@ def _index(columns: list[Defined], name: str) -> int:
     for at, column in enumerate(columns):
         if column.name.lower() == name.lower():
             return at
-    raise NotUnderstood
+    raise DoesNotApply
 
 
 def _has(columns: list[Defined], name: str) -> bool:
@@ -248,5 +254,5 @@ def alter(table: Definition, clauses: list[Words]) -> Altered:
         else:
             raise NotUnderstood
     if len({column.name.lower() for column in columns}) < len(columns):
-        raise NotUnderstood
+        raise DoesNotApply
     return Altered(_with_keys(columns, keys, charset), should_differ)

@@ -28,6 +28,8 @@ class Schema:
     def __init__(self, dump: str) -> None:
         self._versions: dict[Name, list[tuple[int, Definition | None]]] = defaultdict(list)
         self._databases: dict[str, str | None] = {}
+        self._absent: dict[Name, bool] = {}
+        self._new_databases: set[str] = set()  # all of whose tables the log has seen made
         self._epoch = 0
         self._dumped: dict[Name, Definition] = {}
         database = next(iter(DUMP_HEADER.findall(dump)), "")
@@ -40,6 +42,8 @@ class Schema:
             name: last for name, versions in self._versions.items() if (last := versions[-1][1])
         }
         self._versions.clear()
+        self._absent.clear()
+        self._new_databases.clear()
         self._databases.clear()  # they may have had another default when the log was written
         if dump and not self._dumped:
             raise FormatError("schema= holds no CREATE TABLE statement that binsearch understands")
@@ -57,7 +61,8 @@ class Schema:
         versions = self._own(name)
         return versions[bisect_right(versions, epoch, key=lambda version: version[0]) - 1][1]
 
-    def _set(self, name: Name, definition: Definition | None) -> None:
+    def _set(self, name: Name, definition: Definition | None, is_absent: bool = False) -> None:
+        self._absent[name] = is_absent
         self._forget_spelled_otherwise(name)
         self._own(name).append((self._epoch, definition))
 
@@ -110,7 +115,7 @@ class Schema:
             self._take_database(words, verb, database, server_charset, bool(condition))
         elif verb == "DROP":
             for each in words.split(","):
-                self._set(each.table(database), None)
+                self._set(each.table(database), None, is_absent=True)
         elif verb == "RENAME":
             for each in words.split(","):
                 old = each.table(database)
@@ -133,20 +138,22 @@ class Schema:
         name = words.name() if is_named else current
         if verb in ("DROP", "CREATE OR REPLACE"):
             for table in [table for table in self._versions if table[0] == name]:
-                self._set(table, None)
+                self._set(table, None, is_absent=True)
+        is_new = not may_exist or (name in self._new_databases and name not in self._databases)
         if verb == "DROP":
-            self._databases[name] = "dropped"
-        elif not may_exist or self._databases.get(name) == "dropped":
-            self._databases[name] = _definitions.read_charset(
-                words, self._databases.get(name) if verb == "ALTER" else charset
-            )
+            self._databases.pop(name, None)
+        elif is_new:
+            earlier = self._databases.get(name) if verb == "ALTER" else charset
+            self._databases[name] = _definitions.read_charset(words, earlier)
+        if verb == "DROP" or (is_new and verb != "ALTER"):
+            self._new_databases.add(name)
 
     def _create(self, name: Name, words: Words, database: str, may_exist: bool) -> None:
         """IF NOT EXISTS is logged whether or not it did anything."""
-        versions = self._own(name)
-        is_new = name[0] in self._databases or self._epoch == 0
-        if may_exist and (versions[-1][1] is not None or not is_new):
+        is_absent = self._absent.get(name, name[0] in self._new_databases or self._epoch == 0)
+        if may_exist and not is_absent:
             return
+        self._absent[name] = False
         if words.take("LIKE"):
             self._replace(name, self.at(words.table(database), self._epoch))
         else:
@@ -155,6 +162,7 @@ class Schema:
     def _rename(self, old: Name, new: Name) -> None:
         moved = None if self._is_from_dump(old) else self.at(old, self._epoch)
         self._replace(old, None)
+        self._absent[old] = True
         self._replace(new, moved or self._dump_of(new))
 
     def _alter(self, name: Name, words: Words, database: str) -> None:
@@ -165,14 +173,15 @@ class Schema:
                 new_name = clause.table(database)
             else:
                 clauses.append(clause)
-        before, is_dumped = self.at(name, self._epoch), self._is_from_dump(name)
+        before, dumped = self.at(name, self._epoch), self._dump_of(name)
         try:
             after, should_differ = _definitions.alter(before, clauses) if before else (None, False)
-        except NotUnderstood:
-            after, should_differ = before if is_dumped else None, True
-        if is_dumped and should_differ and after == before:  # so the dump was made after this
-            self._doubt_dump(name)
-            after = self._dump_of(name)
+            was_done = should_differ and after == before
+        except _definitions.DoesNotApply:
+            after, was_done = None, True
+        if was_done and dumped and before == dumped and self._is_from_dump(name):
+            self._doubt_dump(name)  # since it was made after this
+            after = dumped
         self._set(name, after)
         if new_name != name:
             self._rename(name, new_name)
