@@ -222,7 +222,7 @@ def _string(value: Any, type: Type, label: str) -> Converted:
             (IPV4_IN_IPV6 + value.packed)[-16:] if type.width == 16 and is_fixed else value.packed
         )
     elif isinstance(value, (bytearray, memoryview, np.void)):
-        value = bytes(value)
+        value = value.tobytes() if isinstance(value, np.void) else bytes(value)
     if not isinstance(value, bytes):
         raise mismatch(value, type, label)
     if type.kind is Kind.DIGEST and len(value) != type.width:

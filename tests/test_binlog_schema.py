@@ -3,19 +3,23 @@
 import pytest
 
 from binsearch.binlog import Position
-from binsearch.binlog._schema import Schema
+from binsearch.binlog._schema import follow, read_dump
 from binsearch.binlog._statements import Statement
 
-DUMP = "CREATE TABLE t (a INT, b INT)"
+DUMP = "CREATE TABLE t (a INT(11), b INT(11))"
 
 
 def names_through(dump, *statements):
     """The table's column names before the statements, and after each."""
-    schema = Schema(dump)
-    for epoch, text in enumerate(statements, 1):
-        schema.take(Statement(text, "db", {}, Position("log", 0)), epoch)
+    logged = [[Statement(text, "db", {}, Position("log", 0))] for text in statements]
+    schema = follow(read_dump(dump and f"USE db; {dump}"), logged)
     versions = (schema.at(("db", "t"), epoch) for epoch in range(len(statements) + 1))
-    return [version and " ".join(column.name for column in version.columns) for version in versions]
+    return [
+        " ".join(column.name + "?" * (not column.type) for column in version.columns)
+        if version and version.columns
+        else None
+        for version in versions
+    ]
 
 
 @pytest.mark.parametrize(
@@ -32,6 +36,7 @@ def names_through(dump, *statements):
         ("CREATE OR REPLACE TABLE t LIKE other", "x"),
         ("DROP TEMPORARY TABLE t", "a b"),
         ("DROP DATABASE db", None),
+        ("ALTER TABLE t NOWAIT ADD x NATIONAL VARCHAR(3), ADD y LONG VARCHAR", "a b x y"),
         ("ALTER TABLE t ADD SYSTEM VERSIONING", None),
         ("ALTER TABLE t DROP nothing", None),
     ],
@@ -47,9 +52,24 @@ def test_statements(statement, names):
             ["ALTER TABLE t CHANGE a z INT", "ALTER TABLE t MODIFY b INT NOT NULL"],
             ["a b", "z b", "z b"],
         ),
-        (["ALTER TABLE t ADD b INT", "ALTER TABLE t CHANGE x a INT"], [None, None, "a b"]),
+        (["ALTER TABLE t ADD b INT", "ALTER TABLE t CHANGE x a INT"], ["x?", "x? b", "a b"]),
+        (["ALTER TABLE t MODIFY b INT AFTER a"], [None, "a b"]),
+        (["ALTER TABLE t DROP b, ADD b INT"], [None, "a b"]),
+        (
+            ["ALTER TABLE t MODIFY a INT UNSIGNED", "ALTER TABLE t MODIFY a INT"],
+            ["a? b", "a? b", "a b"],
+        ),
+        (["ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a"], [None, None]),
+        (
+            ["CREATE TABLE n LIKE t", "ALTER TABLE n ADD c INT", "RENAME TABLE t TO o, n TO t"],
+            ["a b", "a b", "a b", "a b c"],
+        ),
+        (
+            ["CREATE TABLE n LIKE t", "ALTER TABLE n ADD b INT", "RENAME TABLE t TO o, n TO t"],
+            [None, None, None, "a b"],
+        ),
         (["ALTER TABLE t FROB a"], [None, None]),
-        (["DROP TABLE t", "CREATE TABLE IF NOT EXISTS t (x INT)"], [None, None, "x"]),
+        (["DROP TABLE t", "CREATE TABLE IF NOT EXISTS t (x INT)"], ["a b", None, "x"]),
     ],
 )
 def test_a_dump_is_never_stale(statements, names):

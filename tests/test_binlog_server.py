@@ -109,15 +109,27 @@ def test_redo_reproduces_and_undo_restores(program, options):
                 run(f"{session} SELECT id, {', '.join(exact)} FROM {table}")
                 for table in ("keyed", "keyless")
             ]
-            return [sorted(rows.splitlines()) for rows in [*tables, run("SELECT * FROM app.plain")]]
+            return [
+                sorted(rows.splitlines())
+                for rows in [*tables, run("SELECT * FROM app.plain; SELECT * FROM app.child")]
+            ]
 
         run(f"""CREATE DATABASE app CHARACTER SET utf8mb4; {session}
             CREATE TABLE keyed (id INT PRIMARY KEY, twice INT AS (2 * id) STORED, {columns});
             CREATE TABLE keyless (id INT, {columns}, INDEX (id));
             CREATE TABLE plain (n INT) ENGINE = MyISAM;
+            INSERT INTO plain VALUES (-1); TRUNCATE plain;
+            SET foreign_key_checks = 0, sql_mode = 'ANSI_QUOTES';
+            CREATE TABLE "child" (id INT, FOREIGN KEY (id) REFERENCES keyed (id) ON DELETE CASCADE);
+            INSERT INTO child VALUES (99);
+            ALTER TABLE child ADD at DATETIME DEFAULT CURRENT_TIMESTAMP;
+            SET foreign_key_checks = 1, sql_mode = '';
+            INSERT INTO keyed (id) VALUES (99);
             {" ".join(workload(rng, 150))}
             ALTER TABLE keyed ADD COLUMN extra INT UNSIGNED DEFAULT 4000000000 AFTER id;""")
         earlier, middle = contents(), bs.binlog.open(data).end
+        replace = "DELETE FROM keyed WHERE id = 99; INSERT INTO keyed (id, i8) VALUES (99, 1);"
+        run(f"{session} SET foreign_key_checks = 0; {replace}")
         run(session + " ".join(workload(rng, 400)))
         later, log = contents(), bs.binlog.open(data)
         assert earlier != later and all(later)

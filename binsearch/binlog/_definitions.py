@@ -1,4 +1,4 @@
-"""What CREATE TABLE says of a table, and how ALTER TABLE changes that."""
+"""What CREATE TABLE says of a table."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _FAMILIES: dict[str, tuple[int, ...]] = {
     "TIMESTAMP": (stored.TIMESTAMP, stored.OLD_TIMESTAMP),
     "CHAR CHARACTER NCHAR BINARY INET4 INET6 UUID": (stored.CHAR,),
     "VARCHAR NVARCHAR VARBINARY": (stored.VARCHAR, stored.VAR_STRING, stored.PACKED_VARCHAR),
-    "TINYTEXT TEXT MEDIUMTEXT LONGTEXT TINYBLOB BLOB MEDIUMBLOB LONGBLOB": (
+    "TINYTEXT TEXT MEDIUMTEXT LONGTEXT LONG TINYBLOB BLOB MEDIUMBLOB LONGBLOB": (
         stored.BLOB,
         stored.PACKED_BLOB,
     ),
@@ -49,12 +49,6 @@ NOT_COLUMNS = (
     "PARTITION",
     "CONSTRAINT",
 )
-# The first words of the clauses of ALTER TABLE that leave every column as it is.
-HARMLESS = """ALTER ALGORITHM LOCK ENGINE AUTO_INCREMENT COMMENT ROW_FORMAT KEY_BLOCK_SIZE ENABLE
-    DISABLE FORCE ORDER PARTITION ANALYZE CHECK OPTIMIZE REBUILD REPAIR REORGANIZE COALESCE REMOVE
-    TRUNCATE EXCHANGE DISCARD IMPORT TABLESPACE COMPRESSION ENCRYPTION STATS_PERSISTENT
-    STATS_AUTO_RECALC STATS_SAMPLE_PAGES MAX_ROWS MIN_ROWS AVG_ROW_LENGTH PACK_KEYS WITH WITHOUT
-    DEFAULT CHARACTER CHARSET COLLATE"""
 
 
 class DoesNotApply(NotUnderstood):
@@ -63,25 +57,40 @@ class DoesNotApply(NotUnderstood):
 
 class Defined(NamedTuple):
     name: str
-    type: str
+    type: str  # empty where only the name is certain
     arguments: tuple[str, ...]
-    unsigned: bool
+    unsigned: bool | None
     charset: str | None
     is_generated: bool
     is_key: bool
 
     @property
     def is_text(self) -> bool:
-        return STORED_AS[self.type][0] in stored.STRINGS and self.charset != "binary"
+        return STORED_AS.get(self.type, (0,))[0] in stored.STRINGS and self.charset != "binary"
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """All that a table map could not contradict, however a statement spells it."""
+        family = STORED_AS.get(self.type, (0,))[0]
+        labels = self.arguments if family in (stored.ENUM, stored.SET) else ()
+        return self.name.lower(), family in stored.INTEGER_BYTES and self.unsigned, labels
+
+    def may_be(self, other: "Defined") -> bool:
+        if not self.type or not other.type:
+            return self.name.lower() == other.name.lower()
+        same_charset = None in (self.charset, other.charset) or self.charset == other.charset
+        same_family = bool({*STORED_AS[self.type]} & {*STORED_AS[other.type]})
+        return self.meaning == other.meaning and same_family and (same_charset or not self.is_text)
+
+    def untyped(self) -> "Defined":
+        return Defined(self.name, "", (), None, None, False, self.is_key)
 
     def fits(self, column: stored.Stored) -> bool:
         """Whether a table map's column could be this one."""
         sizes = [int(number) for number in self.arguments if number.isdecimal()]
-        if (
-            column.type not in STORED_AS[self.type]
-            or (column.name or self.name).lower() != self.name.lower()
-        ):
-            return False
+        is_named_so = (column.name or self.name).lower() == self.name.lower()
+        if not self.type or not is_named_so or column.type not in STORED_AS[self.type]:
+            return is_named_so and not self.type
         if column.type == stored.DECIMAL:
             return [column.size, column.scale] == [*(sizes or [10]), 0][:2]
         if column.type in (stored.TIME, stored.DATETIME, stored.TIMESTAMP):
@@ -99,6 +108,23 @@ class Definition(NamedTuple):
     columns: tuple[Defined, ...]
     charset: str | None
 
+    def may_be(self, other: "Definition") -> bool:
+        return len(self.columns) == len(other.columns) and all(
+            map(Defined.may_be, self.columns, other.columns)
+        )
+
+    def shared_with(self, other: "Definition") -> "Definition | None":
+        if [each.name.lower() for each in self.columns] != [
+            each.name.lower() for each in other.columns
+        ]:
+            return None
+        columns = []
+        for ours, theirs in zip(self.columns, other.columns):
+            own = ours if ours.type and theirs.type and ours.may_be(theirs) else ours.untyped()
+            charset = own.charset if own.charset == theirs.charset else None
+            columns.append(own._replace(charset=charset, is_key=ours.is_key and theirs.is_key))
+        return Definition(tuple(columns), self.charset if self.charset == other.charset else None)
+
 
 def read_charset(words: Words, otherwise: str | None) -> str | None:
     """From among the options of a table or a database."""
@@ -115,11 +141,12 @@ def read_charset(words: Words, otherwise: str | None) -> str | None:
     return otherwise
 
 
-def _read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]:
+def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]:
     """The column, and where it goes: after a name, first for "", or None for where it was."""
     name, is_national = words.name(), bool(words.take("NATIONAL"))
     type = "VARCHAR" if words.take("CHAR VARYING", "CHARACTER VARYING") else words.name().upper()
     words.take("PRECISION")
+    type = "MEDIUMBLOB" if type == "LONG" and words.take("VARBINARY") else type
     if type not in STORED_AS:
         raise NotUnderstood
     arguments = []
@@ -151,108 +178,38 @@ def _read_column(words: Words, charset: str | None) -> tuple[Defined, str | None
     return column, "" if "FIRST" in seen else after
 
 
-def _index(columns: list[Defined], name: str) -> int:
-    for at, column in enumerate(columns):
-        if column.name.lower() == name.lower():
-            return at
-    raise DoesNotApply
-
-
-def _has(columns: list[Defined], name: str) -> bool:
-    return any(column.name.lower() == name.lower() for column in columns)
-
-
-def _place(columns: list[Defined], column: Defined, after: str | None, otherwise: int) -> None:
-    at = otherwise if after is None else (_index(columns, after) + 1 if after else 0)
-    columns.insert(at, column)
-
-
-def _add(columns: list[Defined], words: Words, charset: str | None, keys: list[str]) -> None:
+def read_added(
+    words: Words, charset: str | None, keys: list[str]
+) -> list[tuple[Defined, str | None, bool]]:
+    """The columns that an item defines, where each goes, and whether it may exist already."""
     if words.take("CONSTRAINT") and words.peek() not in ("PRIMARY", *NOT_COLUMNS):
         words.skip()
     if words.take("PRIMARY KEY"):
         while words and words.peek() != "(":
             words.skip()
         keys += [part.name() for part in words.group()]
-    elif words.peek() not in NOT_COLUMNS:
-        words.take("COLUMN")
-        may_exist = words.take("IF NOT EXISTS")
-        for each in words.group() if words.peek() == "(" else [words]:
-            column, after = _read_column(each, charset)
-            if not (may_exist and _has(columns, column.name)):
-                _place(columns, column, after, len(columns))
+        return []
+    if words.peek() in NOT_COLUMNS:
+        return []
+    words.take("COLUMN")
+    may_exist = bool(words.take("IF NOT EXISTS"))
+    return [
+        (*read_column(each, charset), may_exist)
+        for each in (words.group() if words.peek() == "(" else [words])
+    ]
 
 
-def _with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> Definition:
-    for at in [_index(columns, name) for name in keys]:
-        columns[at] = columns[at]._replace(is_key=True)
-    return Definition(tuple(columns), charset)
+def with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> Definition:
+    names, key = {column.name.lower() for column in columns}, set(map(str.lower, keys))
+    if len(names) < len(columns) or key - names:
+        raise DoesNotApply
+    marked = (each._replace(is_key=each.is_key or each.name.lower() in key) for each in columns)
+    return Definition(tuple(marked), charset)
 
 
 def create(words: Words, charset: str | None) -> Definition:
     """From the parenthesis on."""
-    items, columns = words.group(), list[Defined]()
-    charset, keys = read_charset(words, charset), list[str]()
-    for item in items:
-        _add(columns, item, charset, keys)
-    return _with_keys(columns, keys, charset)
-
-
-class Altered(NamedTuple):
-    definition: Definition
-    should_differ: bool  # it names a column, so a table that it leaves alone was altered already
-
-
-def _change(
-    columns: list[Defined], before: list[Defined], words: Words, verb: str, charset: str | None
-) -> None:
-    """The old name is one from before the statement, which may swap two."""
-    words.take("COLUMN")
-    may_lack = words.take("IF EXISTS")
-    old = None if verb == "MODIFY" else words.name()
-    column, after = (
-        (None, None) if verb in ("DROP", "RENAME COLUMN") else _read_column(words, charset)
-    )
-    old = old or (column.name if column else "")
-    if may_lack and not _has(before, old):
-        return
-    was = before[_index(before, old)] if _has(before, old) else columns[_index(columns, old)]
-    at = next((at for at, each in enumerate(columns) if each is was), None)
-    if at is None:
-        raise NotUnderstood
-    if verb == "RENAME COLUMN" and words.take("TO"):
-        column = was._replace(name=words.name())
-    del columns[at]
-    if column is not None:
-        _place(columns, column._replace(is_key=column.is_key or was.is_key), after, at)
-
-
-def alter(table: Definition, clauses: list[Words]) -> Altered:
-    before, keys = list(table.columns), list[str]()
-    columns, charset, should_differ = list(before), table.charset, False
-    pending = []
-    for words in clauses:  # a new default holds for the columns of the same statement
-        if words.peek() in HARMLESS.split():
-            charset = read_charset(words, charset)
-        elif words.take("CONVERT TO"):
-            charset, should_differ = read_charset(words, None), True
-            before = [each._replace(charset=charset) if each.is_text else each for each in columns]
-            columns = list(before)
-        else:
-            pending.append(words)
-    for words in pending:
-        if words.take("ADD"):
-            _add(columns, words, charset, keys)
-        elif words.take("DROP PRIMARY KEY"):
-            before = [each._replace(is_key=False) for each in columns]
-            columns = list(before)
-        elif words.peek() in ("DROP", "RENAME") and words.peek(1) in NOT_COLUMNS:
-            continue
-        elif verb := words.take("DROP", "MODIFY", "CHANGE", "RENAME COLUMN"):
-            should_differ = True
-            _change(columns, before, words, verb, charset)
-        else:
-            raise NotUnderstood
-    if len({column.name.lower() for column in columns}) < len(columns):
-        raise DoesNotApply
-    return Altered(_with_keys(columns, keys, charset), should_differ)
+    items, keys = words.group(), list[str]()
+    charset = read_charset(words, charset)
+    columns = [added[0] for item in items for added in read_added(item, charset, keys)]
+    return with_keys(columns, keys, charset)

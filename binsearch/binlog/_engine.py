@@ -17,7 +17,7 @@ from ._files import LogFile, Resolve
 from ._index import Index, Selection, within
 from ._json_edits import list_edits
 from ._records import Change, Position
-from ._schema import Schema
+from ._schema import Schema, follow, read_dump
 from ._shapes import Version, complete
 from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
 from ._table_map import read_name, read_table_map
@@ -76,7 +76,8 @@ class Engine:
             while event := reader.event(self.makers):
                 type = _events.TYPE_NAMES[event[3]]
                 is_kept = type in (*_events.QUERIES, "XA_prepare")
-                events.append((type, Position(file.name, event[0]), event[6] * is_kept, event[7]))
+                parts = [*event[7], event[2]]  # a query's time goes with its texts
+                events.append((type, Position(file.name, event[0]), event[6] * is_kept, parts))
         return events
 
     def statements(self, number: int) -> list[Statement]:
@@ -92,11 +93,23 @@ class Engine:
 
     @cached_property
     def schema(self) -> Schema:
-        schema = Schema(self._dump)
-        for epoch, statements in enumerate(self.definitions.values(), 1):
-            for statement in statements:
-                schema.take(statement, epoch)
-        return schema
+        dump = read_dump(self._dump)
+        for _, table in [name for name in dump if not name[0]]:
+            own = sorted(name for name in self._mapped_names if name[1] == table)
+            if len(own) > 1:
+                raise ArgumentError(
+                    f"schema= names no database, and the log has {own}; begin it with USE"
+                )
+            definition = dump.pop(("", table))
+            dump.update(dict.fromkeys(own, definition))
+        return follow(dump, list(self.definitions.values()))
+
+    @cached_property
+    def _mapped_names(self) -> set[tuple[str, str]]:
+        names: set[tuple[str, str]] = set()
+        for group in self.groups(range(len(self.index))):
+            self.look(group, lambda _, body, __: names.add(read_name(Cursor(body))))
+        return names
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
@@ -201,13 +214,17 @@ class Engine:
         return reaches
 
     def check_rows_tell_all(
-        self, selection: Selection, table: str | None, always: bool = False
+        self, selection: Selection, table: str | None, always: bool = False, replays: bool = False
     ) -> None:
-        """Raises for a change in the range that has no rows to show."""
+        """Raises for a change in the range that has no rows, unless the caller replays it."""
         if self.rows_only and not always:
             return
         index, reaches = self.index, None
-        advice = "so it cannot be undone" if always else "pass rows_only=True to go on without it"
+        advice = (
+            "it cannot be undone, so choose a range without it"
+            if always
+            else "pass rows_only=True to go on without it"
+        )
         for number in within(
             index.having(_core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED), selection
         ):
@@ -225,17 +242,21 @@ class Engine:
                         f"this {type} event stands for changes with no rows; {advice}",
                     )
                 statement = Statement.read(parts, position) if type in _events.QUERIES else None
-                if statement and statement.changes_rows:
+                if (
+                    statement
+                    and statement.changes_rows
+                    and not (replays and statement.is_repeatable)
+                ):
                     reaches = reaches or self._reaches(table)
                     if reaches(statement):
-                        reason = f"{statement.text[:80]!r} is a change with no rows; {advice}"
+                        reason = f"{statement.text[:80]!r} is logged without rows; {advice}"
                         raise index.file_of(holder).refusal(position.offset, reason)
 
     def is_defined(self, table: str) -> bool:
         database, _, name = table.partition(".")
         statements = (each for group in self.definitions.values() for each in group)
         in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
-        return in_log or (bool(self._dump) and self.schema.at((database, name), 0) is not None)
+        return in_log or bool({(database, name), ("", name)} & read_dump(self._dump).keys())
 
     def check_named(self, table: str | None) -> None:
         if table is not None and (not isinstance(table, str) or "." not in table):

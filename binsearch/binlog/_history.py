@@ -31,7 +31,8 @@ def _keys(
             own = tuple([first[name] for name in key])
         except KeyError as error:
             raise ColumnError(
-                f"the change at {change.position} lacks the column {error}; it has {list(first)}"
+                f"the change at {change.position} lacks the column {error}; it has {list(first)}. "
+                "For unknown names, pass schema= or a later start"
             ) from None
         after = None if change.new is None else tuple(map(change.new.get, key, own))
         yield change, None if change.old is None else own, after

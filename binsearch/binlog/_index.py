@@ -1,6 +1,7 @@
 """Every transaction of a log, and the search for those at a time, a GTID or a position."""
 
 import datetime
+import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -105,12 +106,13 @@ class Index:
         return open_table({"source": sources[order], "number": numbers[order], "at": order}, (0, 1))
 
     def file_number(self, position: Position) -> int:
-        if position[0] not in self._numbers:
+        name = os.path.basename(position[0]).removesuffix(".gz")
+        if name not in self._numbers:
             names = f"{self.files[0].name} to {self.files[-1].name}"
             raise ArgumentError(
                 f"{position[0]!r} is not a file of this log, which runs from {names}"
             )
-        return self._numbers[position[0]]
+        return self._numbers[name]
 
     def find(self, where: Where) -> int | None:
         """A transaction's number. Past the end it is their count; None for an unknown GTID."""

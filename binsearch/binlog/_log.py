@@ -159,9 +159,15 @@ class Binlog:
             ),
         )
 
-    def history(self, name: str, key: Mapping[str, Any]) -> list[Change]:
+    def history(
+        self,
+        name: str,
+        key: Mapping[str, Any],
+        start: Where | None = None,
+        stop: Where | None = None,
+    ) -> list[Change]:
         """The changes of each row that ever had this key, also while it had another."""
-        return _history.history(lambda: self.changes(name), key)
+        return _history.history(lambda: self.changes(name, start, stop), key)
 
     def sql(
         self,

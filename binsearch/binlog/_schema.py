@@ -6,11 +6,13 @@ An epoch counts the log's transactions that hold DDL, up to and including one's 
 import re
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..errors import FormatError
-from . import _definitions
+from . import _alterations, _definitions
 from ._definitions import Definition
+from ._dump import IMPOSSIBLE, Happening, Timeline, place_dump
 from ._statements import Statement
 from ._words import NotUnderstood, Words, statements
 
@@ -24,84 +26,73 @@ ROUTINES = re.compile(r"^DELIMITER (?!;\s*$).*?^DELIMITER ;\s*$", re.MULTILINE |
 DUMP_HEADER = re.compile(r"^-- Host: .*\bDatabase: (.+?)\s*$", re.MULTILINE)
 
 
+def read_dump(text: str) -> dict[Name, Definition]:
+    """A dump that names no database has "" in its place."""
+    schema = Schema({})
+    database = next(iter(DUMP_HEADER.findall(text)), "")
+    for sql in DUMPED.findall(ROUTINES.sub("", text)):
+        with suppress(NotUnderstood):
+            for words in statements(sql):
+                database = words.name() if words.take("USE") else database
+                schema._take(words, database, None)
+    tables = {
+        name: last for name, versions in schema._versions.items() if (last := versions[-1][1])
+    }
+    if text and not tables:
+        raise FormatError("schema= holds no CREATE TABLE statement that binsearch understands")
+    return tables
+
+
+def follow(dump: Mapping[Name, Definition], logged: Sequence[Sequence[Statement]]) -> "Schema":
+    """A first run, as if the dump came before the log, learns what happens to each table."""
+    schema = Schema({name: [table] for name, table in dump.items()}, logged)
+    if dump:
+        schema = Schema(
+            {name: place_dump(table, schema.happenings[name]) for name, table in dump.items()},
+            logged,
+        )
+    return schema
+
+
 class Schema:
-    def __init__(self, dump: str) -> None:
-        self._versions: dict[Name, list[tuple[int, Definition | None]]] = defaultdict(list)
+    """Timelines give some tables' definitions at first, and after each thing that happens."""
+
+    def __init__(
+        self, timelines: Mapping[Name, Timeline], logged: Sequence[Sequence[Statement]] = ()
+    ) -> None:
+        self.happenings: dict[Name, list[Happening]] = defaultdict(list)
+        self._timelines = timelines
+        self._versions = {name: [(0, timeline[0])] for name, timeline in timelines.items()}
         self._databases: dict[str, str | None] = {}
-        self._absent: dict[Name, bool] = {}
         self._new_databases: set[str] = set()  # all of whose tables the log has seen made
         self._epoch = 0
-        self._dumped: dict[Name, Definition] = {}
-        database = next(iter(DUMP_HEADER.findall(dump)), "")
-        for sql in DUMPED.findall(ROUTINES.sub("", dump)):
-            with suppress(NotUnderstood):
-                for words in statements(sql):
-                    database = words.name() if words.take("USE") else database
-                    self._take(words, database, None)
-        self._dumped = {
-            name: last for name, versions in self._versions.items() if (last := versions[-1][1])
-        }
-        self._versions.clear()
-        self._absent.clear()
-        self._new_databases.clear()
-        self._databases.clear()  # they may have had another default when the log was written
-        if dump and not self._dumped:
-            raise FormatError("schema= holds no CREATE TABLE statement that binsearch understands")
-
-    def _own(self, name: Name) -> list[tuple[int, Definition | None]]:
-        """A dump that names no database speaks for each."""
-        if name not in self._versions:
-            self._versions[name] = [(0, self._dump_of(name))]
-        return self._versions[name]
-
-    def _dump_of(self, name: Name) -> Definition | None:
-        return self._dumped.get(name) or self._dumped.get(("", name[1]))
+        for own in logged:
+            self._epoch += 1
+            for statement in own:
+                self._take_statement(statement)
 
     def at(self, name: Name, epoch: int) -> Definition | None:
-        versions = self._own(name)
+        versions = self._versions.get(name, [(0, None)])
         return versions[bisect_right(versions, epoch, key=lambda version: version[0]) - 1][1]
 
-    def _set(self, name: Name, definition: Definition | None, is_absent: bool = False) -> None:
-        self._absent[name] = is_absent
-        self._forget_spelled_otherwise(name)
-        self._own(name).append((self._epoch, definition))
-
-    def _forget_spelled_otherwise(self, name: Name) -> None:
-        """On some servers, a name in another case is the same table."""
+    def _note(self, name: Name, happening: Happening, result: Definition | None = None) -> None:
         lowered = (name[0].lower(), name[1].lower())
-        if lowered != name and (lowered in self._versions or self._dump_of(lowered)):
-            self._own(lowered).append((self._epoch, None))
-
-    def _replace(self, name: Name, definition: Definition | None) -> None:
-        """For another table of the same name. A dump could show either, so it no longer counts."""
-        self._doubt_dump(name)
-        self._set(name, definition)
-
-    def _is_from_dump(self, name: Name) -> bool:
-        first = self._own(name)[0]
-        return first[1] is not None or (
-            self._dump_of(name) is not None and self._own(name)[-1][1] is self._dump_of(name)
+        if lowered != name and lowered in self._versions:  # on some servers, the same table
+            self._note(lowered, Happening("unknown"))
+        self.happenings[name].append(happening)
+        told = self._timelines.get(name, [])[len(self.happenings[name]) :][:1]
+        self._versions.setdefault(name, [(0, None)]).append(
+            (self._epoch, (told and told[0]) or result)
         )
 
-    def _doubt_dump(self, name: Name) -> None:
-        if self._is_from_dump(name):
-            self._versions[name] = [(0, None)]
-
-    def take(self, statement: Statement, epoch: int) -> None:
-        self._epoch = epoch
-        if not statement.defines_tables:
-            return
+    def _take_statement(self, statement: Statement) -> None:
         try:
-            for words in statements(statement.portable_text):
+            for words in statements(statement.portable_text) if statement.defines_tables else ():
                 self._take(words, statement.database, statement.server_charset)
         except NotUnderstood:
-            known = {
-                *self._versions,
-                *((name[0] or statement.database, name[1]) for name in self._dumped),
-            }
-            for name in known:
-                if statement.mentions(name[1]):
-                    self._replace(name, None)
+            for name in list(self._versions):
+                if statement.may_name(*name):
+                    self._note(name, Happening("unknown"))
 
     def _take(self, words: Words, database: str, server_charset: str | None) -> None:
         verb = words.take("CREATE OR REPLACE", "CREATE", "ALTER", "DROP", "RENAME")
@@ -115,7 +106,7 @@ class Schema:
             self._take_database(words, verb, database, server_charset, bool(condition))
         elif verb == "DROP":
             for each in words.split(","):
-                self._set(each.table(database), None, is_absent=True)
+                self._note(each.table(database), Happening("dropped"))
         elif verb == "RENAME":
             for each in words.split(","):
                 old = each.table(database)
@@ -124,7 +115,10 @@ class Schema:
         elif verb == "ALTER":
             self._alter(words.table(database), words, database)
         else:
-            self._create(words.table(database), words, database, bool(condition))
+            name = words.table(database)
+            if verb != "CREATE":
+                self._note(name, Happening("dropped"))
+            self._create(name, words, database, bool(condition))
 
     def _take_database(
         self, words: Words, verb: str, current: str, charset: str | None, may_exist: bool
@@ -138,7 +132,7 @@ class Schema:
         name = words.name() if is_named else current
         if verb in ("DROP", "CREATE OR REPLACE"):
             for table in [table for table in self._versions if table[0] == name]:
-                self._set(table, None, is_absent=True)
+                self._note(table, Happening("dropped"))
         is_new = not may_exist or (name in self._new_databases and name not in self._databases)
         if verb == "DROP":
             self._databases.pop(name, None)
@@ -150,22 +144,32 @@ class Schema:
 
     def _create(self, name: Name, words: Words, database: str, may_exist: bool) -> None:
         """IF NOT EXISTS is logged whether or not it did anything."""
-        is_absent = self._absent.get(name, name[0] in self._new_databases or self._epoch == 0)
+        past = self.happenings[name]
+        is_absent = (
+            past[-1].kind == "dropped"
+            if past
+            else name[0] in self._new_databases or not self._epoch
+        )
         if may_exist and not is_absent:
             return
-        self._absent[name] = False
-        if words.take("LIKE"):
-            self._replace(name, self.at(words.table(database), self._epoch))
-        else:
-            self._replace(name, _definitions.create(words, self._databases.get(name[0])))
+        table = None
+        try:
+            if words.take("LIKE"):
+                table = self.at(words.table(database), self._epoch)
+            else:
+                table = _definitions.create(words, self._databases.get(name[0]))
+        except NotUnderstood:
+            pass
+        self._note(name, Happening("created", table), table)
 
     def _rename(self, old: Name, new: Name) -> None:
-        moved = None if self._is_from_dump(old) else self.at(old, self._epoch)
-        self._replace(old, None)
-        self._absent[old] = True
-        self._replace(new, moved or self._dump_of(new))
+        moved = self.at(old, self._epoch)
+        self._note(old, Happening("dropped"))
+        self._note(new, Happening("created", moved), moved)
 
     def _alter(self, name: Name, words: Words, database: str) -> None:
+        if words.take("WAIT", "NOWAIT") == "WAIT":
+            words.skip()
         clauses, new_name = [], name
         for clause in words.split(","):
             if clause.peek() == "RENAME" and clause.peek(1) not in ("COLUMN", "INDEX", "KEY"):
@@ -173,15 +177,11 @@ class Schema:
                 new_name = clause.table(database)
             else:
                 clauses.append(clause)
-        before, dumped = self.at(name, self._epoch), self._dump_of(name)
+        change, table = _alterations.read_alteration(clauses), self.at(name, self._epoch)
         try:
-            after, should_differ = _definitions.alter(before, clauses) if before else (None, False)
-            was_done = should_differ and after == before
+            table = _alterations.apply(table, change) if table and table.columns else table
         except _definitions.DoesNotApply:
-            after, was_done = None, True
-        if was_done and dumped and before == dumped and self._is_from_dump(name):
-            self._doubt_dump(name)  # since it was made after this
-            after = dumped
-        self._set(name, after)
+            table = IMPOSSIBLE
+        self._note(name, Happening("altered", alteration=change), table)
         if new_name != name:
             self._rename(name, new_name)

@@ -47,10 +47,10 @@ def complete(table: TableMap, definition: Definition | None) -> None:
                 "which binsearch cannot read; the server needs mysql56_temporal_format=ON"
             )
         column.name = column.name or defined.name
-        column.unsigned = defined.unsigned
+        column.unsigned = defined.unsigned if defined.type else column.unsigned
         column.charset = column.charset or defined.charset
         column.is_generated = defined.is_generated
-        if column.labels is None and column.type in (stored.ENUM, stored.SET):
+        if column.labels is None and defined.type and column.type in (stored.ENUM, stored.SET):
             column.labels = list(defined.arguments)
     if table.key is None:
         table.key = [at for at, defined in enumerate(definition.columns) if defined.is_key]

@@ -1,5 +1,6 @@
 """Statements that redo a range of a log, or undo it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -14,6 +15,8 @@ from ._index import Selection, within
 from ._shapes import Version, quoted
 from ._statements import Statement
 
+NO_FOREIGN_KEY_CHECKS = 1 << 26
+REPLAYED_SETTINGS = ("sql_mode", "collation_server", "explicit_defaults_for_timestamp")
 SESSION = [
     "SET NAMES utf8mb4;",
     "SET time_zone = '+00:00';",
@@ -25,14 +28,15 @@ def _named(version: Version) -> _core.Shape:
     if not version.has_names:
         raise FormatError(
             f"the names of the columns of {version.table.name} are unknown, so no SQL can be "
-            "written; pass schema= with its CREATE statement as it was then"
+            "written; pass schema= with its CREATE statement as it was then, and open only "
+            "the files before any later DDL on it"
         )
     return version.shape
 
 
 def _touches(statement: Statement, table: str | None) -> bool:
-    if not statement.defines_tables or table is None:
-        return statement.defines_tables
+    if not statement.is_repeatable or table is None:
+        return statement.is_repeatable
     database, _, name = table.partition(".")
     drops_all = statement.begins(r"DROP\s+(DATABASE|SCHEMA)") and statement.mentions(database)
     return drops_all or statement.may_name(database, name)
@@ -41,22 +45,24 @@ def _touches(statement: Statement, table: str | None) -> bool:
 def _batches(engine: Engine, group: Group, resolve: Resolve, undo: bool) -> Iterator[list[str]]:
     """Each transaction's statements, between BEGIN and COMMIT; an undo reverses them."""
     opening, closing = ("COMMIT;", "BEGIN;") if undo else ("BEGIN;", "COMMIT;")
+    unchecking, checking = (f"SET foreign_key_checks = {int(on)};" for on in (undo, not undo))
     last = None
     with engine.reading(group, resolve) as reader:
         while not reader.is_done:
             text, marks = reader.sql(2 * GROUP_BYTES, undo)
-            ends, positions = marks.view(np.int64).reshape(-1, 2).T
-            if not len(ends):
-                continue
-            starts = np.flatnonzero(np.diff(positions, prepend=last or 0))
-            statements = _core.unpack_strings(np.append(0, ends), text, True)
-            marked = np.insert(
-                statements,
-                np.repeat(starts, 2),
-                np.tile(np.array([closing, opening], object), len(starts)),
-            )
-            yield marked[last is None :].tolist()
-            last = positions[-1]
+            ends, runs = marks.view(np.int64)[::3], marks.view(np.int64).reshape(-1, 3)[:, 1:]
+            statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
+            starts = np.flatnonzero(np.diff(runs, axis=0, prepend=-1).any(axis=1)).tolist()
+            batch: list[str] = []
+            for first, stop, (position, is_unchecked) in zip(
+                starts, [*starts[1:], None], runs[starts].tolist()
+            ):
+                if position != last:
+                    batch += [closing, opening][last is None :]
+                run = statements[first:stop]
+                batch += [unchecking, *run, checking] if is_unchecked else run
+                last = position
+            yield batch
     if last is not None:
         yield [closing]
 
@@ -73,25 +79,36 @@ def _rows(engine: Engine, groups: Sequence[Group], resolve: Resolve, undo: bool)
 
 
 def _as_logged(statement: Statement) -> list[str]:
-    """The line break keeps a comment at its end from hiding the semicolon."""
+    """In its own session's settings. A line break keeps a comment from hiding the semicolon."""
     is_whole = statement.begins(r"(CREATE|DROP)\s+(DATABASE|SCHEMA)") or not statement.database
-    text = statement.portable_text.strip().removesuffix(" START TRANSACTION").rstrip(";")
-    end = "\n;" if "--" in text or "#" in text else ";"
-    return [f"USE {quoted(statement.database)};"] * (not is_whole) + [text + end]
+    status = statement.status
+    text = statement.text.strip().removesuffix(" START TRANSACTION").rstrip(";")
+    settings = [
+        f"timestamp = {statement.seconds}.{status.get('microseconds', 0):06}",
+        f"foreign_key_checks = {int(not status.get('flags', 0) & NO_FOREIGN_KEY_CHECKS)}",
+        *(f"{name} = {status[name]}" for name in REPLAYED_SETTINGS if name in status),
+    ]
+    if re.fullmatch(r"[\w/:+-]+", status.get("time_zone", "")):
+        settings.append(f"time_zone = '{status['time_zone']}'")
+    return [
+        *[f"USE {quoted(statement.database)};"] * (not is_whole),
+        f"SET {', '.join(settings)};",
+        text + ("\n;" if "--" in text or "#" in text else ";"),
+        "SET timestamp = DEFAULT, foreign_key_checks = 1;",
+        *SESSION[1:],
+    ]
 
 
 def script(engine: Engine, selection: Selection, table: str | None, undo: bool) -> Iterator[str]:
     """Whatever would stop an undo does so before its first statement."""
-    engine.check_rows_tell_all(selection, table, always=undo)
+    engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
     definitions = {
         number: wanted
         for number in within(engine.index.definers, selection)
         if (wanted := [each for each in engine.definitions[number] if _touches(each, table)])
     }
     for number, (statement, *_) in definitions.items() if undo else ():
-        reason = (
-            f"DDL cannot be undone: {statement.text[:80]!r}; start after it, or name another table"
-        )
+        reason = f"DDL cannot be undone: {statement.text[:80]!r}; stop before it or start after it"
         raise engine.index.file_of(number).refusal(statement.position.offset, reason)
     resolve = engine.resolver(table, _named, for_sql=True)
     groups = list(engine.groups(selection))

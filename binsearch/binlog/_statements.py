@@ -80,13 +80,14 @@ class Statement(NamedTuple):
     database: str
     status: dict[str, Any]
     position: Position
+    seconds: int = 0
 
     @classmethod
-    def read(cls, parts: list[bytes], position: Position) -> "Statement":
+    def read(cls, parts: list[Any], position: Position) -> "Statement":
         status = read_status(parts[0])
         charset = _charsets.of_collation(status.get("character_set_client", 0))
         text = _charsets.decode(parts[2], charset, "backslashreplace")
-        return cls(text, parts[1].decode(errors="backslashreplace"), status, position)
+        return cls(text, parts[1].decode(errors="backslashreplace"), status, position, *parts[3:])
 
     def begins(self, pattern: str, without_literals: bool = False) -> bool:
         text = PREAMBLE.sub("", self.text, count=1)
@@ -102,6 +103,13 @@ class Statement(NamedTuple):
         if self.defines_tables:
             return self.begins(BULK_CHANGE, without_literals=True)
         return self.begins(f"{PLAIN_CHANGE}|{HIDDEN_CHANGE}")
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether running it again does the same, whatever other tables hold."""
+        if self.defines_tables:
+            return not self.begins(r"CREATE\b.*\bSELECT\b", without_literals=True)
+        return self.begins(r"TRUNCATE\b")
 
     @property
     def portable_text(self) -> str:

@@ -128,7 +128,10 @@ def history(options: Namespace) -> int:
         name, is_pair, text = pair.partition("=")
         if not is_pair:
             raise ArgumentError(f"a key is COLUMN=VALUE, not {pair!r}")
-        images = (change.old or change.new or {} for change in log.changes(options.table))
+        images = (
+            change.old or change.new or {}
+            for change in log.changes(options.table, *_range(options))
+        )
         example = next(
             (image.get(name, "") for image in images if image.get(name, "") is not None), ""
         )
@@ -138,7 +141,7 @@ def history(options: Namespace) -> int:
             raise ArgumentError(
                 f"{name!r} holds values such as {plain(example)!r}, not {text!r}"
             ) from None
-    return _print_changes(options, log.history(options.table, key))
+    return _print_changes(options, log.history(options.table, key, *_range(options)))
 
 
 def sql(options: Namespace) -> int:
@@ -169,8 +172,7 @@ def _changes(parser: Parser) -> None:
 
 
 def _history(parser: Parser) -> None:
-    _add_log(parser)
-    _add_format(parser)
+    _events(parser)
     _add_table(parser, True)
     parser.add_argument(
         "-k", "--key", action="append", required=True, help="COLUMN=VALUE; may be repeated"

@@ -1,5 +1,7 @@
 #include "binlog/rows.h"
 
+#define NO_FOREIGN_KEY_CHECKS 2
+
 typedef struct {
     int64_t id;
     const bl_shape *shape;
@@ -136,7 +138,7 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
     if ((map && !map->shape) || is_skipped(reader)) {
         return;
     }
-    bl_take(&body, 2);
+    bool is_unchecked = bl_number(&body, 2) & NO_FOREIGN_KEY_CHECKS;
     if ((type >= BL_WRITE_V2 && type <= BL_PARTIAL_UPDATE) || type >= BL_PACKED_WRITE_V2) {
         bl_take(&body, bl_number(&body, 2) - 2);
     }
@@ -147,7 +149,8 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
     if (!map || map->shape->count != columns) {
         bl_refuse(&body, "rows have no table map that fits them");
     }
-    bl_change change = {&reader->items[reader->item], map->shape, operation_of(type), NULL, NULL};
+    bl_change change = {
+        &reader->items[reader->item], map->shape, operation_of(type), NULL, NULL, is_unchecked};
     bs_text present = bl_take(&body, (columns + 7) / 8);
     bool has_second = change.operation == BL_UPDATED && type >= BL_WRITE_V1;
     bs_text later = has_second ? bl_take(&body, present.size) : present;

@@ -26,6 +26,7 @@ typedef struct {
     const bl_shape *shape;
     bl_operation operation;
     const bl_cell *old, *new; /* NULL where there is no such image */
+    bool is_unchecked;        /* foreign keys were neither checked nor followed */
 } bl_change;
 
 typedef struct {

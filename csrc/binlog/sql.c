@@ -201,6 +201,6 @@ void bl_take_as_sql(void *context, bl_decoder *decoder, const bl_change *change)
         put_insert(&state, to);
     }
     bs_put_char(state.out, ';');
-    int64_t marks[] = {script->text.size, change->item->position};
+    int64_t marks[] = {script->text.size, change->item->position, change->is_unchecked};
     bs_put(&script->marks, marks, sizeof marks);
 }

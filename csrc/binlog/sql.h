@@ -7,8 +7,8 @@
 typedef struct {
     bool undo;
     bs_buffer text;
-    bs_buffer
-        marks; /* for each statement, two int64: where its text ends, and its item's position */
+    /* Three int64 a statement: where its text ends, its item's position, and is_unchecked. */
+    bs_buffer marks;
 } bl_script;
 
 void bl_take_as_sql(void *script, bl_decoder *decoder, const bl_change *change);

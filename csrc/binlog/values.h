@@ -13,8 +13,10 @@
     X(AS_ENUM)                                                                                     \
     X(AS_SET)                                                                                      \
     X(AS_DATE)                                                                                     \
-    X(AS_TIME) X(AS_DATETIME) X(AS_TIMESTAMP) X(AS_OLD_TIME) X(AS_OLD_DATETIME)                    \
-        X(AS_OLD_TIMESTAMP) X(AS_STRING) X(AS_PACKED_STRING) X(AS_JSON)
+    X(AS_TIME)                                                                                     \
+    X(AS_DATETIME)                                                                                 \
+    X(AS_TIMESTAMP) X(AS_OLD_TIME) X(AS_OLD_DATETIME) X(AS_OLD_TIMESTAMP) X(AS_STRING)             \
+        X(AS_PACKED_STRING) X(AS_JSON)
 #define BL_STORAGE_ID(name) BL_##name,
 typedef enum { BL_STORAGES(BL_STORAGE_ID) } bl_storage;
 
