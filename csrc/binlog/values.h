@@ -4,19 +4,13 @@
 
 #include "binlog/events.h"
 
-#define BL_STORAGES(X)                                                                             \
-    X(AS_INTEGER)                                                                                  \
-    X(AS_FLOAT)                                                                                    \
-    X(AS_DECIMAL)                                                                                  \
-    X(AS_YEAR)                                                                                     \
-    X(AS_BITS)                                                                                     \
-    X(AS_ENUM)                                                                                     \
-    X(AS_SET)                                                                                      \
-    X(AS_DATE)                                                                                     \
-    X(AS_TIME)                                                                                     \
-    X(AS_DATETIME)                                                                                 \
-    X(AS_TIMESTAMP) X(AS_OLD_TIME) X(AS_OLD_DATETIME) X(AS_OLD_TIMESTAMP) X(AS_STRING)             \
-        X(AS_PACKED_STRING) X(AS_JSON)
+// clang-format off
+#define BL_STORAGES(X) \
+    X(AS_INTEGER) X(AS_FLOAT) X(AS_DECIMAL) X(AS_YEAR) X(AS_BITS) X(AS_ENUM) X(AS_SET) \
+    X(AS_DATE) X(AS_TIME) X(AS_DATETIME) X(AS_TIMESTAMP) \
+    X(AS_OLD_TIME) X(AS_OLD_DATETIME) X(AS_OLD_TIMESTAMP) \
+    X(AS_STRING) X(AS_PACKED_STRING) X(AS_JSON)
+// clang-format on
 #define BL_STORAGE_ID(name) BL_##name,
 typedef enum { BL_STORAGES(BL_STORAGE_ID) } bl_storage;
 
