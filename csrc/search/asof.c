@@ -32,6 +32,13 @@ static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact,
     int64_t orders[BS_BATCH];
     int64_t count = 0;
     bool may_lack = column->nullable || bs_has_nan(column) || probe.parts[last].excess;
+    if (!last && !may_lack) {
+        for (int64_t i = 0, first = plan->first, stop = plan->stop; i < probe.count; i++) {
+            int64_t row = rows[i] - before;
+            rows[i] = (row >= first) & (row < stop) ? row : NO_ROW;
+        }
+        return;
+    }
     for (int64_t i = 0; i < probe.count; i++) {
         int64_t row = rows[i] - before;
         candidates[count] = row;
@@ -151,18 +158,36 @@ BS_INLINE int compare_end(const bs_column *ends, int64_t row, bool descending,
     return descending ? -order : order;
 }
 
+/* The same for a batch. What a key with no row gets is unspecified. */
+static void compare_ends(const bs_probe *probe, const bs_column *ends, const bs_values *keys,
+                         const int64_t *rows, int64_t *orders) {
+    const bs_plan *plan = &probe->index->plan;
+    if (ends->nullable || bs_has_nan(ends) || plan->descending || !ends->rows) {
+        for (int64_t i = 0; i < probe->count; i++) {
+            orders[i] = rows[i] < 0 ? -1 : compare_end(ends, rows[i], plan->descending, keys, i);
+        }
+        return;
+    }
+    int64_t present[BS_BATCH];
+    int64_t owners[BS_BATCH];
+    for (int64_t i = 0; i < probe->count; i++) {
+        present[i] = bs_max(rows[i], 0);
+        owners[i] = i;
+    }
+    bs_index by_end = {.part_count = 1, .parts = {ends}};
+    bs_probe own = {.index = &by_end, .parts = keys, .cold = probe->cold};
+    bs_compare_rows(&own, 1, (bs_pairs){present, owners, probe->count, 0}, orders);
+}
+
 void bs_find_intervals(const bs_probe *probe, const bs_request *request, int64_t *rows) {
     const bs_column *ends = request->column;
     const bs_values *keys = &probe->parts[probe->part_count];
     bool descending = probe->index->plan.descending;
     find_neighbours(probe, !descending, request->allow_exact, rows);
+    int64_t orders[BS_BATCH];
+    compare_ends(probe, ends, keys, rows, orders);
     for (int64_t i = 0; i < probe->count; i++) {
-        if (rows[i] >= 0) {
-            BS_PREFETCH(bs_row_address(bs_chunk_of(ends, rows[i]), rows[i]));
-        }
-    }
-    for (int64_t i = 0; i < probe->count; i++) {
-        int order = rows[i] < 0 ? -1 : compare_end(ends, rows[i], descending, keys, i);
+        int64_t order = rows[i] < 0 ? -1 : orders[i];
         int64_t holds = bs_mask_if(order + request->end_inclusive > 0);
         rows[i] = (rows[i] & holds) | (request->missing & ~holds);
     }
