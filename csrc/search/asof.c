@@ -35,7 +35,7 @@ static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact,
     if (!last && !may_lack) {
         for (int64_t i = 0, first = plan->first, stop = plan->stop; i < probe.count; i++) {
             int64_t row = rows[i] - before;
-            rows[i] = (row >= first) & (row < stop) ? row : NO_ROW;
+            rows[i] = row >= first && row < stop ? row : NO_ROW;
         }
         return;
     }
