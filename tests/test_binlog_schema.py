@@ -54,6 +54,7 @@ def test_statements(statement, names):
         ),
         (["ALTER TABLE t ADD b INT", "ALTER TABLE t CHANGE x a INT"], ["x?", "x? b", "a b"]),
         (["ALTER TABLE t MODIFY b INT AFTER a"], [None, "a b"]),
+        (["ALTER TABLE t MODIFY b INT FIRST"], ["a b", "b a"]),
         (["ALTER TABLE t DROP b, ADD b INT"], [None, "a b"]),
         (
             ["ALTER TABLE t MODIFY a INT UNSIGNED", "ALTER TABLE t MODIFY a INT"],

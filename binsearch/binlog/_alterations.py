@@ -134,6 +134,9 @@ def take_back(table: Definition, change: Alteration) -> Definition | None:
                 raise DoesNotApply
             continue
         at = _place_of(columns, found)
+        neighbour = columns[at - 1].name.lower() if at else ""
+        if after is not None and len(change.steps) == 1 and neighbour != after.lower():
+            raise DoesNotApply
         if column and not _in_table(column, table.charset).may_be(columns[at]):
             raise DoesNotApply
         earlier = columns[at].untyped() if column else columns[at]
