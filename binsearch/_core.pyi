@@ -113,7 +113,6 @@ class Index:
     first: int
     stop: int
     descending: int
-    nulls_last: int
     fences: int
     plan: bytes
     def __buffer__(self, flags: int, /) -> memoryview: ...

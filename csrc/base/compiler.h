@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define BS_INLINE static inline __attribute__((always_inline, unused))
-#define BS_NOINLINE __attribute__((noinline))
 #define BS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define BS_PREFETCH(address) __builtin_prefetch(address)
 /* Hides a value from the optimizer, which would turn a mask back into a jump. */

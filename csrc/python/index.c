@@ -395,7 +395,6 @@ static PyMemberDef members[] = {
     {"first", T_LONGLONG, offsetof(IndexObject, index.plan.first), READONLY, NULL},
     {"stop", T_LONGLONG, offsetof(IndexObject, index.plan.stop), READONLY, NULL},
     {"descending", T_LONGLONG, offsetof(IndexObject, index.plan.descending), READONLY, NULL},
-    {"nulls_last", T_LONGLONG, offsetof(IndexObject, index.plan.nulls_last), READONLY, NULL},
     {"fences", T_LONGLONG, offsetof(IndexObject, index.fences), READONLY, NULL},
     {0},
 };
