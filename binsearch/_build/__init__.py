@@ -38,14 +38,20 @@ def _has_header(path: Path) -> bool:
     mapping = map_path(path)
     contents = Bytes(mapping, mapping.label)
     if contents.read(0, 4) == b"PK\3\4":
-        raise FormatError(f"{mapping.label} is a zip file or a workbook; unpack it, or save it as CSV")
+        raise FormatError(
+            f"{mapping.label} is a zip file or a workbook; unpack it, or save it as CSV"
+        )
     return _formats.identify(contents) is not None
 
 
 def _list_inputs(data: Any, scratch: str) -> list[str]:
     if is_shards(data):
         paths = list(map(os.fsdecode, list_shards(data)[0]))
-        if is_path(data) and os.path.isdir(data) and "=" in os.path.dirname(os.path.relpath(paths[0], data)):
+        if (
+            is_path(data)
+            and os.path.isdir(data)
+            and "=" in os.path.dirname(os.path.relpath(paths[0], data))
+        ):
             raise ArgumentError(
                 f"the values in the folder names of {paths[0]!r} would be lost; pass "
                 "polars.read_parquet(folder) to keep them, or a pattern of the files to do without"

@@ -124,7 +124,9 @@ class Columns:
         )
         self.readings = []
         for at, pairs in enumerate(fitting):
-            fits = [reading for reading, mark in pairs if not reading.is_number or mark == self.decimal]
+            fits = [
+                reading for reading, mark in pairs if not reading.is_number or mark == self.decimal
+            ]
             if self.options.date_format and not fits:
                 self._check_dates(at, stages[-1], examples[at])
             self.readings.append(self._choose(at, fits, examples[at], refuted.get(at)))
@@ -136,7 +138,9 @@ class Columns:
         marks = [{mark for reading, mark in pairs if reading.is_number} for pairs in fitting]
         telling = [at for at, own in enumerate(marks) if own and None not in own]
         for at, pairs in enumerate(fitting if comma_is_usual and not telling else ()):
-            names = [{reading.name for reading, own in pairs if own == mark} for mark in (None, ",")]
+            names = [
+                {reading.name for reading, own in pairs if own == mark} for mark in (None, ",")
+            ]
             if "int64" in names[1] - names[0] and all("," in own for own in marks if own):
                 telling.append(at)  # such as 1.000
         if not telling:
@@ -181,7 +185,8 @@ class Columns:
         name = self.names[at]
         hint = HINTS.get(self.types[name], "correct it, or choose another type")
         return FormatError(
-            f"{self.label}: column {name!r} holds {misfit!r}, which is not {self.types[name]}; {hint}"
+            f"{self.label}: column {name!r} holds {misfit!r}, "
+            f"which is not {self.types[name]}; {hint}"
         )
 
     def check(self, rows: str) -> None:

@@ -13,7 +13,9 @@ from .options import TextOptions
 
 DELIMITERS = "\t;|,"  # where two fit equally, the one that is rarer in values wins
 HEAD_ROWS = 500
-VALUE = re.compile(r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true|false|[\da-f]{16,})")
+VALUE = re.compile(
+    r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true|false|[\da-f]{16,})"
+)
 
 
 class Layout(NamedTuple):

@@ -127,7 +127,9 @@ class _Sorter:
 
     def sort(self, connection: Any, sink: Sink) -> Iterator[Any]:
         """Reads every row before it returns."""
-        empty = pyarrow.record_batch([pyarrow.nulls(0, field.type) for field in self.schema], self.schema)
+        empty = pyarrow.record_batch(
+            [pyarrow.nulls(0, field.type) for field in self.schema], self.schema
+        )
         terms = [
             _order_term(part, f"{'ck'[part.position in self.by_value]}{part.position}")
             for part in self.parts
@@ -150,7 +152,9 @@ class _Sorter:
 
     def _restored(self, batch: Any) -> Any:
         arrays = [
-            self.dictionaries[at].decode(array) if at in self.dictionaries else array.cast(field.type)
+            self.dictionaries[at].decode(array)
+            if at in self.dictionaries
+            else array.cast(field.type)
             for at, (array, field) in enumerate(zip(batch.columns, self.schema))
         ]
         return pyarrow.record_batch(arrays, schema=self.schema)
@@ -168,7 +172,10 @@ def write_sorted(
     parts = resolve_key(model, key)
     sink = Sink(path, format, model.names, model.types, parts)
     sorter = _Sorter(rows, parts)
-    with reporting_resources(), connect(scratch, int(memory * SORTER_SHARE), THREAD_BYTES) as connection:
+    with (
+        reporting_resources(),
+        connect(scratch, int(memory * SORTER_SHARE), THREAD_BYTES) as connection,
+    ):
         batches = sorter.sort(connection, sink)
         step = batch_rows(format, model.types, memory)
         sink.write(sorter.count, regrouped(map(_columns_of, batches), step, memory // 16))

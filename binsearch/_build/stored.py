@@ -19,7 +19,9 @@ class StoredRows:
         self._source = source
         self._converted = list(map(source.position, types))
         self._connection = connect(scratch, memory // 8, memory // 8)
-        self._columns = Columns(self._connection, self.label, list(types), types, TextOptions(decimal="."))
+        self._columns = Columns(
+            self._connection, self.label, list(types), types, TextOptions(decimal=".")
+        )
         empty = [empty_column(type, self.label) for type in source.types]
         stored = _pyarrow.to_table(source.names, empty, f"sorting {self.label}")
         fields = list(stored.schema)

@@ -62,7 +62,9 @@ class TextRows:
         self.label += f" and {len(paths) - 1} more" * (len(paths) > 1)
         self.row_count = None
         self._options, self._scratch = options, scratch
-        self._connection = connect(scratch, max(memory // READER_SHARE, READER_THREAD_BYTES), READER_THREAD_BYTES)
+        self._connection = connect(
+            scratch, max(memory // READER_SHARE, READER_THREAD_BYTES), READER_THREAD_BYTES
+        )
         self._delimiter: str | None = None
         with self._reporting():
             wanted = [*_names_in(key), *types]
@@ -70,7 +72,9 @@ class TextRows:
             self._names = tables[0][1]
             for path, (_, names) in zip(paths, tables):
                 if names != self._names:
-                    raise FormatError(f"{path!r} has the columns {names}, and {paths[0]!r} has {self._names}")
+                    raise FormatError(
+                        f"{path!r} has the columns {names}, and {paths[0]!r} has {self._names}"
+                    )
             self._rows = "(" + " UNION ALL ".join(sql for sql, _ in tables) + ")"
             names = [name or f"f{at}" for at, name in enumerate(self._names)]
             self._columns = Columns(
@@ -118,11 +122,15 @@ class TextRows:
                 f"{self.label} holds NUL bytes; for UTF-16 pass encoding=, and for records with no "
                 "header pass binsearch.open(path, dtype=...) as the data"
             )
-        is_json = re.search(r"\.(nd)?jsonl?(\.\w+)?$", path) or re.match(r'\s*(\[\s*)?\{\s*["}]', head)
+        is_json = re.search(r"\.(nd)?jsonl?(\.\w+)?$", path) or re.match(
+            r'\s*(\[\s*)?\{\s*["}]', head
+        )
         if is_json and not self._options.delimiter:
             return self._json_table(path)
         layout = find_layout(head, self.label, self._options, wanted)
-        if len(set(re.findall("\r\n?|\n", head.rstrip("\r")))) > 1 or re.search("(?m)^ +\r?$", head):
+        if len(set(re.findall("\r\n?|\n", head.rstrip("\r")))) > 1 or re.search(
+            "(?m)^ +\r?$", head
+        ):
             path = self._tidied(path, layout.delimiter)
         self._delimiter = layout.delimiter
         self._check_width(len(layout.names))
@@ -130,7 +138,9 @@ class TextRows:
         nulls = self._options.null or ()
         nulls = ["", *map(str, nulls if isinstance(nulls, (list, tuple, set)) else [nulls])]
         quote = literal('"' if self._options.quote is None else self._options.quote)
-        swallowed = " OR ".join(f"(contains({c}, chr(10)) AND contains({c}, chr(9)))" for c in columns)
+        swallowed = " OR ".join(
+            f"(contains({c}, chr(10)) AND contains({c}, chr(9)))" for c in columns
+        )
         is_in_doubt = layout.delimiter == "\t" and self._options.quote is None
         sql = f"""
             FROM read_csv({file_literal(path)}, auto_detect = false, header = false,
@@ -149,9 +159,17 @@ class TextRows:
         """A copy with one kind of line end and no lines of spaces, as DuckDB needs."""
         copy, quote = self._new_file(), self._options.quote
         quoting: Any = csv.QUOTE_NONE if quote == "" else csv.QUOTE_ALL
-        with _open_text(path, "utf-8-sig") as text, open(copy, "w", -1, "utf-8", newline="") as file:
+        with (
+            _open_text(path, "utf-8-sig") as text,
+            open(copy, "w", -1, "utf-8", newline="") as file,
+        ):
             rows = split_rows(text, delimiter, quote)
-            writer = csv.writer(file, delimiter=delimiter, quotechar=None if quote == "" else quote or '"', quoting=quoting)
+            writer = csv.writer(
+                file,
+                delimiter=delimiter,
+                quotechar=None if quote == "" else quote or '"',
+                quoting=quoting,
+            )
             writer.writerows(row if any(map(str.strip, row)) else [] for row in rows)
         return copy
 
@@ -172,7 +190,9 @@ class TextRows:
 
     def _check_width(self, count: int) -> None:
         if not 0 < count <= MOST_COLUMNS:
-            raise FormatError(f"{self.label} has {count} columns; from 1 to {MOST_COLUMNS} can be read")
+            raise FormatError(
+                f"{self.label} has {count} columns; from 1 to {MOST_COLUMNS} can be read"
+            )
 
     def _check_numbers(self, objects: str) -> None:
         """DuckDB reads a JSON fraction as a float."""
@@ -188,7 +208,9 @@ class TextRows:
             )
 
     def _json_table(self, path: str) -> tuple[str, list[str]]:
-        objects = f"read_json_objects({file_literal(path)}, format = 'auto', hive_partitioning = false)"
+        objects = (
+            f"read_json_objects({file_literal(path)}, format = 'auto', hive_partitioning = false)"
+        )
         shapes = self._connection.sql(f"""
             SELECT json_keys(json) AS names, json_type(json), min(line) AS first
             FROM (SELECT json, row_number() OVER () AS line FROM {objects})
@@ -234,7 +256,9 @@ class TextRows:
             return _wrong_encoding(self.label, "utf-8", where)
         lines = [line for line in message.partition("Possible")[0].splitlines() if line.strip()]
         reason = printable("; ".join(line[:200] for line in lines[:3]))
-        hint = "" if self._delimiter is None else "; correct it, or pass delimiter=, quote= or skip="
+        hint = (
+            "" if self._delimiter is None else "; correct it, or pass delimiter=, quote= or skip="
+        )
         return FormatError(f"{self.label} cannot be read{where}: {reason}{hint}")
 
     @property

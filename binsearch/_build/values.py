@@ -119,7 +119,8 @@ SHORT_YEAR = Reading("short year", None, _matches(r"\d\d?[/-]\d\d?[/-]\d\d( \d.*
 EXACT_FLOAT = (
     "strlen(@) < 16 OR contains(lower(@), 'e') OR (strlen(trim(replace(@, '.', ''), '-0')) <= 17 "
     "AND (abs(try_cast(@ AS DOUBLE)) < 1e6 OR (abs(try_cast(@ AS DOUBLE)) <= 9007199254740992 AND "
-    "try_cast(try_cast(@ AS DOUBLE)::VARCHAR AS DECIMAL(38, 18)) = try_cast(@ AS DECIMAL(38, 18)))))"
+    "try_cast(try_cast(@ AS DOUBLE)::VARCHAR AS DECIMAL(38, 18)) "
+    "= try_cast(@ AS DECIMAL(38, 18)))))"
 )
 
 
@@ -192,7 +193,9 @@ def checked(reading: Reading, raw: str, cleaned: str, plain: bool) -> str:
     if plain and reading.attempt:
         quick = f"WHEN tried_{raw}::VARCHAR = {raw} THEN tried_{raw}"
     elif plain:
-        quick = f"WHEN {reading.quick_test or reading.test} THEN {reading.convert}".replace("@", raw)
+        quick = f"WHEN {reading.quick_test or reading.test} THEN {reading.convert}".replace(
+            "@", raw
+        )
     return (
         f"CASE {quick} WHEN {is_blank(raw)} THEN NULL "
         f"WHEN {reading.fits(cleaned)} THEN {reading.convert.replace('@', cleaned)} "
@@ -217,4 +220,6 @@ def finish(values: Any, reading: Reading, label: str) -> Any:
     if bad_row >= 0:
         raise FormatError(f"{label} holds {values[bad_row].as_py()!r}, which is no IP address")
     validity = values.is_valid().buffers()[1]
-    return pyarrow.Array.from_buffers(reading.type, len(values), [validity, pyarrow.py_buffer(packed)])
+    return pyarrow.Array.from_buffers(
+        reading.type, len(values), [validity, pyarrow.py_buffer(packed)]
+    )
