@@ -1,6 +1,6 @@
 """Look keys up in sorted files at memory speed."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 try:
     from ._core import searchsorted
@@ -40,12 +40,13 @@ globals().update(_classic.functions())
 
 if TYPE_CHECKING:
     from . import binlog as binlog
+    from . import catalog as catalog
+else:
 
+    def __getattr__(name):
+        """These are imported on first use, which keeps them out of other programs' start."""
+        if name in ("binlog", "catalog"):
+            from importlib import import_module
 
-def __getattr__(name: str) -> Any:
-    """binlog is imported on first use, which keeps it out of every other program's start."""
-    if name == "binlog":
-        from importlib import import_module
-
-        return import_module(".binlog", __name__)
-    raise AttributeError(f"module 'binsearch' has no attribute {name!r}")
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module 'binsearch' has no attribute {name!r}")

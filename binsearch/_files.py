@@ -127,8 +127,23 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
             error.filename = os.fspath(path)
         raise
     if durable:
-        descriptor = os.open(os.path.dirname(target), os.O_RDONLY)
+        sync_folder(os.path.dirname(target))
+
+
+def sync_folder(folder: str) -> None:
+    if os.name == "posix":  # elsewhere a folder cannot be opened
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def make_folders(folder: str, durable: bool) -> None:
+    """Makes an absolute path's folders. If durable, their names survive a power cut."""
+    parent = os.path.dirname(folder)
+    if parent != folder and not os.path.isdir(folder):
+        make_folders(parent, durable)
+        os.makedirs(folder, exist_ok=True)
+        if durable:
+            sync_folder(parent)

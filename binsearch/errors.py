@@ -62,5 +62,17 @@ class MissingExtraError(Error, ImportError):
     """The work needs a package that is not installed."""
 
 
+class ConflictError(Error, RuntimeError):
+    """Another worker or commit came first, so nothing was changed."""
+
+
+class ServerError(Error, ConnectionError):
+    """A catalog's Redis cannot be reached, or refused a call."""
+
+
+class UnknownOutcomeError(ServerError):
+    """The server was lost during a commit, which may or may not have been stored."""
+
+
 class StaleIndex(Error):
     """Internal: the data contradicts its index, so the order has to be proved again."""

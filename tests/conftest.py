@@ -3,9 +3,13 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
+import uuid
 from pathlib import Path
 
 import pytest
+
+import binsearch as bs
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -46,7 +50,7 @@ def run_python(tmp_path):
     return run
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def program():
     """Finds a program. Without it a test skips, but in CI it fails."""
 
@@ -57,3 +61,50 @@ def program():
         return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def start_redis(program):
+    from redis_server import Server
+
+    path = os.environ.get("BINSEARCH_TEST_REDIS") or program("redis-server")
+    return lambda *options: Server(path, *options)
+
+
+@pytest.fixture(scope="session")
+def redis(start_redis):
+    with start_redis() as server:
+        yield server
+
+
+@pytest.fixture(params=["json", "redis"])
+def index(request):
+    """What `catalog.open` takes as index, for each backend."""
+    if request.param == "redis":
+        return f"{request.getfixturevalue('redis').url}?prefix={uuid.uuid4().hex}"
+    return None
+
+
+@pytest.fixture
+def catalog(index, tmp_path):
+    """Opens one catalog, as often as it is called. Each TTL given makes a layer."""
+    opened = []
+
+    def open_catalog(*ttls, **options):
+        layers = [(name, tmp_path / name, ttl) for name, ttl in zip(["hot", "cold"], ttls)]
+        opened.append(
+            bs.catalog.open(tmp_path / "hot", index=index, layers=layers or None, **options)
+        )
+        return opened[-1]
+
+    yield open_catalog
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Puts the clock forward by some seconds."""
+    real, ahead = time.time_ns, [0]
+    monkeypatch.setattr(time, "time_ns", lambda: real() + sum(ahead))
+    return lambda seconds: ahead.append(int(seconds * 10**9))

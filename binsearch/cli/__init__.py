@@ -14,12 +14,14 @@ from .arguments import parse
 
 OPTION_NAMES = (
     "dtype|key|names|types|memory|delimiter|quote|skip|encoding|date_format|decimal|offset|schema"
+    "|index|root"
 )
 
 
 def _in_own_terms(message: str) -> str:
     """The library's messages name its keyword arguments, and these are options here."""
     message = message.replace("header=True", "--header").replace("header=False", "--no-header")
+    message = message.replace("durable=False", "--no-durable").replace("layers=", "--layer options")
     message = re.sub(r"\b(assume|rows)_(signed|only)=True", r"--\1-\2", message)
     message = re.sub(r"such as dtype=\[.*?\)\]", "such as --dtype 'key:>u4,value:>u4'", message)
     message = re.sub(

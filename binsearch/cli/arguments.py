@@ -62,13 +62,17 @@ def _add_source(parser: Parser) -> None:
     parser.add_argument("--threads", type=count, help="default: every core")
 
 
-def add_output(parser: Parser) -> None:
+def add_format(parser: Parser, *more: str) -> None:
     parser.add_argument(
         "-f",
         "--format",
-        choices=["table", "csv", "jsonl", "hex"],
+        choices=["table", "csv", "jsonl", *more],
         help="default: table in a terminal, csv elsewhere",
     )
+
+
+def add_output(parser: Parser) -> None:
+    add_format(parser, "hex")
     parser.add_argument("-c", "--columns", type=_listed, help="the columns to print")
     parser.add_argument("--no-header", action="store_true", help="leave the names out")
 
@@ -157,7 +161,7 @@ def _summaries(table: Commands) -> dict[str, str]:
 
 def parse(words: Sequence[str]) -> Any:
     program, table = "binsearch", COMMANDS
-    groups = {"binlog": "read MySQL and MariaDB binlogs"}
+    groups = {"binlog": "read MySQL and MariaDB binlogs", "catalog": "keep tables of many files"}
     name = _choose(program, "Look keys up in sorted files.", _summaries(table) | groups, words)
     if name in groups:
         program, table, words = (

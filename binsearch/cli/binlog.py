@@ -5,7 +5,7 @@ import itertools
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,8 @@ from .._files import printable
 from ..binlog import Change, Position
 from ..binlog._index import EPOCH, GTID
 from ..errors import ArgumentError
-from .arguments import Commands, Parser
-from .output import Printer
-
-PRINTED_ROWS = 1000
+from .arguments import Commands, Parser, add_format
+from .output import PRINTED_ROWS, print_records
 
 
 def _place(text: str) -> Any:
@@ -50,15 +48,6 @@ def _add_range(parser: Parser) -> None:
     parser.add_argument("--stop", help="likewise; it is not included")
 
 
-def _add_format(parser: Parser) -> None:
-    parser.add_argument(
-        "-f",
-        "--format",
-        choices=["table", "csv", "jsonl"],
-        help="default: table in a terminal, csv elsewhere",
-    )
-
-
 def _add_table(parser: Parser, required: bool) -> None:
     parser.add_argument("-t", "--table", required=required, help="as DATABASE.TABLE")
 
@@ -77,18 +66,9 @@ def _range(options: Namespace) -> list[Any]:
     return [text and _place(text) for text in (options.start, options.stop)]
 
 
-def _print(options: Namespace, names: Iterable[str], records: Iterator[Any]) -> int:
-    printer, status = Printer(list(names), options.format, True), 1
-    while batch := list(itertools.islice(records, PRINTED_ROWS)):
-        printer.print_values([list(map(plain, values)) for values in zip(*batch)])
-        status = 0
-    printer.finish()
-    return status
-
-
 def _print_changes(options: Namespace, changes: Iterable[Change]) -> int:
     records = ((each.time, str(each.position), each.gtid, *each[:4]) for each in changes)
-    return _print(options, ["time", "position", "gtid", *Change._fields[:4]], records)
+    return print_records(options.format, ["time", "position", "gtid", *Change._fields[:4]], records)
 
 
 def info(options: Namespace) -> int:
@@ -108,7 +88,9 @@ def info(options: Namespace) -> int:
 
 
 def events(options: Namespace) -> int:
-    return _print(options, binlog.Event._fields, _open(options).read(*_range(options)))
+    return print_records(
+        options.format, binlog.Event._fields, _open(options).read(*_range(options))
+    )
 
 
 def changes(options: Namespace) -> int:
@@ -163,7 +145,7 @@ def export(options: Namespace) -> int:
 
 def _events(parser: Parser) -> None:
     _add_range(parser)
-    _add_format(parser)
+    add_format(parser)
 
 
 def _changes(parser: Parser) -> None:

@@ -37,7 +37,7 @@ def _number(text: str, type: Type) -> Any:
     return Decimal(text)
 
 
-def _time(text: str, type: Type) -> Any:
+def read_time(text: str, type: Type) -> Any:
     parts = re.fullmatch(ISO_TIME, text)
     if not parts or (parts[2] not in (None, "Z") and not re.search("[T ]", parts[1])):
         raise ValueError
@@ -70,7 +70,7 @@ def _binary(text: str, type: Type) -> bytes:
 
 
 READERS: dict[Kind, tuple[Callable[[str, Type], Any], str]] = {
-    Kind.TIME: (_time, "an ISO time, such as 2024-05-01T12:30:00"),
+    Kind.TIME: (read_time, "an ISO time, such as 2024-05-01T12:30:00"),
     Kind.DURATION: (_duration, "a time of day, or a count and a unit such as 90s"),
     Kind.DIGEST: (_digest, "hex digits"),
     Kind.BINARY: (_binary, "text, or 0x and hex digits"),

@@ -1,19 +1,21 @@
 """Prints rows as an aligned table, CSV, JSON Lines or hex."""
 
+import itertools
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _gather
-from .._cells import plain_values
+from .._cells import plain, plain_values
 from .._column import Column
 from .._files import printable
 from ..errors import ArgumentError
 
 BATCH_ROWS = 1 << 16
+PRINTED_ROWS = 1000
 
 
 def _finite(value: Any) -> Any:
@@ -97,3 +99,13 @@ class Printer:
         records = np.hstack(fields)
         if records.size:
             print(records.tobytes().hex("\n", -records.shape[1]))
+
+
+def print_records(format: str | None, names: Iterable[str], records: Iterable[Any]) -> int:
+    """Gives the exit status."""
+    printer, status, records = Printer(list(names), format, True), 1, iter(records)
+    while batch := list(itertools.islice(records, PRINTED_ROWS)):
+        printer.print_values([list(map(plain, values)) for values in zip(*batch)])
+        status = 0
+    printer.finish()
+    return status

@@ -98,3 +98,24 @@ void bs_put_hex(bs_buffer *buffer, const uint8_t *bytes, int64_t size) {
         out[2 * i + 1] = (uint8_t)"0123456789abcdef"[bytes[i] & 15];
     }
 }
+
+void bs_put_json_string(bs_buffer *out, const void *utf8, int64_t size) {
+    const uint8_t *bytes = utf8;
+    bs_put_char(out, '"');
+    int64_t done = 0;
+    for (int64_t i = 0; i < size; i++) {
+        uint8_t letter = bytes[i];
+        if (letter >= ' ' && letter != '"' && letter != '\\') {
+            continue;
+        }
+        static const char named[] = "\"\\\b\f\n\r\t";
+        const char *found = memchr(named, letter, sizeof named - 1);
+        bs_put(out, bytes + done, i - done);
+        bs_put_char(out, '\\');
+        bs_put(out, found ? &"\"\\bfnrt"[found - named] : "u00", found ? 1 : 3);
+        bs_put_hex(out, &letter, !found);
+        done = i + 1;
+    }
+    bs_put(out, bytes + done, size - done);
+    bs_put_char(out, '"');
+}

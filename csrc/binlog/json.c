@@ -33,23 +33,7 @@ typedef struct {
 static void put_value(printer *state, int64_t type, bs_span value, int depth);
 
 void bl_put_json_string(bs_buffer *out, bs_text text) {
-    bs_put_char(out, '"');
-    int64_t done = 0;
-    for (int64_t i = 0; i < text.size; i++) {
-        uint8_t letter = text.bytes[i];
-        if (letter >= ' ' && letter != '"' && letter != '\\') {
-            continue;
-        }
-        static const char named[] = "\"\\\b\f\n\r\t";
-        const char *found = memchr(named, letter, sizeof named - 1);
-        bs_put(out, text.bytes + done, i - done);
-        bs_put_char(out, '\\');
-        bs_put(out, found ? &"\"\\bfnrt"[found - named] : "u00", found ? 1 : 3);
-        bs_put_hex(out, &letter, !found);
-        done = i + 1;
-    }
-    bs_put(out, text.bytes + done, text.size - done);
-    bs_put_char(out, '"');
+    bs_put_json_string(out, text.bytes, text.size);
 }
 
 static void spend(printer *state, const bs_span *where, int64_t bytes) {

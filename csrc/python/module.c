@@ -147,9 +147,9 @@ static int execute(PyObject *module) {
     Py_XDECREF(errors);
 #define ADD_TYPE(name) fine = fine && (state->name##_type = add_type(module, &name##_spec));
     CORE_TYPES(ADD_TYPE)
-    PyMethodDef *tables[] = {column_functions, index_functions,        bare_functions,
-                             format_functions, arrow_import_functions, arrow_export_functions,
-                             classic_functions};
+    PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
+                             format_functions,  arrow_import_functions, arrow_export_functions,
+                             classic_functions, json_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

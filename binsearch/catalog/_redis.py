@@ -1,0 +1,166 @@
+"""A catalog in Redis. A write is checked against what it read, and made again if that changed."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Collection, Iterator, MutableMapping
+from itertools import compress, count
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from . import _redis_scripts as scripts
+from ._kv import KeyValues
+from ._names import FOLDER_LENGTH
+from ._partition import Key, Partition
+from ._redis_server import Server
+from ._store import Cache, Draft, Result, View, Want
+from ._times import SECOND
+
+CHANGED, STORED = 0, 1
+
+
+class Head(NamedTuple):
+    version: str
+    epoch: str
+    first: str
+    last: str
+    bounds: str
+
+
+def _token() -> str:
+    return os.urandom(8).hex()
+
+
+def _name(key: Key) -> str:
+    return "/".join(key)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+class RedisKeyValues(KeyValues):
+    def __init__(self, server: Server, prefix: str) -> None:
+        self._server, self._prefix, self._key = server, prefix, f"{prefix}:kv"
+
+    def _keys(self) -> list[str]:
+        return [key.decode() for key in self._server.command("HKEYS", self._key)]
+
+    def _get(self, key: str) -> bytes | None:
+        return self._server.command("HGET", self._key, key)  # type: ignore[no-any-return]
+
+    def _set(self, key: str, value: bytes | None) -> bool:
+        keys = [self._key, f"{self._prefix}:commit:{_token()}"]
+        values = [int(self._server.durable), key, *([] if value is None else [value])]
+        return bool(self._server.run(scripts.SET_PAIR, keys, values, writes=True) == 2)
+
+
+class RedisTable:
+    def __init__(self, server: Server, prefix: str, name: str) -> None:
+        self._server, self._prefix, self._name = server, prefix, name
+        self._key = f"{prefix}:table:{name}"
+        self._cache = Cache()
+
+    def _fetch(
+        self, want: Want, known: dict[Key, Any] | None
+    ) -> tuple[str, dict[Key, Head], dict[Key, Partition]]:
+        """With `known`, also the partitions whose version is not the one given there."""
+        asked: dict[str, Any] = {} if want.folders is None else {"folders": list(want.folders)}
+        if want.is_timed:
+            asked |= {"first": want.after // SECOND, "last": want.before // SECOND}
+        if known is not None:
+            asked["known"] = {_name(key): version for key, version in known.items()}
+        reply = self._server.run(scripts.READ, [self._key], [_json(asked)], writes=False)
+        heads, loaded = {}, {}
+        for name, text, log in zip(map(bytes.decode, reply[1::3]), reply[2::3], reply[3::3]):
+            key = name[:FOLDER_LENGTH], name[FOLDER_LENGTH + 1 :]
+            head = heads[key] = Head(*text.decode().split(" ", 4))
+            if log:
+                loaded[key] = self._cache.put(Partition(key, log, head.version, head.epoch))
+        return reply[0].decode(), heads, loaded
+
+    def read(self, want: Want) -> View:
+        cache, skipped = self._cache, dict[Key, str]()
+        held: dict[Key, Partition] = {}
+        needs_logs = True
+        if want.folders is not None:
+            held = {p.key: p for f in want.folders for p in cache.folders.get(f, {}).values()}
+        elif want.sieve or cache.folders:
+            state, heads, loaded = self._fetch(want, None)
+            wanted = set(heads)
+            if want.sieve:
+                wanted = set(compress(heads, want.sieve([head.bounds for head in heads.values()])))
+            skipped = {key: head.version for key, head in heads.items() if key not in wanted}
+            held = {key: p for key in wanted if (p := cache.get(key, heads[key].version))}
+            needs_logs = len(held) < len(wanted)
+        if needs_logs:
+            known = skipped | {key: partition.version for key, partition in held.items()}
+            state, heads, loaded = self._fetch(want, known)
+        partitions = {key: held[key] for key in held if key in heads} | loaded
+        return View(state, partitions, {key: head.first != "-" for key, head in heads.items()})
+
+    def _write(self, draft: Draft, commit_key: str) -> bool:
+        changed, state = draft.changed(), draft.new_state_text()
+        if not changed and state is None:
+            return True
+        epochs = {_name(key): partition.epoch for key, partition in draft.partitions.items()}
+        described, logs = [], []
+        for partition in changed:
+            is_rewritten, old_version = partition.seal(), partition.version
+            partition.version = _token()
+            if not (partition.only_adds and partition.epoch):
+                partition.epoch = _token()
+            summary = {k: v for k, v in partition.summary()._asdict().items() if v is not None}
+            described.append(
+                {
+                    "name": _name(partition.key),
+                    "layer": partition.key[1],
+                    "old_version": old_version,
+                    "version": partition.version,
+                    "epoch": partition.epoch,
+                    "is_rewritten": is_rewritten,
+                    **summary,
+                }
+            )
+            logs += [b"".join(partition.tail), partition.log if is_rewritten else b""]
+        change: dict[str, Any] = {"table": self._name, "epochs": epochs, "partitions": described}
+        if state is not None:
+            change |= {"state": state, "old_state": draft.state_text}
+        keys = [self._key, commit_key, f"{self._prefix}:tables"]
+        values = [int(self._server.durable), _json(change), *logs]
+        reply = self._server.run(scripts.WRITE, keys, values, writes=True)
+        for partition in changed if reply == STORED else ():
+            self._cache.put(partition)
+        return bool(reply != CHANGED)
+
+    def update(self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+        commit_key = f"{self._prefix}:commit:{_token()}"
+        attempts = count()
+        while True:
+            started = time.monotonic()
+            draft = Draft(self.read(Want(folders=folders)))
+            result = change(draft)
+            if self._write(draft, commit_key):
+                return result
+            longest = min((time.monotonic() - started) * min(next(attempts), 8), 1)
+            time.sleep(random.SystemRandom().random() * longest)
+
+
+class RedisStore:
+    def __init__(self, url: str, durable: bool) -> None:
+        self._server = Server(url, durable)
+        self._prefix = quote(self._server.prefix, safe="")
+        self.label = self._server.label
+        self.kv: MutableMapping[str, bytes] = RedisKeyValues(self._server, self._prefix)
+
+    def tables(self) -> Iterator[tuple[str, str]]:
+        for member in self._server.command("SMEMBERS", f"{self._prefix}:tables"):
+            database, name = map(unquote, member.decode().split("/"))
+            yield database, name
+
+    def table(self, database: str, name: str) -> RedisTable:
+        return RedisTable(self._server, self._prefix, f"{quote(database)}/{quote(name)}")
+
+    def close(self) -> None:
+        self._server.close()

@@ -1,0 +1,127 @@
+"""The options that say which catalog, and which table, a command is about."""
+
+import os
+import re
+from argparse import ArgumentTypeError, Namespace
+from typing import Any
+
+from .. import catalog
+from .._scalars import UtcTime
+from .._types import Field, type_of_field
+from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
+from ..catalog._redis_server import is_url
+from ..errors import ArgumentError, NoFilesError
+from .arguments import Parser
+from .keys import read_time
+
+SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+DURATION = r"(\d+(?:\.\d+)?)([smhd]?)"
+INDEX_VARIABLE = "BINSEARCH_CATALOG_INDEX"
+
+
+def duration(text: str) -> float:
+    parts = re.fullmatch(DURATION, text)
+    if not parts:
+        raise ArgumentTypeError(f"expected a duration such as 90s, 10m, 1h or 7d, not {text!r}")
+    return float(parts[1]) * SECONDS[parts[2]]
+
+
+def _layer(text: str) -> Layer:
+    parts = re.fullmatch(rf"([^=]+)=(.+?)(?:,({DURATION}))?", text)
+    if not parts:
+        raise ArgumentTypeError(f"expected NAME=FOLDER or NAME=FOLDER,TTL, not {text!r}")
+    return Layer(parts[1], parts[2], (parts[3] and duration(parts[3])) or None)
+
+
+def _merge_level(text: str) -> MergeLevel:
+    delay, _, size = text.partition(",")
+    parts = re.fullmatch(r"(\d+)(?:([KMG])iB)?", size)
+    if not parts:
+        raise ArgumentTypeError(f"expected DELAY,SIZE such as 10s,100MiB, not {text!r}")
+    return MergeLevel(duration(delay), int(parts[1]) << 10 * " KMG".index(parts[2] or " "))
+
+
+def moment(text: str | None) -> Any:
+    if text is None or re.fullmatch(r"-?\d{9,}|0", text):
+        return text and int(text)
+    try:
+        time: UtcTime = read_time(text, type_of_field(Field("tsn:UTC")))
+    except ValueError:
+        raise ArgumentError(
+            f"{text!r} is not Unix nanoseconds or an ISO time with a zone, such as "
+            "2025-04-10T14:00Z"
+        ) from None
+    return time.time
+
+
+def add_index(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--index", metavar="URL", help=f"a Redis URL; default: {INDEX_VARIABLE}, or else JSON")
+    add(
+        "--layer",
+        dest="layers",
+        type=_layer,
+        action="append",
+        metavar="NAME=FOLDER[,TTL]",
+        help="once for each layer, in order; default: the root alone",
+    )
+    add("--no-durable", dest="durable", action="store_false", help="do not wait for the disk")
+
+
+def add_catalog(parser: Parser) -> None:
+    parser.add_argument("root", help="the catalog's folder, or for the index alone a Redis URL")
+    add_index(parser)
+
+
+def add_table(parser: Parser, nargs: Any = None) -> None:
+    add_catalog(parser)
+    parser.add_argument("table", nargs=nargs, help="as DATABASE.TABLE or DATABASE/TABLE")
+
+
+def add_policy(parser: Parser) -> None:
+    parser.add_argument(
+        "--merge-level",
+        dest="merge_levels",
+        type=_merge_level,
+        action="append",
+        metavar="DELAY,SIZE",
+        help="once for each level, such as 10s,100MiB",
+    )
+    parser.add_argument("--grace", type=duration, help="before a file is deleted; default: 1h")
+
+
+def add_times(parser: Parser) -> None:
+    parser.add_argument("--after", help="an ISO time with a zone, or Unix nanoseconds; inclusive")
+    parser.add_argument("--before", help="likewise")
+
+
+def open_catalog(options: Namespace, must_exist: bool = True) -> Catalog:
+    root, index = options.root, options.index or os.environ.get(INDEX_VARIABLE) or None
+    if is_url(root):
+        root, index = None, root
+    policy = {name: getattr(options, name, None) for name in ("merge_levels", "grace")}
+    opened = catalog.open(
+        root,
+        index=index,
+        layers=options.layers,
+        durable=options.durable,
+        **{name: value for name, value in policy.items() if value is not None},
+    )
+    if must_exist and not index and not options.layers and not os.path.isdir(root):
+        raise NoFilesError(f"there is no folder {root!r}")
+    return opened
+
+
+def split_name(text: str) -> tuple[str, str]:
+    database, mark, name = text.partition("/" if "/" in text else ".")
+    if not mark:
+        raise ArgumentError(f"name the table as DATABASE.TABLE, not {text!r}")
+    return database, name
+
+
+def existing_tables(opened: Catalog, text: str | None, **settings: Any) -> list[CatalogTable]:
+    """The one that is named, or all of them."""
+    known = [(db, name) for db in opened.databases() for name in opened.tables(db)]
+    if text is not None and split_name(text) not in known:
+        raise ArgumentError(f"the catalog has no table {text!r}; it has {[*map('.'.join, known)]}")
+    return [opened.table(*names, **settings) for names in ([split_name(text)] if text else known)]

@@ -1,0 +1,38 @@
+"""What the tests of catalogs share."""
+
+import numpy as np
+
+from binsearch.catalog import Entry
+
+SECOND = 10**9
+MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
+START = int(np.datetime64("2025-04-10T00", "ns").view("i8"))
+
+
+def folder(hour):
+    return "date={}/hour={}".format(
+        *str(np.datetime64("2025-04-10T00") + np.timedelta64(hour, "h")).split("T")
+    )
+
+
+def entry(name, hour=0, first=0, last=MINUTE, level=1, **fields):
+    base = START + hour * HOUR
+    return Entry(f"{folder(hour)}/{name}.{level}.parquet", base + first, base + last, **fields)
+
+
+def names(entries):
+    return sorted(each.path.rpartition("/")[2].partition(".")[0] for each in entries)
+
+
+def merged(plan):
+    return Entry(
+        plan.path,
+        min(each.min_time for each in plan.inputs),
+        max(each.max_time for each in plan.inputs),
+        sum(each.size_bytes for each in plan.inputs),
+        sum(each.row_count for each in plan.inputs),
+    )
+
+
+def snapshot(root):
+    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}

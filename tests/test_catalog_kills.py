@@ -1,0 +1,69 @@
+"""Writers that are killed at random moments."""
+
+import collections
+import itertools
+import json
+import multiprocessing
+import os
+import random
+import time
+
+from catalogs import HOUR, START, entry
+
+import binsearch as bs
+
+HOURS = (0, 1, 30)
+
+
+def write(root, index, writer, receipts):
+    """Each commit adds a file to three folders, and every other one removes the last three."""
+    table = bs.catalog.open(root, index=index).table("db", "t")
+    with open(receipts, "ab", buffering=0) as file:
+        for number in itertools.count():
+            gone = [entry(f"{writer}-{number - 1}", hour) for hour in HOURS] * (number % 2)
+            table.commit([entry(f"{writer}-{number}", hour) for hour in HOURS], gone)
+            file.write(b"%d %d\n" % (writer, number))
+
+
+def whole_commits(entries):
+    counts = collections.Counter(each.path[24:].partition(".")[0] for each in entries)
+    assert set(counts.values()) <= {len(HOURS)}
+    found = {tuple(map(int, name.split("-"))) for name in counts}
+    assert not any((writer, number - 1) in found for writer, number in found if number % 2)
+    return found
+
+
+def test_8_9_no_acknowledged_commit_is_lost_and_none_is_seen_in_part(catalog, index, tmp_path):
+    context, chance = multiprocessing.get_context("forkserver"), random.Random(6)
+    context.set_forkserver_preload(["binsearch.catalog._json", "redis", __name__])
+    root, receipts = tmp_path / "hot", tmp_path / "receipts"
+
+    def start(writer):
+        process = context.Process(target=write, args=(root, index, writer, receipts), daemon=True)
+        process.start()
+        return process
+
+    writers, reader = list(map(start, range(4))), catalog().table("db", "t")
+    try:
+        for number in range(4, 204):
+            time.sleep(chance.random() * 0.04)
+            victim = writers.pop(chance.randrange(4))
+            assert victim.is_alive()
+            victim.kill()
+            whole_commits(reader.query(START, START + 31 * HOUR))
+            victim.join()
+            writers.append(start(number))
+    finally:
+        for process in writers:
+            process.kill()
+            process.join()
+    found = whole_commits(catalog().table("db", "t").entries())
+    acknowledged = [tuple(map(int, line.split())) for line in receipts.read_text().splitlines()]
+    assert len(acknowledged) > 50
+    assert all((writer, n) in found or (writer, n | 1) in found for writer, n in acknowledged)
+    if index is None:  # the next commit brings every document up to date
+        reader.commit([entry("last", 50)])
+        documents = [json.loads(path.read_bytes()) for path in root.rglob("metadata.json")]
+        listed = [file["path"] for document in documents for file in document["files"]]
+        assert sorted(listed) == sorted(each.path for each in reader.entries())
+        assert not os.path.exists(root / "db/t/data" / entry("last", 50).path)
