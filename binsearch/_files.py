@@ -130,6 +130,11 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
         sync_folder(os.path.dirname(target))
 
 
+def sync_file(path: str) -> None:
+    with open(path, "r+b", buffering=0) as file:
+        os.fsync(file.fileno())
+
+
 def sync_folder(folder: str) -> None:
     if os.name == "posix":  # elsewhere a folder cannot be opened
         descriptor = os.open(folder, os.O_RDONLY)

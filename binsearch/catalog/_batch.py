@@ -3,7 +3,7 @@
 import base64
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
@@ -63,8 +63,9 @@ class Batch:
         self.added: dict[Key, list[Entry]] = {}
         entries = checked(_listed(add), layers.first, time.time_ns())
         keys = zip(map(hour_folder, map(itemgetter(0), entries)), map(itemgetter(LAYER), entries))
-        for key, run in groupby(zip(keys, entries), itemgetter(0)):
-            self.added.setdefault(key, []).extend(map(itemgetter(1), run))
+        unsorted = iter(entries)
+        for key, run in groupby(keys):
+            self.added.setdefault(key, []).extend(islice(unsorted, len(list(run))))
         self._removed: dict[str, dict[tuple[str, str | None], None]] = {}
         for item in _listed(remove):
             path, layer = (item.path, item.layer) if isinstance(item, Entry) else (item, None)

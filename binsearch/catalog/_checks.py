@@ -7,17 +7,19 @@ from itertools import repeat
 from operator import gt, itemgetter
 from typing import Any
 
+from .. import _core
 from ..errors import ArgumentError, KeyTypeError
 from . import _bounds
 from ._names import FOLDER_LENGTH, PATH, folder_of, is_folder
 from ._records import Entry
 from ._times import EARLIEST, LATEST, is_whole, moment
 
+STEP = 512  # entries whose fields stay in the cache from one check to the next
 hour_folder = itemgetter(slice(FOLDER_LENGTH))
 
 
 def as_entries(rows: Iterable[Sequence[Any]]) -> list[Entry]:
-    return list(map(tuple.__new__, repeat(Entry), rows))
+    return _core.records(Entry, rows)
 
 
 def _count(value: Any, what: str) -> int:
@@ -59,14 +61,17 @@ def _filled(values: Sequence[Any], default: Any) -> Sequence[Any]:
 
 def checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
     """`layer` and `now` stand in where an entry has no layer or chunk_time."""
-    if not entries:
-        return []
+    result = []
+    for start in range(0, len(entries), STEP):
+        result += _checked(entries[start : start + STEP], layer, now)
+    return result
+
+
+def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
     for kind in set(map(type, entries)):
         if not issubclass(kind, Entry):
             raise KeyTypeError(f"a catalog takes Entry objects, not {kind.__name__}")
-    fields: dict[str, Sequence[Any]] = {
-        name: list(map(itemgetter(at), entries)) for at, name in enumerate(Entry._fields)
-    }
+    fields: dict[str, Sequence[Any]] = dict(zip(Entry._fields, zip(*entries)))
     paths = fields["path"]
     _check_paths(paths)
     fields["chunk_time"] = _filled(fields["chunk_time"], now)

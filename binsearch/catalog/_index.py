@@ -58,13 +58,14 @@ def entries_during(view: View, after: int = EARLIEST, before: int = LATEST) -> l
     return sorted(found, key=IN_ORDER) if after <= before else []
 
 
+def _copy(bounds: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    return None if bounds is None else {**bounds}
+
+
 def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
     """The bounds that are cached must not be the caller's to change."""
-    new = tuple.__new__
     return [
-        e
-        if e[7] is None is e[8]
-        else new(Entry, (*e[:7], e[7] and {**e[7]}, e[8] and {**e[8]}, *e[9:]))
+        e if e[7] is None is e[8] else Entry._make((*e[:7], _copy(e[7]), _copy(e[8]), *e[9:]))
         for e in entries
     ]
 

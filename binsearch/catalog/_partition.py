@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -66,7 +67,7 @@ class Partition:
         self.entries: dict[str, Entry] = {}
         self.retired: dict[str, Retired] = {}
         self.leases: dict[str, Lease] = {}
-        self.tail: list[bytes] = []
+        self.tail: list[tuple[Verb, Sequence[Any]]] = []
         self.only_adds = True
         steps = json.loads(b"[%b]" % log[:-1].replace(b"\n", b","))
         self._steps = len(steps)
@@ -112,17 +113,20 @@ class Partition:
 
     def do(self, verb: Verb, items: Sequence[Any]) -> None:
         if items:
-            self.tail.append(_line(verb, items))
+            self.tail.append((verb, items))
             expected = len(self.entries) + len(items), len(self.retired)
             self._apply(verb, items)
             self.only_adds &= verb == "add" and (len(self.entries), len(self.retired)) == expected
+
+    def tail_text(self) -> bytes:
+        return b"".join(starmap(_line, self.tail))
 
     def seal(self, rewrite: bool = False) -> bool:
         """Brings the log up to date. True if it was written anew, not lengthened by the tail."""
         self._steps += len(self.tail)
         rewrite |= not self.only_adds or self._steps > 16 + len(self.entries) // 16
         if not rewrite:
-            self.log = b"".join([self.log, *self.tail])
+            self.log += self.tail_text()
             return False
         steps: dict[Verb, Sequence[Any]] = {
             "add": list(self.entries.values()),

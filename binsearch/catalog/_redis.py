@@ -107,7 +107,8 @@ class RedisTable:
         epochs = {_name(key): partition.epoch for key, partition in draft.partitions.items()}
         described, logs = [], []
         for partition in changed:
-            is_rewritten, old_version = partition.seal(), partition.version
+            old_size, old_version = len(partition.log), partition.version
+            is_rewritten = partition.seal()
             partition.version = _token()
             if not (partition.only_adds and partition.epoch):
                 partition.epoch = _token()
@@ -123,7 +124,8 @@ class RedisTable:
                     **summary,
                 }
             )
-            logs += [b"".join(partition.tail), partition.log if is_rewritten else b""]
+            log = partition.log
+            logs += [partition.tail_text(), log] if is_rewritten else [log[old_size:], b""]
         change: dict[str, Any] = {"table": self._name, "epochs": epochs, "partitions": described}
         if state is not None:
             change |= {"state": state, "old_state": draft.state_text}

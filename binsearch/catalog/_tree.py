@@ -5,12 +5,14 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .._files import make_folders
+from .._files import make_folders, sync_file
+from .._parallel import in_order
 from ._layers import Places
 from ._names import DOCUMENT, is_folder
 from ._partition import Key
 
 ABSENT = 0
+SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
 
 
 def listing(folder: str) -> list[str]:
@@ -90,9 +92,7 @@ class Replacements:
 
     def sync(self) -> None:
         """A power cut leaves a renamed file old or new, but one that replaces nothing empty."""
-        for temporary in self._first_versions if self._durable else ():
-            with open(temporary, "r+b", buffering=0) as file:
-                os.fsync(file.fileno())
+        list(in_order(sync_file, self._first_versions if self._durable else [], SYNCS_AT_ONCE))
 
     def publish(self) -> None:
         for path in self._waiting:

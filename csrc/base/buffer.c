@@ -25,6 +25,15 @@ void bs_buffer_clear(bs_buffer *buffer) {
 void bs_put_unsigned(bs_buffer *buffer, uint64_t number, int digits) {
     char text[24];
     int count = 0;
+    for (; number >= 10000; number /= 10000) { /* these divisions need not wait for each other */
+        unsigned four = (unsigned)(number % 10000);
+        count += 4;
+        char *at = text + sizeof text - count;
+        at[0] = (char)('0' + four / 1000);
+        at[1] = (char)('0' + four / 100 % 10);
+        at[2] = (char)('0' + four / 10 % 10);
+        at[3] = (char)('0' + four % 10);
+    }
     for (; number || count < digits; number /= 10) {
         text[sizeof text - (size_t)++count] = (char)('0' + number % 10);
     }
@@ -103,7 +112,11 @@ void bs_put_json_string(bs_buffer *out, const void *utf8, int64_t size) {
     const uint8_t *bytes = utf8;
     bs_put_char(out, '"');
     int64_t done = 0;
-    for (int64_t i = 0; i < size; i++) {
+    uint8_t has_escapes = 0;
+    for (int64_t i = 0; i < size; i++) { /* with no branch, this becomes vectors */
+        has_escapes |= (bytes[i] < ' ') | (bytes[i] == '"') | (bytes[i] == '\\');
+    }
+    for (int64_t i = 0; has_escapes && i < size; i++) {
         uint8_t letter = bytes[i];
         if (letter >= ' ' && letter != '"' && letter != '\\') {
             continue;

@@ -1,4 +1,4 @@
-/* Writes tuples as JSON through a template: the catalog's entries, in each of their forms. */
+/* The catalog's entries in bulk: making them, and writing them as JSON through a template. */
 #include "python/core.h"
 
 #include "base/buffer.h"
@@ -110,7 +110,49 @@ static PyObject *json_rows(PyObject *Py_UNUSED(module), PyObject *args) {
     return text;
 }
 
-PyMethodDef json_functions[] = {
+static PyObject *record_of(PyTypeObject *type, PyObject *row) {
+    PyObject *fields = PySequence_Fast(row, "a row must be a sequence");
+    PyObject *record = fields ? type->tp_alloc(type, PySequence_Fast_GET_SIZE(fields)) : NULL;
+    for (Py_ssize_t at = 0; record && at < Py_SIZE(record); at++) {
+        PyTuple_SET_ITEM(record, at, Py_NewRef(PySequence_Fast_GET_ITEM(fields, at)));
+    }
+    if (record) {
+        PyObject_GC_UnTrack(record);
+    }
+    Py_XDECREF(fields);
+    return record;
+}
+
+/* records(type, rows) -> a list of named tuples. The rows must be part of no cycle: the collector
+ * is not told of them, as it would walk them again and again. */
+static PyObject *records(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyTypeObject *type;
+    PyObject *source;
+    if (!PyArg_ParseTuple(args, "O!O", &PyType_Type, &type, &source)) {
+        return NULL;
+    }
+    if (!PyType_IsSubtype(type, &PyTuple_Type)) {
+        return PyErr_Format(PyExc_TypeError, "%s is no tuple", type->tp_name);
+    }
+    PyObject *rows = PyObject_GetIter(source);
+    PyObject *made = rows ? PyList_New(0) : NULL;
+    for (PyObject *row; made && (row = PyIter_Next(rows));) {
+        PyObject *record = record_of(type, row);
+        if (!record || PyList_Append(made, record) < 0) {
+            Py_CLEAR(made);
+        }
+        Py_XDECREF(record);
+        Py_DECREF(row);
+    }
+    if (PyErr_Occurred()) {
+        Py_CLEAR(made);
+    }
+    Py_XDECREF(rows);
+    return made;
+}
+
+PyMethodDef entry_functions[] = {
     {"json_rows", json_rows, METH_VARARGS, NULL},
+    {"records", records, METH_VARARGS, NULL},
     {0},
 };
