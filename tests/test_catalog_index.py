@@ -247,7 +247,8 @@ def test_a_failure_that_nobody_collects_is_reported(catalog, caplog):
 def test_submissions_are_stored_before_the_interpreter_ends(catalog, index, run_python):
     script = f"""
         table = bs.catalog.open("hot", index={index!r}).table("db", "t")
-        table.submit([bs.catalog.{entry("a")!r}])
+        from binsearch.catalog import Entry
+        table.submit({[entry("a", hour) for hour in range(9)]})
     """
     run_python(script)
-    assert names(catalog().table("db", "t").entries()) == ["a"]
+    assert names(catalog().table("db", "t").entries()) == ["a"] * 9

@@ -92,7 +92,11 @@ class Replacements:
 
     def sync(self) -> None:
         """A power cut leaves a renamed file old or new, but one that replaces nothing empty."""
-        list(in_order(sync_file, self._first_versions if self._durable else [], SYNCS_AT_ONCE))
+        paths = self._first_versions if self._durable else []
+        try:
+            list(in_order(sync_file, paths, SYNCS_AT_ONCE if len(paths) > 4 else 1))
+        except RuntimeError:  # no thread can start while the interpreter ends
+            list(map(sync_file, paths))
 
     def publish(self) -> None:
         for path in self._waiting:
