@@ -32,17 +32,17 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _files_under(folder: str) -> list[str]:
+def _files_under(folder: str, most: int | None) -> list[str]:
     found = []
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
         folders[:] = [name for name in folders if not _is_marker(name) or "=" in name]
         found += [os.path.join(parent, name) for name in names if not _is_marker(name)]
-        if len(found) > MOST_SHARDS:
+        if most and len(found) > most:
             break
     return sorted(found)
 
 
-def list_shards(source: Any) -> tuple[list[Any], str]:
+def list_shards(source: Any, most: int | None = MOST_SHARDS) -> tuple[list[Any], str]:
     if isinstance(source, (list, tuple)):
         members, label = list(source), f"the list of {len(source)} shards"
         if members and isinstance(members[0], str) and not os.path.lexists(members[0]):
@@ -55,7 +55,7 @@ def list_shards(source: Any) -> tuple[list[Any], str]:
         for match in [path] if os.path.isdir(path) else sorted(glob.glob(path, recursive=True)):
             if os.path.isdir(match):
                 members += (
-                    _files_under(match)
+                    _files_under(match, most)
                     if match == path or not _is_marker(os.path.basename(match))
                     else []
                 )
@@ -66,7 +66,7 @@ def list_shards(source: Any) -> tuple[list[Any], str]:
         raise NoFilesError(
             f"{label} holds no data files (names that begin with _ or . are skipped)"
         )
-    if len(members) > MOST_SHARDS:
+    if most and len(members) > most:
         raise FormatError(
             f"{label} holds over {MOST_SHARDS:,} files; merge some with binsearch.write"
         )

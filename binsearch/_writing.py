@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any, BinaryIO
@@ -24,6 +25,7 @@ BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
 PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
 GUESSED_VALUE_BYTES = 32
+ARROW_FORMATS = ("arrow", "feather", "parquet")
 
 Batches = Iterable[Sequence[Column]]
 
@@ -120,6 +122,23 @@ def write_source(
     sink.write(source.rows, _batches(source, order, batch_rows(format, source.types, memory)))
 
 
+@contextmanager
+def arrow_writer(file: BinaryIO, format: str, schema: Any) -> Iterator[Any]:
+    pyarrow = require("pyarrow", f"writing .{format}")
+    try:
+        if format == "parquet":
+            texts = [field.name for field in schema if not pyarrow.types.is_primitive(field.type)]
+            parquet = require("pyarrow.parquet", "writing .parquet")
+            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts)
+        else:
+            options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
+            writer = pyarrow.ipc.new_file(file, schema, options=options)
+        with writer:
+            yield writer
+    except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
+        raise FormatError(f"the data cannot be written as .{format}: {error}") from error
+
+
 class Sink:
     """A file to be written. It refuses at once whatever its format could not give back."""
 
@@ -133,7 +152,7 @@ class Sink:
     ) -> None:
         self.path, self.format = path, format
         self.names, self.types, self.parts = names, types, parts
-        self.is_arrow = format in ("arrow", "feather", "parquet")
+        self.is_arrow = format in ARROW_FORMATS
         self._lengths: dict[int, set[int]] = {
             at: set() for at, type in enumerate(types) if type.is_variable and not self.is_arrow
         }
@@ -212,24 +231,9 @@ class Sink:
         record = {KEY_METADATA: key_record(self.names, self.parts)}
         schema = _pyarrow.to_table(self.names, empty, purpose).schema.with_metadata(record)
         schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
-        try:
-            if self.format == "parquet":
-                writer = require("pyarrow.parquet", purpose).ParquetWriter(
-                    file,
-                    schema,
-                    use_dictionary=[
-                        field.name for field in schema if not pyarrow.types.is_primitive(field.type)
-                    ],
-                )
-            else:
-                writer = pyarrow.ipc.new_file(
-                    file, schema, options=pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
-                )
-            with writer:
-                for columns in batches:
-                    writer.write_table(_pyarrow.to_table(self.names, columns, purpose).cast(schema))
-        except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
-            raise FormatError(f"the data cannot be written as .{self.format}: {error}") from error
+        with arrow_writer(file, self.format, schema) as writer:
+            for columns in batches:
+                writer.write_table(_pyarrow.to_table(self.names, columns, purpose).cast(schema))
 
     def write(self, rows: int | None, batches: Batches) -> None:
         """Only Arrow and Parquet can do without the number of rows."""

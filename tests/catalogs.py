@@ -1,6 +1,7 @@
 """What the tests of catalogs share."""
 
 import numpy as np
+import pyarrow as pa
 
 from binsearch.catalog import Entry
 
@@ -36,3 +37,14 @@ def merged(plan):
 
 def snapshot(root):
     return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
+def rows(numbers, step=7 * MINUTE, **columns):
+    """Each number is a row, at a time of its own."""
+    numbers = np.asarray(numbers, np.int64)
+    time = pa.array(START + numbers * step, pa.timestamp("ns", "UTC"))
+    return pa.table({"time": time, "id": numbers % 10, "n": numbers, **columns})
+
+
+def data_files(root):
+    return sorted(str(path) for path in root.rglob("hour=*/*") if "metadata" not in path.name)

@@ -144,6 +144,15 @@ def test_where(table):
         table.query(where={"v": ("a", "b")})
 
 
+def test_bounds_on_text_and_on_bytes_do_not_rule_each_other_out(table):
+    table.commit(
+        [entry(n, min={"v": low}, max={"v": low * 2}) for n, low in enumerate(["a", b"a"])]
+    )
+    assert names(table.query(where={"v": ("b", "c")})) == ["1"]
+    assert names(table.query(where={"v": (b"b", b"c")})) == ["0"]
+    assert len(set(table.entries())) == 2
+
+
 def test_8_handles_see_each_other(catalog):
     one, two = catalog(), catalog()
     for number, each in enumerate([one, two, one]):

@@ -201,3 +201,15 @@ def test_a_damaged_kv_is_named_and_left(tmp_path):
     with pytest.raises(bs.FormatError, match="kv.json"):
         bs.catalog.open(tmp_path).kv["b"] = b""
     assert (tmp_path / "kv.json").read_text() == '{"a": "!"}'
+
+
+def test_processes_that_name_different_layers_share_one_index(tmp_path):
+    new, hot, cold = ((name, tmp_path / name) for name in ("new", "hot", "cold"))
+    table_in(None, layers=[hot, cold]).commit([entry("a", layer="cold")], checkpoint={"at": b"1"})
+    with pytest.raises(bs.catalog.ConflictError, match="same layers"):
+        table_in(None, layers=[cold]).commit([entry("b")])
+    table = table_in(None, layers=[new, hot, cold])
+    table.commit([entry("c")])
+    assert (names(table.entries()), table.checkpoints) == (["a", "c"], {"at": b"1"})
+    with pytest.raises(ValueError, match="share a folder"):
+        bs.catalog.copy(bs.catalog.open(cold[1]), bs.catalog.open(layers=[hot, cold]))

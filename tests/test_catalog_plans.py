@@ -132,3 +132,9 @@ def test_no_drop_names_a_file_outside_the_roots(catalog, tmp_path):
     table.commit([entry(n, source=f"{tmp_path}/{source}") for n, source in enumerate(sources)])
     table.commit(remove=table.entries())
     assert list(map(table.locate, table.plan_drop().inputs)) == [f"{tmp_path}/hot/inside"]
+
+
+def test_a_layer_that_is_left_out_does_not_turn_a_move_into_an_expiry(catalog):
+    catalog(1, None).table("db", "t").commit([entry("a", chunk_time=0)])
+    with pytest.raises(ValueError, match="'cold'"):
+        catalog(1).table("db", "t").plan_move()

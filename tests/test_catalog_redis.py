@@ -101,7 +101,17 @@ def test_22_tls_users_and_passwords(start_redis, program, tmp_path):
     )
     options = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
     options += ["--tls-auth-clients", "no", "--requirepass", SECRET]
-    with start_redis(*options, "--user", "app", "on", f">a/{SECRET}", "~binsearch:*", "+@all"):
+    with start_redis(
+        *options,
+        "--user",
+        "app",
+        "on",
+        f">a/{SECRET}",
+        "~binsearch:*",
+        "+@all",
+        "-@dangerous",
+        "+info",
+    ):
         trusted = f"{port}/0?ssl_ca_certs={certificate}"
         table_at(f"rediss://:{SECRET}@127.0.0.1:{trusted}").commit([entry("a")])
         opened = bs.catalog.open(index=f"rediss://app:a%2F{SECRET}@127.0.0.1:{trusted}")

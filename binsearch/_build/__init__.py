@@ -34,7 +34,7 @@ def _scratch_folder(path: Path) -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _has_header(path: Path) -> bool:
+def has_header(path: Path) -> bool:
     mapping = map_path(path)
     contents = Bytes(mapping, mapping.label)
     if contents.read(0, 4) == b"PK\3\4":
@@ -82,7 +82,7 @@ def build(
 ) -> None:
     with _scratch_folder(path) as scratch:
         inputs = _list_inputs(data, scratch)
-        if _has_header(inputs[0]):
+        if has_header(inputs[0]):
             if options._replace(names=None) != TextOptions():
                 raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
             given = inputs[0] if is_path(data) and len(inputs) == 1 else inputs

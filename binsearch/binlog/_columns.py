@@ -95,6 +95,7 @@ class ChangeColumns:
                 formats[slot] = _widened(formats[slot], format) or format
                 slots.append(slot)
             self._shapes[version] = version.in_slots(slots)
+        self.key = next((v.names[v.table.key[0]] for v in versions if v.table.key), None)
         self._types = [type_of_field(Field(format)) for format in formats]
         self._slots = tuple(
             (name, 0 if type.is_variable else type.width) for name, type in zip(names, self._types)

@@ -124,16 +124,20 @@ class LogFile:
         self.transactions, self._was_in_use = found.view(TRANSACTION), bool(in_use)
         self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
 
+    @property
+    def is_closed(self) -> bool:
+        last = self.contents.read(self._last_position, 5).ljust(5, b"\0")
+        return last[4] in (STOP, ROTATE) and self.complete == self.size
+
     def check_leads_to(self, following: "LogFile") -> None:
         """A server that crashes leaves its file marked as in use, and starts the next number."""
         ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
-        last = self.contents.read(self._last_position, 600).ljust(5, b"\0")
         if ours and theirs and ours[1] == theirs[1] and int(ours[2]) + 1 != int(theirs[2]):
             wanted = f"{ours[1]}.{int(ours[2]) + 1:06}"
             raise self.refusal(
                 self.complete, f"{wanted} is missing, as the next file given is {following.name}"
             )
-        if not self._was_in_use and (last[4] not in (STOP, ROTATE) or self.complete < self.size):
+        if not self._was_in_use and not self.is_closed:
             raise self.refusal(
                 self.complete, f"the file is cut short, so changes before {following.name} are lost"
             )

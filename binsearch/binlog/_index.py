@@ -136,11 +136,11 @@ class Index:
 
     def select(self, start: Where | None, stop: Where | None) -> Selection:
         """Times select the transactions inside the range, wherever in the log they lie."""
-        first, last = self._bound(start, 0), len(self)
+        first, last = self.bound(start, 0), len(self)
         if isinstance(stop, datetime.datetime):
             last = _core.searchsorted(self._earliest_to_come, _microseconds(stop))
         else:
-            last = self._bound(stop, last)
+            last = self.bound(stop, last)
         times = self.transactions["time"][first:last]
         inside = np.ones(len(times), bool)
         if isinstance(start, datetime.datetime):
@@ -149,7 +149,7 @@ class Index:
             inside &= times < _microseconds(stop)
         return range(first, max(first, last)) if inside.all() else first + np.flatnonzero(inside)
 
-    def _bound(self, where: Where | None, otherwise: int) -> int:
+    def bound(self, where: Where | None, otherwise: int) -> int:
         number = otherwise if where is None else self.find(where)
         if number is None:
             raise ArgumentError(f"the GTID {where} is not in this log")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._files import Path
 from .._parallel import in_order
@@ -19,6 +19,9 @@ from ._index import Selection
 from ._records import Change, Event, Position, Where
 from ._shapes import Version
 from ._table_map import read_name
+
+if TYPE_CHECKING:
+    from ..catalog import Catalog
 
 BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
 Survey = tuple[list[Group], dict[str, dict[tuple[bytes, int], LogFile]]]
@@ -122,10 +125,10 @@ class Binlog:
         return chain.from_iterable(batches())
 
     def _change_columns(
-        self, name: str, start: Where | None, stop: Where | None
+        self, name: str, selection: Selection
     ) -> tuple[_columns.ChangeColumns, list[Group]]:
         engine = self._engine
-        groups, maps = self._survey(self._select(name, start, stop))
+        groups, maps = self._survey(selection)
         if name not in maps:
             self._check_known(name)
             maps = self._survey(range(len(engine.index)))[1]
@@ -136,19 +139,19 @@ class Binlog:
 
     def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:
         """A table's changes as columns, keyed by file and position. An update is two rows."""
-        columns, groups = self._change_columns(name, start, stop)
+        columns, groups = self._change_columns(name, self._select(name, start, stop))
         return columns.table(groups)
 
     def export(
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
     ) -> None:
         """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
-        from .._writing import Sink, regrouped
+        from .._writing import ARROW_FORMATS, Sink, regrouped
 
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
-        if format not in ("arrow", "feather", "parquet"):
+        if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
-        columns, groups = self._change_columns(name, start, stop)
+        columns, groups = self._change_columns(name, self._select(name, start, stop))
         sink = Sink(
             path, format, columns.names, [each.type for each in columns.empty], _columns.BY_POSITION
         )
@@ -158,6 +161,21 @@ class Binlog:
                 (batch for group in groups for batch in columns.batches(group)), 1 << 16, 16 << 20
             ),
         )
+
+    def append_to(
+        self,
+        catalog: "Catalog",
+        table: str | None = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+    ) -> dict[str, int]:
+        """Appends each table's changes to a catalog, from where the last call stopped.
+
+        Gives the number of rows that each table gained.
+        """
+        from ._to_catalog import export
+
+        return export(self, catalog, table, start, stop)
 
     def history(
         self,

@@ -3,7 +3,7 @@
 import base64
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -101,6 +101,9 @@ class Batch:
         now = time.time_ns()
         for key, entries in self.added.items():
             add(draft.edit(key), entries, now)
+        names = list(self._layers.roots)
+        if self.added and len(names) > 1:
+            draft.state["followed"] = draft.state.get("followed", {}) | dict(pairwise(names))
         if self._removed:
             self._remove(draft, now)
         for name, value in self._checkpoints.items():

@@ -17,6 +17,7 @@ from ._records import Entry
 from ._times import measured
 
 Ranges = Mapping[str, tuple[Any, Any]]
+BYTES = "\\x"  # begins the hex digits of a bound on bytes
 LARGEST = 10**100  # past every Arrow type, and short enough to print
 
 
@@ -29,7 +30,7 @@ def comparable(value: Any, column: str) -> Any:
     elif isinstance(value, (np.timedelta64, datetime.timedelta, datetime.time)):
         found = measured(value, Kind.DURATION)
     elif isinstance(value, bytes) or is_instance(value, "uuid", "UUID"):
-        return getattr(value, "bytes", value).hex()
+        return BYTES + getattr(value, "bytes", value).hex()
     elif isinstance(value, (np.integer, np.bool_, np.floating, np.str_)):
         return value.item()
     elif is_instance(value, "decimal", "Decimal"):
@@ -44,7 +45,7 @@ def comparable(value: Any, column: str) -> Any:
 def _stored(value: Any, column: str, outward: float) -> Any:
     value = comparable(value, column)
     if value != value or (isinstance(value, int) and abs(value) > LARGEST):
-        raise ArgumentError(f"NaN, or a number past 1e100, cannot bound the column {column!r}")
+        raise ArgumentError(f"NaN, or an integer past 10**100, cannot bound the column {column!r}")
     if is_instance(value, "decimal", "Decimal"):
         value = float(value) if float(value) == value else math.nextafter(float(value), outward)
     return None if isinstance(value, float) and math.isinf(value) else value
@@ -82,6 +83,10 @@ def ranges_of(where: Any) -> Ranges:
 
 def overlaps(least: Any, most: Any, low: Any, high: Any) -> bool:
     """None is no bound."""
+    if isinstance(least or most, str):
+        ends = [end for end in (least, most, low, high) if isinstance(end, str)]
+        if len({end.startswith(BYTES) for end in ends}) > 1:
+            return True  # text says nothing of bytes
     is_below = most is not None and low is not None and most < low
     return not (is_below or (least is not None and high is not None and least > high))
 

@@ -20,8 +20,9 @@ class Catalog:
 
     __module__ = "binsearch.catalog"
 
-    def __init__(self, store: Store, layers: Layers, policy: Policy) -> None:
+    def __init__(self, store: Store, layers: Layers, policy: Policy, durable: bool) -> None:
         self._store, self._layers, self._policy = store, layers, policy
+        self._durable = durable
         self._lock = threading.RLock()
         self._is_closed = False
         self._stores: dict[tuple[str, str], TableStore] = {}
@@ -119,10 +120,13 @@ def open(
     if index is not None:
         from ._redis import RedisStore
 
-        return Catalog(RedisStore(index, bool(durable)), known, policy)
+        return Catalog(RedisStore(index, bool(durable)), known, policy, bool(durable))
     if not known.roots:
         raise ArgumentError("a catalog needs a root, layers or an index")
     from ._json import JsonStore
 
-    home = known.roots[known.first] if root is None else local_folder(root)
-    return Catalog(JsonStore(home, known, bool(durable), policy.grace), known, policy)
+    folders = list(known.roots.values()) if root is None else [local_folder(root)]
+    home = next((each for each in folders if os.path.exists(f"{each}/kv.json")), folders[0])
+    return Catalog(
+        JsonStore(home, known, bool(durable), policy.grace), known, policy, bool(durable)
+    )

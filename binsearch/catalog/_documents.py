@@ -74,7 +74,7 @@ class Document:
             reason = f"it lacks {error}" if type(error) is KeyError else str(error)
             raise FormatError(
                 f"{printable(path)} is damaged: {printable(reason)}. Repair it; or, if the table "
-                "has a _catalog folder, delete it and the index takes its place"
+                "has a _catalog folder, delete this document and the index takes its place"
             ) from None
 
     def _from_legacy(self, item: Any) -> Any:

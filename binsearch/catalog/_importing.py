@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ..errors import ConflictError, Error, FormatError
+from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeError
 from ._catalog import Catalog
 from ._checks import checked
 from ._documents import entry_of, retired_of
@@ -56,6 +56,13 @@ def copy(source: Catalog, target: Catalog) -> Counts:
 
     Stop the source's writers first. Each table is one commit, and a copy can be run again.
     """
+    from ._json import JsonStore
+
+    if not isinstance(source, Catalog) or not isinstance(target, Catalog):
+        raise KeyTypeError("copy takes two catalogs, as binsearch.catalog.open gives them")
+    is_json = all(isinstance(each._store, JsonStore) for each in (source, target))
+    if is_json and {*source._layers.roots.values()} & {*target._layers.roots.values()}:
+        raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
     counts = {}
     for database in source.databases():
         for name in source.tables(database):

@@ -6,7 +6,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, KeyTypeError
 from . import _bounds
 from ._batch import Batch, checkpoints_of, holders
 from ._layers import Places
@@ -81,6 +81,7 @@ class TableIndex:
     ) -> None:
         self._catalog, self._own_store, self._places, self._policy = catalog, store, places, policy
         self._given = given  # settings that the first commit stores
+        self._had_files: bool | None = None
         self._submitter: Submitter | None = None
 
     @property
@@ -111,8 +112,10 @@ class TableIndex:
         return Batch(self._places.layers, self._policy.grace, add, remove, checkpoint)
 
     def _remember(self, draft: Draft) -> None:
-        for name, value in self._given.items():
-            draft.state.setdefault(name, value)
+        """Files that were there before may be described by another time column than is given."""
+        if self._given.keys() - draft.state.keys() and not self._had_files:
+            for name, value in self._given.items():
+                draft.state.setdefault(name, value)
 
     def _write(
         self, batches: Sequence[Batch], first: Callable[[Draft], None] | None = None
@@ -122,6 +125,8 @@ class TableIndex:
             for batch in batches:
                 batch.apply(draft)
 
+        if self._given and self._had_files is None:
+            self._had_files = any(self._own_store.read(ONLY_KEYS).has_files.values())
         self._own_store.update(set().union(*(batch.folders for batch in batches)), apply)
 
     @property
@@ -140,11 +145,13 @@ class TableIndex:
 
         A path that is added again is replaced. Removed files are dropped after the grace period.
         """
+        self._commit(self._batch(add, remove, checkpoint))
+
+    def _commit(self, batch: Batch, first: Callable[[Draft], None] | None = None) -> None:
         self._catalog._check_open()
-        batch = self._batch(add, remove, checkpoint)
         if submitter := self._live_submitter:
             submitter.wait()
-        self._write([batch])
+        self._write([batch], first)
 
     def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> "Submission":
         """`commit` in the background, in order. The future can also be awaited."""
@@ -198,6 +205,10 @@ class TableIndex:
         want = Want(clamped(first), clamped(last), sieve=sieve_of(ranges) if ranges else None)
         if folder is not None:
             stem = str(folder).rstrip("/")
+            if not stem.startswith("date="):
+                raise ArgumentError(
+                    f"folder must be like 'date=2025-04-10[/hour=14]', not {folder!r}"
+                )
             hours = [stem, *(f"{stem}/hour={hour:02}" for hour in range(24))]
             want = Want(folders=list(filter(is_folder, hours)))
         found = entries_during(self._store.read(want), first, last)
@@ -209,6 +220,8 @@ class TableIndex:
 
     def locate(self, file: Entry | Plan) -> str:
         """Where an entry's file lies, or where a plan's new file goes."""
+        if not isinstance(file, (Entry, Plan)):
+            raise KeyTypeError(f"locate takes an Entry or a Plan, not {type(file).__name__}")
         if file.path is None:
             raise ArgumentError("this plan makes no file")
         folder_of(file.path)
@@ -218,30 +231,30 @@ class TableIndex:
 
     def plan_merge(self, layer: str | None = None, level: int | None = None) -> Plan | None:
         """Leases two or more files of one folder and level that have waited that level's delay."""
-        return next(self._planner.plans("merge", layer, level), None)
+        return self._planner.one("merge", layer, level)
 
     def plan_move(self, layer: str | None = None) -> Plan | None:
         """Leases a file that has outstayed its layer's TTL. From the last layer, it expires."""
-        return next(self._planner.plans("move", layer), None)
+        return self._planner.one("move", layer)
 
     def plan_drop(self, layer: str | None = None) -> Plan | None:
         """Leases the removed files of one folder whose grace period is over."""
-        return next(self._planner.plans("drop", layer), None)
+        return self._planner.one("drop", layer)
 
     def renew(self, plan: Plan) -> None:
         """Starts the plan's lease anew. Raises ConflictError if the plan is lost."""
-        self._planner.renew(plan)
+        self._planner.renew([plan], strictly=True)
 
     def finish(self, plan: Plan, result: Entry | None = None) -> None:
         """Swaps the plan's inputs for its result in one commit. A merge needs the result.
 
         Raises ConflictError, and changes nothing, if the inputs are no longer live.
         """
-        self._planner.finish(plan, result)
+        self._planner.finish([(plan, result)], strictly=True)
 
     def release(self, plan: Plan) -> None:
         """Gives the plan up. Its new file, unless it was committed, is queued for deletion."""
-        self._planner.release(plan)
+        self._planner.release([plan])
 
     def __repr__(self) -> str:
         label = self._catalog._store.label

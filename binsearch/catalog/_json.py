@@ -49,7 +49,8 @@ class JsonKeyValues(KeyValues):
 
 def _is_table(folder: str) -> bool:
     names = listing(folder)
-    return any(
+    is_data = os.path.basename(folder) == "data" and not {INDEX_FOLDER, "data"} & {*names}
+    return not is_data and any(
         name in ("data", INDEX_FOLDER, STATE_FOLDER) or name[:5] == "date=" for name in names
     )
 

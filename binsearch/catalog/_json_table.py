@@ -13,10 +13,11 @@ from contextlib import suppress
 from itertools import compress
 from typing import Any, NamedTuple
 
-from .._files import make_folders, printable
+from .._files import printable
 from ..errors import FormatError
 from ._documents import Document, Writer, imported
-from ._layers import INDEX_FOLDER, STATE_FOLDER, Places
+from ._home import Home, claim
+from ._layers import Places
 from ._names import folder_at
 from ._partition import Key, Partition
 from ._sqlite import Head, Header, Index, connected, patiently
@@ -38,33 +39,33 @@ class Import(NamedTuple):
 class JsonTable:
     def __init__(self, places: Places, durable: bool, grace: int) -> None:
         self.places, self.durable, self.grace = places, durable, grace
-        home = places.folder(None)
-        self.index_path = os.path.join(home, INDEX_FOLDER, "index.sqlite")
-        self.state_path = os.path.join(home, STATE_FOLDER, "state.json")
         self.cache = Cache()
         self.imports: dict[Key, tuple[object, Import | None]] = {}
         self.is_shared = False
 
     def read(self, want: Want) -> View:
-        if not os.path.exists(self.index_path):
-            view = _Session(self, None).view(want)
-            if not os.path.exists(self.index_path):  # or a first commit was under way
+        home = Home.of(self.places)
+        if not os.path.exists(home.index_path):
+            view = _Session(self, home, None).view(want)
+            home = Home.of(self.places)
+            if not os.path.exists(home.index_path):  # or a first commit was under way
                 return view
-        with connected(self.index_path, "rw") as connection:
-            index = Index(connection, self.index_path, self.places.layers.first, writes=False)
-            return _Session(self, index).view(want)
+        with connected(home.index_path, "rw") as connection:
+            index = Index(connection, home.index_path, home.layer, writes=False)
+            return _Session(self, home, index).view(want)
 
     def update(self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
-        if not os.path.exists(self.index_path):
+        home = Home.of(self.places)
+        if not os.path.exists(home.index_path):
             trial = Draft(self.read(Want(folders=folders)))
             result = change(trial)
             if not trial.changed() and trial.new_state_text() is None:
                 return result
-            make_folders(os.path.dirname(self.index_path), self.durable)
-        with connected(self.index_path, "rwc") as connection:
+            claim(self.places, home, home.layer, self.durable)
+        with connected(home.index_path, "rwc") as connection:
             patiently(connection, f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
-            index = Index(connection, self.index_path, self.places.layers.first, writes=True)
-            session = _Session(self, index)
+            index = Index(connection, home.index_path, home.layer, writes=True)
+            session = _Session(self, home, index)
             draft = Draft(session.view(Want(folders=folders) if index.exists else Want()))
             result = change(draft)
             if draft.changed() or draft.new_state_text() is not None:
@@ -75,8 +76,8 @@ class JsonTable:
 class _Session:
     """One read, and the write that may follow it."""
 
-    def __init__(self, table: JsonTable, index: Index | None) -> None:
-        self._table, self._tree = table, Tree(table.places)
+    def __init__(self, table: JsonTable, home: Home, index: Index | None) -> None:
+        self._table, self._home, self._tree = table, home, Tree(table.places)
         self._index = index if index and index.exists else None
         self._header = self._index.header() if self._index else self._first_header()
         self._writer = Writer(table.places.database, table.places.table, self._header.seed)
@@ -85,7 +86,7 @@ class _Session:
         self._imports: dict[Key, Import] = {}
 
     def _first_header(self) -> Header:
-        path, state = self._table.state_path, ""
+        path, state = self._home.state_path, ""
         try:
             with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
                 saved = json.load(file)
@@ -260,13 +261,15 @@ class _Session:
             index.create()
         state = draft.new_state_text() or draft.state_text
         written = {partition.key: partition for partition in [*behind, *draft.changed()]}
+        for layer in {layer for _, layer in written} - {self._home.layer}:
+            claim(table.places, self._home, layer, table.durable)
         files = Replacements(table.durable)
         try:
             stored = [self._put(index, partition, files) for partition in written.values()]
             state_stamp = header.state_stamp
-            if state != header.state or stamp_of(table.state_path) != state_stamp:
+            if state != header.state or stamp_of(self._home.state_path) != state_stamp:
                 text = f'{{"version": {FORMAT_VERSION}, "state": {state}}}\n'
-                state_stamp = files.prepare(table.state_path, text.encode())
+                state_stamp = files.prepare(self._home.state_path, text.encode())
             files.sync()
             folders = json.dumps(list({folder for folder, _ in written}))
             index.commit(Header(header.seed, header.sequence + 1, state, state_stamp, folders))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._files import Path, printable
@@ -37,6 +37,8 @@ class Layers:
     def __init__(self, root: Path | None, layers: Iterable[Any] | None) -> None:
         self.is_bare = layers is None
         bare = [] if root is None else [Layer(BARE_LAYER, root)]
+        if isinstance(layers, (str, Mapping, Layer)):
+            raise ArgumentError("layers must be a list of Layer(name, path, ttl)")
         listed = bare if layers is None else [Layer(*layer) for layer in layers]
         self.roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
         if len(set(self.roots.values())) < len(listed) or not (listed or self.is_bare):
@@ -72,7 +74,9 @@ class Places:
 
     def folder(self, layer: str | None) -> str:
         if not self.folders:
-            raise ArgumentError("the catalog has no root, so its files cannot be found; pass root=")
+            raise ArgumentError(
+                "the catalog has no root, so its files cannot be found; name their folder"
+            )
         layer = layer or self.layers.first
         return self.folders.get(layer) or self.folders[self.layers.check(layer)]
 

@@ -20,9 +20,9 @@ LEVELLED = re.compile(r"\.([0-9]{1,9})\.(parquet|arrow)\Z")
 
 
 def check_name(name: Any, what: str) -> str:
-    if not isinstance(name, str) or not NAME.fullmatch(name):
+    if not isinstance(name, str) or not NAME.fullmatch(name) or len(name.encode()) > 255:
         raise ArgumentError(
-            f"{name!r:.80} cannot name a {what}: it must be 1 to 255 characters that could name "
+            f"{name!r:.80} cannot name a {what}: it must be 1 to 255 bytes that could name "
             "one folder, with no slash or backslash"
         )
     return name

@@ -1,19 +1,19 @@
-"""Chooses merges, moves and drops, leases them, and commits their results."""
+"""Chooses merges, moves and drops, and leases them."""
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
-from ..errors import ArgumentError, ConflictError, KeyTypeError
-from . import _batch
-from ._checks import checked
+from ..errors import ArgumentError
 from ._layers import Places
 from ._leases import can_finish, is_held, leased_paths
-from ._names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
-from ._partition import Key, Lease, Partition, Retired
+from ._names import FOLDER_LENGTH, LEVELLED, new_path
+from ._partition import Key, Lease, Partition
 from ._records import Entry, MergeLevel, Plan, PlanKind
-from ._store import ONLY_KEYS, Draft, TableStore, Want
+from ._settling import Settler, abandon
+from ._store import ONLY_KEYS, ONLY_STATE, Draft, TableStore, Want
 from ._times import is_whole, span
 
 FOLDERS_AT_ONCE = 64
@@ -63,23 +63,10 @@ def _plan(kind: PlanKind, inputs: Iterable[Entry], path: str | None, layer: str 
     return Plan(os.urandom(16).hex(), tuple(inputs), path, layer, kind)
 
 
-def _home(plan: Plan) -> Key:
-    if not isinstance(plan, Plan):
-        raise KeyTypeError(f"expected a Plan, not {type(plan).__name__}")
-    return folder_of(plan.inputs[0].path), plan.inputs[0].layer or ""
-
-
-def _abandon(draft: Draft, folder: str, path: str | None, layer: str | None, now: int) -> None:
-    """Queues what a worker may have written for deletion, unless it was committed."""
-    if path and layer:
-        target = draft.edit((folder, layer))
-        if path not in target.entries and path not in target.retired:
-            target.do("retire", [Retired(Entry(path, 0, 0, 0, 0, layer, now), now, True)])
-
-
-class Planner:
+class Planner(Settler):
     def __init__(self, store: TableStore, places: Places, policy: Policy) -> None:
-        self._store, self._places, self._policy = store, places, policy
+        super().__init__(store, policy.lease, policy.grace)
+        self._places, self._policy = places, policy
         self._resume_at: dict[str, str] = {}
 
     def _merges(
@@ -130,6 +117,17 @@ class Planner:
             return self._moves(partition, free, now)
         return self._merges(partition, free, now, level)
 
+    def _check_last_layer(self) -> None:
+        """A process that was not told of the next layer would let files expire."""
+        layers = self._places.layers
+        last = [*layers.roots][-1]
+        missing = self._store.read(ONLY_STATE).state.get("followed", {}).get(last)
+        if layers.ttls[last] and missing and missing not in layers.roots:
+            raise ArgumentError(
+                f"files would expire from {last!r}, but the table was written with {missing!r} "
+                "after it; name that layer too, with a short TTL if it is no longer wanted"
+            )
+
     def _lapsed(self, partition: Partition, now: int) -> list[str]:
         """A late worker may still finish, until another has or the grace period is over too."""
         return [
@@ -144,25 +142,33 @@ class Planner:
             )
         ]
 
-    def _claim(self, key: Key, kind: PlanKind, level: int | None, holder: str) -> Plan | None:
-        def claim(draft: Draft) -> Plan | None:
-            now, partition = time.time_ns(), draft.edit(key)
-            for id in self._lapsed(partition, now) if kind == "drop" else ():
-                lapsed = partition.leases[id]
-                partition.do("lease", [(id, None)])
-                _abandon(draft, key[0], lapsed.path, lapsed.layer, now)
-            plan = next(self.due(kind, partition, now, level), None)
-            if plan:
-                paths = [entry.path for entry in plan.inputs]
-                until = now + self._policy.lease
-                partition.do("lease", [(plan.id, Lease(kind, paths, *plan[2:4], until, holder))])
-            return plan
+    def _claim(
+        self, keys: Sequence[Key], kind: PlanKind, level: int | None, most: int, holder: str
+    ) -> list[Plan]:
+        def claim(draft: Draft) -> list[Plan]:
+            now, plans = time.time_ns(), list[Plan]()
+            for partition in map(draft.edit, keys if kind == "drop" else ()):
+                for id in self._lapsed(partition, now):
+                    lapsed = partition.leases[id]
+                    partition.do("lease", [(id, None)])
+                    abandon(draft, partition.key[0], lapsed.path, lapsed.layer, now)
+            until = now + self._policy.lease
+            for partition in map(draft.edit, keys):
+                for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
+                    paths = [entry.path for entry in plan.inputs]
+                    lease = Lease(kind, paths, plan.path, plan.layer, until, holder)
+                    partition.do("lease", [(plan.id, lease)])
+                    plans.append(plan)
+            return plans
 
-        return self._store.update([key[0]], claim)
+        return self._store.update({folder for folder, _ in keys}, claim)
 
     def partitions(self, first: str = "") -> Iterator[Partition]:
         """All of them, a few at a time, from one folder round to the one before it."""
-        folders = {folder for folder, _ in self._store.read(ONLY_KEYS).has_files}
+        keys = self._store.read(ONLY_KEYS).has_files
+        for layer in {layer for _, layer in keys}:
+            self._places.layers.check(layer)
+        folders = {folder for folder, _ in keys}
         ordered = sorted(folders, key=lambda folder: (folder < first, folder))
         for start in range(0, len(ordered), FOLDERS_AT_ONCE):
             view = self._store.read(Want(folders=ordered[start : start + FOLDERS_AT_ONCE]))
@@ -180,98 +186,41 @@ class Planner:
                 del staying.entries[plan.inputs[0].path]
             yield from [*moves, *self.due("merge", staying, now), *self.due("drop", staying, now)]
 
-    def plans(
-        self, kind: PlanKind, layer: str | None = None, level: int | None = None, holder: str = ""
-    ) -> Iterator[Plan]:
-        """Each is leased as it is asked for."""
+    def _with_work(self, kind: PlanKind, layer: str | None, level: int | None) -> Iterator[Key]:
+        lapsed_in = None  # a lapsed move leaves its output in a later layer of that folder
+        for partition in self.partitions(self._resume_at.get(kind, "")):
+            now, key = time.time_ns(), partition.key
+            if kind == "drop" and self._lapsed(partition, now):
+                lapsed_in = key[0]
+            if layer in (None, key[1]) and (
+                lapsed_in == key[0] or any(self.due(kind, partition, now, level))
+            ):
+                yield key
+
+    def batches(
+        self,
+        kind: PlanKind,
+        most: int,
+        holder: str = "",
+        layer: str | None = None,
+        level: int | None = None,
+    ) -> Iterator[list[Plan]]:
+        """Each batch is leased as it is asked for."""
+        if kind == "move" and not any(self._places.layers.ttls.values()):
+            return
+        if kind == "move":
+            self._check_last_layer()
+        candidates = self._with_work(kind, layer, level)
+        while keys := list(islice(candidates, most)):
+            self._resume_at[kind] = keys[-1][0]
+            while plans := self._claim(keys, kind, level, most, holder):
+                yield plans
+                if len(plans) < most:
+                    break
+
+    def one(self, kind: PlanKind, layer: str | None, level: int | None = None) -> Plan | None:
         if layer is not None:
             self._places.layers.check(layer)
         if level is not None and not (is_whole(level) and level >= 1):
             raise ArgumentError(f"levels count from 1, so there is no level {level!r}")
-        if kind == "move" and not any(self._places.layers.ttls.values()):
-            return
-        lapsed_in = None
-        for partition in self.partitions(self._resume_at.get(kind, "")):
-            now, key = time.time_ns(), partition.key
-            has_lapsed = kind == "drop" and self._lapsed(partition, now)
-            if layer in (None, key[1]) and (
-                has_lapsed or lapsed_in == key[0] or any(self.due(kind, partition, now, level))
-            ):
-                lapsed_in = key[0] if has_lapsed else lapsed_in  # a move's output is further on
-                while plan := self._claim(key, kind, level, holder):
-                    self._resume_at[kind] = key[0]
-                    yield plan
-
-    def _with_lease(self, plan: Plan, change: Callable[[Draft, Partition, Lease], None]) -> None:
-        key = _home(plan)
-
-        def checked_change(draft: Draft) -> None:
-            partition = draft.edit(key)
-            lease = partition.leases.get(plan.id)
-            if not lease:
-                raise ConflictError(
-                    f"the {plan.kind} plan {plan.id} was finished or released before, or its "
-                    "lease ran out; nothing was changed"
-                )
-            is_same = plan.kind == "drop" or all(
-                partition.entries.get(entry.path) == entry for entry in plan.inputs
-            )
-            if not is_same or not can_finish(lease, partition):
-                raise ConflictError(
-                    f"the inputs of the {plan.kind} plan {plan.id} are no longer live, as another "
-                    "worker or commit came first; nothing was changed"
-                )
-            change(draft, partition, lease)
-
-        self._store.update([key[0]], checked_change)
-
-    def renew(self, plan: Plan) -> None:
-        def extend(_: Draft, partition: Partition, lease: Lease) -> None:
-            now = time.time_ns()
-            if not is_held(lease, now) and not leased_paths(partition, now).isdisjoint(lease.paths):
-                raise ConflictError(f"the lease on plan {plan.id} ran out, and went to another")
-            partition.do("lease", [(plan.id, lease._replace(until=now + self._policy.lease))])
-
-        self._with_lease(plan, extend)
-
-    def _result(self, plan: Plan, result: Entry | None) -> list[Entry]:
-        _home(plan)
-        if plan.path is None or plan.layer is None:
-            if result is not None:
-                raise ArgumentError("this plan makes no file, so it takes no result")
-            return []
-        if result is None and plan.kind == "merge":
-            raise ArgumentError("finishing a merge needs the Entry of the merged file")
-        if result is None:
-            result = plan.inputs[0]._replace(
-                path=plan.path, layer=None, chunk_time=None, source=None
-            )
-        entries = checked([result], plan.layer, time.time_ns())
-        if (entries[0].path, entries[0].layer) != (plan.path, plan.layer):
-            raise ArgumentError(f"the plan's result must be {plan.path!r} in {plan.layer!r}")
-        return entries
-
-    def finish(self, plan: Plan, result: Entry | None) -> None:
-        entries = self._result(plan, result)
-
-        def swap(draft: Draft, partition: Partition, lease: Lease) -> None:
-            now = time.time_ns()
-            partition.do("lease", [(plan.id, None)])
-            if lease.kind == "drop":
-                partition.do("forget", lease.paths)
-                return
-            _batch.retire(partition, lease.paths, now + self._policy.grace, by_plan=True)
-            if lease.layer:
-                _batch.add(draft.edit((partition.key[0], lease.layer)), entries, now)
-
-        self._with_lease(plan, swap)
-
-    def release(self, plan: Plan) -> None:
-        key = _home(plan)
-
-        def give_up(draft: Draft) -> None:
-            if plan.id in draft.edit(key).leases:
-                draft.edit(key).do("lease", [(plan.id, None)])
-            _abandon(draft, key[0], plan.path, plan.layer, time.time_ns())
-
-        self._store.update([key[0]], give_up)
+        return next((plans[0] for plans in self.batches(kind, 1, "", layer, level)), None)

@@ -52,6 +52,9 @@ class Entry(NamedTuple):
     source: str | None = None
     managed: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self[:6])  # the bounds are dicts
+
 
 class Plan(NamedTuple):
     """Work that is leased to one worker: write `inputs` to `path` in `layer`, then finish.

@@ -77,7 +77,9 @@ def connected(path: str, mode: str) -> Iterator[sqlite3.Connection]:
     """A connection for each call is cheap, and safe across threads and fork."""
     address = f"file:{quote(os.fsencode(path))}?mode={mode}"
     try:
-        with closing(sqlite3.connect(address, 0, isolation_level=None, uri=True)) as connection:
+        with closing(
+            sqlite3.connect(address, timeout=0, isolation_level=None, uri=True)
+        ) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
         number = OS_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 255)
@@ -89,7 +91,7 @@ def connected(path: str, mode: str) -> Iterator[sqlite3.Connection]:
 
 
 class Index:
-    """One transaction. The first layer is stored with no name, as the index lies inside it."""
+    """One transaction. The layer that the index lies in is stored with no name."""
 
     def __init__(self, connection: sqlite3.Connection, path: str, home: str, writes: bool) -> None:
         self._connection, self._home = connection, home

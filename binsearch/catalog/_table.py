@@ -1,9 +1,77 @@
 """CatalogTable: many files that answer as one table."""
 
-from ._index import TableIndex
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from .._files import Path
+from .._table import Table
+from ._index import TableIndex, time_range
+from ._records import Entry, Plan, Time
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 
 class CatalogTable(TableIndex):
     """The files of one table, and their rows. `Catalog.table` gives one."""
 
     __module__ = "binsearch.catalog"
+
+    def append(self, data: Any, *, format: Literal["parquet", "arrow"] = "parquet") -> list[Entry]:
+        """Writes the rows as a sorted file for each UTC hour, and commits them once.
+
+        data: a data frame, a dict of arrays, any Arrow source, or a file that `open` takes.
+        """
+        from ._adding import append
+
+        return append(self, data, format)
+
+    def register(self, paths: Path | Iterable[Path], manage: bool = False) -> list[Entry]:
+        """Adopts files where they lie: paths, folders or patterns. Each is read once.
+
+        They are never merged, moved or deleted, unless `manage` is true.
+        """
+        from ._adding import register
+
+        return register(self, paths, manage)
+
+    def read(
+        self,
+        after: Time | None = None,
+        before: Time | None = None,
+        columns: Sequence[str] | str | None = None,
+    ) -> Table:
+        """The rows in a range of time, with both bounds included, in order of time."""
+        from ._reading import read
+
+        return read(self, *time_range(after, before), columns)
+
+    def lookup(
+        self,
+        column: str,
+        keys: Any,
+        columns: Sequence[str] | str | None = None,
+        *,
+        executor: "Executor | None" = None,
+    ) -> Table:
+        """Every row whose `column` is one of the keys, in order of that column and then time."""
+        from ._reading import lookup
+
+        return lookup(self, column, keys, columns, executor)
+
+    def maintain(self, *, dry_run: bool = False, executor: "Executor | None" = None) -> list[Plan]:
+        """Carries out the moves, merges and drops that are due, and gives those plans.
+
+        A dry run gives the plans that are due now, and changes nothing.
+        """
+        if dry_run:
+            return list(self._planner.waiting())
+        from ._maintaining import maintain
+
+        return maintain(self, executor)
+
+    def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
+        """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
+        from ._reading import to_dask
+
+        return to_dask(self, *time_range(after, before))

@@ -22,7 +22,7 @@ class _Parser(Parser):
         raise ArgumentError(f"{message}; see {self.prog} --help")
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
 
 
@@ -33,14 +33,14 @@ def count(text: str) -> int:
 
 
 def _key(text: str) -> tuple[str | Bits, ...]:
-    fields = [re.fullmatch(r"(.+):(\d+):(\d+)", part) or part for part in _listed(text)]
+    fields = [re.fullmatch(r"(.+):(\d+):(\d+)", part) or part for part in listed(text)]
     return tuple(f if isinstance(f, str) else Bits(f[1], int(f[2]), int(f[3])) for f in fields)
 
 
 def _dtype(text: str) -> Any:
     if ":" not in text:
         return text
-    return [tuple(field.rpartition(":")[::2]) for field in _listed(text)]
+    return [tuple(field.rpartition(":")[::2]) for field in listed(text)]
 
 
 def _types(text: str) -> list[tuple[str, str]]:
@@ -57,7 +57,7 @@ def _add_source(parser: Parser) -> None:
     parser.add_argument("-k", "--key", type=_key, help=KEY_HELP)
     parser.add_argument("--dtype", type=_dtype, help="headerless records, as 'key:>u4,value:>u4'")
     parser.add_argument("--offset", type=count, default=0, help="bytes before the first record")
-    parser.add_argument("--names", type=_listed, help="new names for the columns")
+    parser.add_argument("--names", type=listed, help="new names for the columns")
     parser.add_argument("--assume-sorted", action="store_true", help="skip the proof of order")
     parser.add_argument("--threads", type=count, help="default: every core")
 
@@ -73,7 +73,7 @@ def add_format(parser: Parser, *more: str) -> None:
 
 def add_output(parser: Parser) -> None:
     add_format(parser, "hex")
-    parser.add_argument("-c", "--columns", type=_listed, help="the columns to print")
+    parser.add_argument("-c", "--columns", type=listed, help="the columns to print")
     parser.add_argument("--no-header", action="store_true", help="leave the names out")
 
 
@@ -109,9 +109,14 @@ def _build(parser: Parser) -> None:
     add("output", help=f"its suffix gives the format: {', '.join(FORMATS)}")
     add("-k", "--key", type=_key, help=KEY_HELP)
     add("-f", "--format", choices=FORMATS, help="in place of the suffix")
+    add_text_options(parser)
+
+
+def add_text_options(parser: Parser) -> None:
+    add = parser.add_argument
     add("-t", "--types", type=_types, action="extend", help="such as sha1:hex,address:ip,n:uint32")
     add("--memory", help="how much to use, such as 2GiB")
-    add("--names", type=_listed, help="names for the columns")
+    add("--names", type=listed, help="names for the columns")
     add("-d", "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="one character")
     add("--quote", help="the character around fields, or '' for none")
     add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")

@@ -139,7 +139,16 @@ def sql(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> int:
-    _open(options).export(options.table, options.output, *_range(options))
+    if bool(options.root) == bool(options.output) or not (options.root or options.table):
+        raise ArgumentError("export takes --catalog ROOT, or else --table and --output")
+    if options.output:
+        _open(options).export(options.table, options.output, *_range(options))
+        return 0
+    from .catalog_options import open_catalog
+
+    with open_catalog(options, must_exist=False) as catalog:
+        added = _open(options).append_to(catalog, options.table, *_range(options))
+    print_records(options.format, ["table", "rows"], added.items())
     return 0
 
 
@@ -168,9 +177,14 @@ def _sql(parser: Parser) -> None:
 
 
 def _export(parser: Parser) -> None:
-    _add_range(parser)
-    _add_table(parser, True)
-    parser.add_argument("-o", "--output", required=True, help="an .arrow or .parquet file")
+    from .catalog_options import add_index
+
+    _changes(parser)
+    parser.add_argument("-o", "--output", help="an .arrow or .parquet file")
+    parser.add_argument(
+        "--catalog", dest="root", help="append to this catalog, and remember how far"
+    )
+    add_index(parser)
 
 
 COMMANDS: Commands = {
@@ -179,5 +193,5 @@ COMMANDS: Commands = {
     "changes": ("print committed row changes", _changes, changes),
     "history": ("print the changes of one row", _history, history),
     "sql": ("print statements that redo or undo changes", _sql, sql),
-    "export": ("write a table's changes as Arrow or Parquet", _export, export),
+    "export": ("write changes as Arrow or Parquet, or to a catalog", _export, export),
 }

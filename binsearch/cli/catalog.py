@@ -1,6 +1,8 @@
-"""binsearch catalog: the commands on the index, and those on the rows."""
+"""binsearch catalog: the commands on the index and its plans."""
 
 import json
+import os
+import sys
 import time
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
@@ -10,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from .. import catalog
+from .._files import printable
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog._leases import is_held
 from ..catalog._redis_server import is_url
-from ..errors import ArgumentError
+from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import Commands, Parser, add_format, count
+from .catalog_rows import ROW_COMMANDS
 from .output import print_records
 
 PLAN_FIELDS = ["table", "kind", "state", "folder", "from", "to", "files", "bytes"]
@@ -26,7 +30,7 @@ def _iso(nanoseconds: int | None) -> str | None:
 
 
 def _full_name(table: CatalogTable) -> str:
-    return f"{table.database}{'/' if '.' in table.database else '.'}{table.name}"
+    return given.full_name((table.database, table.name))
 
 
 def _totals(entries: list[Entry]) -> tuple[Any, ...]:
@@ -70,6 +74,8 @@ def _where(text: str) -> tuple[str, tuple[Any, Any]]:
 
 
 def query(options: Namespace) -> int:
+    if len(dict(options.where or ())) < len(options.where or ()):
+        raise ArgumentError("give --where once for a column, as COLUMN=LOW..HIGH")
     with given.open_catalog(options) as opened:
         (table,) = given.existing_tables(opened, options.table)
         entries = table.query(
@@ -80,7 +86,9 @@ def query(options: Namespace) -> int:
             where=dict(options.where or ()),
         )
         if options.paths:
-            return print_records(options.format, ["file"], ([table.locate(e)] for e in entries))
+            for path in map(table.locate, entries):
+                print(printable(path) if sys.stdout.isatty() else path)
+            return 0 if entries else 1
     names = ["layer", "path", "min_time", "max_time", "row_count", "size_bytes"]
     return print_records(options.format, names, ([getattr(e, n) for n in names] for e in entries))
 
@@ -113,19 +121,35 @@ def plans(options: Namespace) -> int:
 
 
 def import_(options: Namespace) -> int:
-    source = options.source
+    source, options.root = (
+        os.environ.get(given.INDEX_VARIABLE, "") if text == "-" else text
+        for text in (options.source, options.root)
+    )
     if options.gigapi and not is_url(source):
         raise ArgumentError("--gigapi takes a Redis URL; GigAPI's folders need no import")
-    with given.open_catalog(options, must_exist=False) as target:
+    with given.open_catalog(options, must_exist=False, variable="") as target:
         counts = {}
         if not options.gigapi:
-            place = {"index": source} if is_url(source) else {"root": source}
+            place: dict[str, Any] = {"index": source} if is_url(source) else {"root": source}
             with catalog.open(**place, layers=options.layers) as origin:
+                for folder in () if is_url(source) else origin._layers.roots.values():
+                    if not os.path.isdir(folder):
+                        raise NoFilesError(f"there is no folder {folder!r}; make it if it is empty")
                 counts = catalog.copy(origin, target)
         if not counts and is_url(source):
             counts = catalog.import_gigapi(source, target)
     records = [(".".join(names), files) for names, files in counts.items()]
     return print_records(options.format, ["table", "files"], records)
+
+
+def maintain(options: Namespace) -> int:
+    records: list[Any] = []
+    with given.open_catalog(options) as opened:
+        for table in given.existing_tables(opened, options.table):
+            done = table.maintain(dry_run=options.dry_run)
+            records += plan_records(table, done, "due" if options.dry_run else "done")
+    print_records(options.format, PLAN_FIELDS, records)
+    return 0
 
 
 def _ls(parser: Parser) -> None:
@@ -149,6 +173,11 @@ def _plans(parser: Parser) -> None:
     given.add_policy(parser)
 
 
+def _maintain(parser: Parser) -> None:
+    _plans(parser)
+    parser.add_argument("--dry-run", action="store_true", help="list what is due, and do nothing")
+
+
 def _import(parser: Parser) -> None:
     parser.add_argument("source", help="a catalog's folder, or a Redis URL: ours or GigAPI's")
     given.add_catalog(parser)
@@ -162,5 +191,7 @@ COMMANDS: Commands = {
     "ls": ("list the tables, or one table's folders", _ls, ls),
     "query": ("list the files that may hold some rows", _query, query),
     "plans": ("list the merges, moves and drops that are due or leased", _plans, plans),
+    **ROW_COMMANDS,
+    "maintain": ("carry out the merges, moves and drops that are due", _maintain, maintain),
     "import": ("copy another catalog's index into this one", _import, import_),
 }

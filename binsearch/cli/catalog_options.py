@@ -95,8 +95,10 @@ def add_times(parser: Parser) -> None:
     parser.add_argument("--before", help="likewise")
 
 
-def open_catalog(options: Namespace, must_exist: bool = True) -> Catalog:
-    root, index = options.root, options.index or os.environ.get(INDEX_VARIABLE) or None
+def open_catalog(
+    options: Namespace, must_exist: bool = True, variable: str = INDEX_VARIABLE
+) -> Catalog:
+    root, index = options.root, options.index or os.environ.get(variable) or None
     if is_url(root):
         root, index = None, root
     policy = {name: getattr(options, name, None) for name in ("merge_levels", "grace")}
@@ -107,9 +109,14 @@ def open_catalog(options: Namespace, must_exist: bool = True) -> Catalog:
         durable=options.durable,
         **{name: value for name, value in policy.items() if value is not None},
     )
-    if must_exist and not index and not options.layers and not os.path.isdir(root):
-        raise NoFilesError(f"there is no folder {root!r}")
+    folders = list(opened._layers.roots.values())
+    if must_exist and not index and not any(map(os.path.isdir, folders)):
+        raise NoFilesError(f"there is no folder {folders[0]!r}")
     return opened
+
+
+def full_name(names: tuple[str, str]) -> str:
+    return ("/" if "." in names[0] else ".").join(names)
 
 
 def split_name(text: str) -> tuple[str, str]:
@@ -123,5 +130,5 @@ def existing_tables(opened: Catalog, text: str | None, **settings: Any) -> list[
     """The one that is named, or all of them."""
     known = [(db, name) for db in opened.databases() for name in opened.tables(db)]
     if text is not None and split_name(text) not in known:
-        raise ArgumentError(f"the catalog has no table {text!r}; it has {[*map('.'.join, known)]}")
+        raise ArgumentError(f"the catalog has no table {text!r}; it has {[*map(full_name, known)]}")
     return [opened.table(*names, **settings) for names in ([split_name(text)] if text else known)]

@@ -56,7 +56,7 @@ def _open(options: Namespace) -> Table:
     return table
 
 
-def _print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> None:
+def print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> None:
     positions = _with_key(
         lambda chosen: list(map(source.position, chosen or range(len(source.names)))),
         options.columns and tuple(options.columns),
@@ -85,6 +85,10 @@ def _runs(starts: Any, stops: Any) -> Iterator[Array]:
         yield np.asarray(stops)[runs] - (ends[runs] - places)
 
 
+def print_table(options: Namespace, table: Table) -> None:
+    print_rows(options, table._source, _runs([0], [len(table)]))
+
+
 def info(options: Namespace) -> int:
     from .._display import order_in_words
 
@@ -110,11 +114,11 @@ def info(options: Namespace) -> int:
 def head(options: Namespace) -> int:
     source = _open(options)._source
     count = min(options.rows, source.rows)
-    _print_rows(options, source, _runs([0], [count]))
+    print_rows(options, source, _runs([0], [count]))
     return 0
 
 
-def _typed_keys(arguments: list[str]) -> Iterator[list[str]]:
+def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
     if arguments and arguments != ["-"]:
         yield arguments
         return
@@ -130,7 +134,7 @@ def find(options: Namespace) -> int:
 
     def matches() -> Iterator[Array]:
         nonlocal all_found
-        for texts in _typed_keys(options.keys):
+        for texts in typed_keys(options.keys):
             starts, stops = table.equal_range(read_keys(texts, key))
             found = stops > starts
             all_found &= bool(found.all())
@@ -139,7 +143,7 @@ def find(options: Namespace) -> int:
             elif found.any():
                 yield (starts if options.keep == "first" else stops - 1)[found]
 
-    _print_rows(options, table._source, matches())
+    print_rows(options, table._source, matches())
     return 0 if all_found else 1
 
 
@@ -151,7 +155,7 @@ def between(options: Namespace) -> int:
         for text in (options.low, options.high)
     )
     start, stop = table._rows_between(low, high, options.inclusive)
-    _print_rows(options, table._source, _runs([start], [stop]))
+    print_rows(options, table._source, _runs([start], [stop]))
     return 0 if stop > start else 1
 
 

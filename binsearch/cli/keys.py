@@ -77,7 +77,7 @@ READERS: dict[Kind, tuple[Callable[[str, Type], Any], str]] = {
 }
 
 
-def _values(texts: Sequence[str], type: Type, label: str) -> list[Any]:
+def read_values(texts: Sequence[str], type: Type, label: str) -> list[Any]:
     if type.kind is Kind.TEXT:
         return list(texts)
     if type.kind is Kind.INTEGER and all(map(str.isdecimal, texts)):
@@ -104,4 +104,4 @@ def read_keys(texts: Sequence[str], key: Key) -> tuple[list[Any], ...]:
         if len(set(map(len, rows))) > 1 or len(rows[0]) > len(key.parts):
             raise ArgumentError(f"each key needs the same number of parts, up to {len(key.parts)}")
         columns = list(zip(*rows))
-    return tuple(map(_values, columns, key.types, key.labels))
+    return tuple(map(read_values, columns, key.types, key.labels))

@@ -1,0 +1,226 @@
+"""append and register: new files for a table, in one commit."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+
+from .._files import printable
+from .._objects import is_pandas
+from .._open import is_path, is_shards, open_source
+from .._open import open as open_table
+from .._parallel import in_order
+from .._progress import Progress
+from .._shards import list_shards
+from .._table import Table, choice
+from ..errors import ArgumentError, ConflictError, Error, NoFilesError, UnknownOutcomeError
+from . import _ordering, _schema
+from ._arrow import pa
+from ._data_files import Listed, opened, schema_of
+from ._index import TableIndex
+from ._measuring import Measure
+from ._names import DOCUMENT, folder_at, folder_of, new_path
+from ._new_files import write_file
+from ._records import Entry
+from ._schema import Roles
+from ._snapshot import Columns, settings
+from ._store import Draft, Want
+from ._times import EARLIEST, HOUR, LATEST
+
+SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
+Hook = Callable[[Draft], None]
+
+
+class Addition:
+    """Rows on their way into a table, and the columns that it will have then."""
+
+    def __init__(self, table: TableIndex) -> None:
+        self._table = table
+        columns = Columns.now(table)
+        self.schema, self.roles = columns.schema, columns.roles
+        self.roles.check_writable(table._given)
+
+    def admit(self, schema: Any, label: str) -> Any:
+        """Gives those columns in the table's types."""
+        _schema.field_of(schema, self.roles.time, label, "time")
+        key = _schema.field_of(schema, self.roles.key, label, "key")
+        self.schema = _schema.joined(self.schema, schema, label)
+        if not pa.types.is_null(key.type):
+            open_table({key.name: pa.nulls(0, _schema.plain(key.type))}).verify()
+        return _schema.narrowed(self.schema, schema.names)
+
+    def times(self, rows: Any, label: str) -> tuple[Any, int]:
+        """In the column's unit, and the nanoseconds in that."""
+        name = self.roles.time
+        values = rows.column(name)
+        if values.null_count:
+            raise ArgumentError(
+                f"{label} has rows with no time: {name!r} is null in {values.null_count:,}"
+            )
+        tick = _schema.time_tick(rows.schema, name, label)
+        ticks = (
+            values if tick == 1 and pa.types.is_integer(values.type) else _schema.as_ticks(values)
+        ).to_numpy()
+        if not EARLIEST < int(ticks.min()) * tick <= int(ticks.max()) * tick <= LATEST:
+            raise ArgumentError(f"{label} has a {name!r} outside the years 1678 to 2261")
+        return ticks.astype(np.int64, copy=False), tick
+
+    def commit(
+        self, add: Iterable[Entry], folders: Iterable[str], hook: Hook | None = None
+    ) -> None:
+        table = self._table
+
+        def remember(draft: Draft) -> None:
+            stored = _schema.from_text(draft.state.get("schema", ""))
+            roles = Roles.of(dict(settings(self.roles, stored)) | draft.state, {}, ())
+            if (roles.described, roles.key) != (self.roles.described, self.roles.key):
+                raise ConflictError("another writer has just given the table another time or key")
+            schema = _schema.joined(stored, self.schema, "the data")
+            if not all(
+                schema.field(f.name).type == f.type or not _schema.tick_of(f.type)
+                for f in self.schema
+            ):
+                raise ConflictError("another writer has just given a time column another unit")
+            draft.state.update(settings(roles, schema))
+            if hook:
+                hook(draft)
+
+        batch = table._batch(add, ())
+        batch.folders.update(folders)  # which the hook changes
+        table._commit(batch, remember)
+
+
+def _as_tables(data: Any) -> Iterator[Any]:
+    """At least one, so that the columns are seen."""
+    if not hasattr(data, "__arrow_c_stream__") or is_pandas(data, "DataFrame", "Series"):
+        data = Table(open_source(data, None, as_listed=True), [])
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+        tables = (pa.Table.from_batches([batch]) for batch in reader if len(batch))
+        yield from _ordering.slabs(chain([reader.schema.empty_table()], tables), SLAB_BYTES)
+    except pa.ArrowException as error:
+        raise ArgumentError(f"the data cannot be read as a table: {error}") from error
+
+
+def _by_hour(rows: Any, ticks: Any, tick: int) -> list[tuple[int, Any]]:
+    hours = ticks * tick // HOUR
+    if (hours[1:] < hours[:-1]).any():
+        order = np.argsort(hours, kind="stable")
+        rows, hours = _ordering.taken(rows, order), hours[order]
+    starts = [0, *(np.flatnonzero(hours[1:] != hours[:-1]) + 1).tolist(), len(rows)]
+    return [(int(hours[start]), rows[start:stop]) for start, stop in pairwise(starts)]
+
+
+def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) -> list[Entry]:
+    choice("format", format, ("parquet", "arrow"))
+    addition, places = Addition(table), table._places
+    roles, entries, written = addition.roles, list[Entry](), list[str]()
+
+    def write(part: tuple[int, Any]) -> Entry:
+        hour, rows = part
+        path = new_path(folder_at(hour * HOUR), f"1.{format}")
+        target = places.to_change(places.at(None, path))
+        written.append(target)
+        rows = _ordering.in_order(
+            rows, [n for n in roles.sorting(roles.key) if n in rows.schema.names]
+        )
+        measure, size = write_file(target, rows.schema, [rows], roles.key, table._catalog._durable)
+        return Entry(path, *measure.ends[roles.time], size, **measure.fields())
+
+    is_sent = False
+    try:
+        with Progress("Appending", "files") as progress:
+            for rows in _as_tables(data):
+                rows = _schema.conformed(rows, addition.admit(rows.schema, "the data"), "the data")
+                hours = _by_hour(rows, *addition.times(rows, "the data")) if len(rows) else []
+                for entry in in_order(write, hours, 0):
+                    entries.append(entry)
+                    progress(len(entries), None)
+        is_sent = True
+        if entries or hook:
+            addition.commit(entries, (), hook)
+    except BaseException as error:
+        is_refused = isinstance(error, Error) and not isinstance(error, UnknownOutcomeError)
+        for target in written if is_refused or not is_sent else ():
+            with suppress(OSError):
+                os.unlink(target)
+        raise
+    return entries
+
+
+def _files_of(paths: Any) -> list[str]:
+    found = []
+    for path in [paths] if is_path(paths) else list(paths):
+        if not is_path(path):
+            raise ArgumentError(f"register takes paths, not {type(path).__name__}")
+        if is_shards(path):
+            members = list_shards(path, most=None)[0]
+            found += [
+                each
+                for each in members
+                if not os.path.basename(each).startswith((DOCUMENT, "kv.json"))
+            ]
+        elif os.path.isfile(path):
+            found.append(os.fsdecode(path))
+        else:
+            raise NoFilesError(f"there is no file {printable(os.fsdecode(path))}")
+    return list(dict.fromkeys(map(os.path.realpath, found)))
+
+
+def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
+    sources, places = _files_of(paths), table._places
+    live: dict[str, Entry] = {}
+    taken: set[str] = set()  # their rows are, or were, in the table by other means
+    for partition in table._store.read(Want()).partitions.values():
+        for entry in partition.entries.values():
+            if entry.source:
+                live[entry.source] = entry
+            elif places.folders:
+                taken.add(places.of(entry))
+        for entry, _, by_plan in partition.retired.values() if places.folders else ():
+            taken.update([places.of(entry)] * (by_plan or not entry.source))
+        for lease in partition.leases.values() if places.folders else ():
+            taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
+    files = [Listed(source, (0, 0)) for source in sources if source not in taken]
+    addition = Addition(table)
+    addition.schema = schema_of(files, addition.schema)
+
+    def adopt(listed: Listed) -> Entry | None:
+        with opened(listed) as file:
+            measure, schema = Measure(), _schema.narrowed(addition.schema, file.names)
+            _schema.field_of(schema, addition.roles.time, file.label, "time")
+            _schema.field_of(schema, addition.roles.key, file.label, "key")
+            for rows in filter(len, file.batches(schema)):
+                addition.times(rows, file.label)
+                measure.add(rows)
+        if not measure.rows:
+            return None
+        first, last = measure.ends[addition.roles.time]
+        name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
+        path = f"{folder_at(first)}/{name}.1.{file.suffix}"
+        fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
+        return Entry(path, first, last, file.size, **fields)
+
+    entries = []
+    with Progress("Registering", "files") as progress:
+        for done, found in enumerate(in_order(adopt, files, 0), 1):
+            entries += [found] if found else []
+            progress(done, len(files))
+    paths_now = {entry.path for entry in entries}
+    former = [live[file.path] for file in files if file.path in live]
+
+    def forget_former(draft: Draft) -> None:
+        for entry in former:
+            partition = draft.edit((folder_of(entry.path), entry.layer or ""))
+            if entry.path not in partition.entries:
+                raise ConflictError(f"{entry.source!r} was merged or removed just now; try again")
+            if entry.path not in paths_now or entry.layer != places.layers.first:
+                partition.do("forget", [entry.path])
+
+    if entries or former:
+        addition.commit(entries, (folder_of(entry.path) for entry in former), forget_former)
+    return entries

@@ -1,0 +1,50 @@
+"""The file work of a merge or a move. It may run on any worker, and more than once."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from .._files import make_folders, replacing
+from . import _schema
+from ._data_files import Listed, opened, schema_of
+from ._new_files import write_file
+from ._ordering import sorted_rows
+from ._schema import Roles
+
+
+class Job(NamedTuple):
+    inputs: Sequence[Listed]
+    target: str
+    settings: dict[str, Any]
+    given: dict[str, str]
+    durable: bool
+
+
+def copy_file(job: Job) -> dict[str, Any]:
+    make_folders(os.path.dirname(job.target), job.durable)
+    with opened(job.inputs[0]):
+        source = open(job.inputs[0].path, "rb")  # noqa: SIM115
+    with source, replacing(job.target, durable=job.durable) as target:
+        shutil.copyfileobj(source, target, 1 << 20)
+    return {}
+
+
+def merge_files(job: Job) -> dict[str, Any]:
+    """Gives the fields of the new file's entry."""
+    stored = _schema.from_text(job.settings.get("schema", ""))
+    schema = schema_of(job.inputs, stored)
+    roles = Roles.of(job.settings, job.given, schema.names)
+    _schema.field_of(schema, roles.key, job.inputs[0].path, "key")
+    order = [name for name in roles.sorting(roles.key) if name in schema.names]
+
+    def rows() -> Iterator[Any]:
+        for listed in job.inputs:
+            with opened(listed) as file:
+                yield from file.batches(schema)
+
+    folder = os.path.dirname(job.target)
+    make_folders(folder, job.durable)
+    merged = sorted_rows(rows(), order, folder)
+    measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
+    return {"size_bytes": size, **measure.fields()}
