@@ -4,6 +4,7 @@ import struct
 import sys
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -137,6 +138,7 @@ def type_of_dtype(dtype: np.dtype[Any]) -> Type:
     return Type(kind, dtype, layout, dtype.itemsize, not dtype.isnative)
 
 
+@lru_cache(256)
 def _storage(format: str, swap: bool) -> Type:
     def stored(code: str, width: int = 0) -> Type:
         dtype = np.dtype(code)
@@ -172,7 +174,8 @@ def _storage(format: str, swap: bool) -> Type:
 def type_of_field(field: Field, big_endian: bool = sys.byteorder == "big") -> Type:
     swap = big_endian != (sys.byteorder == "big")
     entries = field.dictionary and type_of_field(field.dictionary, big_endian)
-    return _storage(field.format, swap)._replace(swap=swap, field=field, entries=entries)
+    stored = _storage(field.format, swap)
+    return Type(*stored[:4], swap, field, stored.zone, stored.scale, entries)
 
 
 def heap_type(kind: Kind) -> Type:

@@ -123,13 +123,13 @@ def write_source(
 
 
 @contextmanager
-def arrow_writer(file: BinaryIO, format: str, schema: Any) -> Iterator[Any]:
+def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -> Iterator[Any]:
     pyarrow = require("pyarrow", f"writing .{format}")
     try:
         if format == "parquet":
             texts = [field.name for field in schema if not pyarrow.types.is_primitive(field.type)]
             parquet = require("pyarrow.parquet", "writing .parquet")
-            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts)
+            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts, **for_parquet)
         else:
             options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
             writer = pyarrow.ipc.new_file(file, schema, options=options)

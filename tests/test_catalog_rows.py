@@ -7,6 +7,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -132,6 +133,18 @@ def test_sources_and_time_types(table, convert, file_sizes):
     assert table.folders() == list(map(folder, range(-2, 3)))
     found = table.read(START + 1, START + 21 * MINUTE)
     assert numbers(found) == [1, 1, 2, 2, 3, 3] and found["text"][0] == "10"
+
+
+def test_other_engines_read_the_files(table):
+    rng = np.random.default_rng(1)
+    wide = {
+        kind: rng.integers(0, 256, 800, np.uint8).view(kind)[:100]
+        for kind in ("i8", "u8", "i4", "u4")
+    }
+    data = rows(range(100), 1, **wide)
+    path = table.locate(table.append(data)[0])
+    for found in pl.read_parquet(path).to_arrow(), duckdb.read_parquet(path).to_arrow_table():
+        assert found.select(list(wide)).equals(data.select(list(wide)))
 
 
 def test_keys_compare_exactly(table):

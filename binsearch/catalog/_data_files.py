@@ -20,6 +20,7 @@ from ._names import FOLDER
 from ._records import Entry
 
 SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
+SEARCHED_ROWS = 1 << 18
 BATCH_ROWS = 1 << 16
 PARQUET_TICKS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -41,13 +42,14 @@ class Selector(Protocol):
 
     column: str
 
-    def within(self, least: Any, most: Any) -> "Selector | None":
-        """What is left to look for in values between these bounds."""
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        """For each pair of bounds, whether a wanted value may lie between them."""
 
     def search(self, table: Table) -> Array:
         """The rows, by binary search. Raises NotSortedError."""
 
-    def scan(self, values: Any) -> Array: ...
+    def pick(self, values: Any) -> Array:
+        """The rows, among decoded values in any order."""
 
 
 def folder_values(path: str) -> dict[str, str | None]:
@@ -62,8 +64,10 @@ def folder_values(path: str) -> dict[str, str | None]:
     return dict(reversed(found))
 
 
-def _is_parquet(start: bytes) -> bool:
-    return start[:4] == b"PAR1"
+def _reader_of(source: Any, **options: Any) -> Any:
+    reader = parquet.ParquetReader()  # ParquetFile adds half to the time of a small file
+    reader.open(source, page_checksum_verification=True, **options)
+    return reader
 
 
 class DataFile:
@@ -74,10 +78,9 @@ class DataFile:
             start = file.read(self.size if self.size <= SMALL_FILE else 4)
         self._reader: Any = None
         self._source: Any = None
-        if _is_parquet(start):
+        if start[:4] == b"PAR1":
             self._source = pa.BufferReader(start) if len(start) > 4 else pa.OSFile(listed.path)
-            self._reader = parquet.ParquetReader()
-            self._reader.open(self._source, page_checksum_verification=True)
+            self._reader = _reader_of(self._source)
             self._metadata = self._reader.metadata
             self.rows: int = self._metadata.num_rows
         else:
@@ -180,19 +183,46 @@ class DataFile:
                 except UnicodeDecodeError:  # the writer cut a long text within a character
                     yield None, None
 
+    def _keep_dictionaries(self) -> None:
+        """Text is cheaper to pick from while it is still codes."""
+        group = self._metadata.row_group(0)
+        chunks = map(group.column, range(group.num_columns))
+        coded = [
+            at
+            for at, chunk in enumerate(chunks)
+            if chunk.physical_type == "BYTE_ARRAY"
+            and chunk.total_uncompressed_size < 3 * chunk.num_values
+            and len(self._reader.column_paths[at]) == 1
+        ]
+        if coded:
+            self._reader = _reader_of(self._source, metadata=self._metadata, read_dictionary=coded)
+
     def _select_groups(self, selector: Selector, schema: Any, threads: bool) -> Iterator[Any]:
-        key_schema = _schema.narrowed(schema, [selector.column])
-        rest = _schema.narrowed(schema, [name for name in schema.names if name != selector.column])
-        for group, bounds in enumerate(self._group_bounds(selector.column)):
-            if left := selector.within(*bounds):
-                values = self._read_groups([group], key_schema, False).column(0)
-                rows = rows_in(values, left)
-                if len(rows):
-                    table = self._read_groups([group], rest, threads) if rest.names else None
-                    columns = dict(zip(rest.names, table.columns if table else ()))
-                    columns[selector.column] = values
-                    whole = pa.Table.from_arrays([columns[n] for n in schema.names], schema=schema)
-                    yield picked(whole, rows)
+        name = selector.column
+        key_schema = _schema.narrowed(schema, [name])
+        leaves = self._leaves([each for each in schema.names if each != name])
+        wanted = np.flatnonzero(selector.reaches(list(self._group_bounds(name))))
+        sizes = np.array([self._metadata.row_group(group).num_rows for group in wanted.tolist()])
+        cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // SEARCHED_ROWS)) + 1
+        if len(wanted) > 1:
+            self._keep_dictionaries()
+        for groups, counts in (
+            zip(np.split(wanted, cuts), np.split(sizes, cuts)) if len(wanted) else ()
+        ):
+            values = self._read_groups(groups.tolist(), key_schema, False).column(0)
+            rows = selector.pick(values)
+            if not len(rows):
+                continue
+            table = pa.table({name: picked(values, rows)})
+            if leaves != []:  # the other columns, from just the groups with a match
+                owners = np.cumsum(counts).searchsorted(rows, "right")
+                is_hit = np.bincount(owners, minlength=len(groups)) > 0
+                rest = self._reader.read_row_groups(groups[is_hit].tolist(), leaves, threads)
+                rest = picked(rest, rows - np.cumsum(counts * ~is_hit)[owners])
+                table = rest if name in rest.schema.names else rest.append_column(name, table[0])
+            yield _schema.conformed(
+                self._with_constants(table, len(rows), schema), schema, self.label
+            )
 
     def select(self, selector: Selector, schema: Any, threads: bool = False) -> list[Any]:
         if self._reader:
@@ -206,14 +236,7 @@ class DataFile:
             except NotSortedError:
                 pass
         values = self.read(_schema.narrowed(schema, [name])).column(0)
-        return [self._read_rows(selector.scan(values), schema)]
-
-
-def rows_in(values: Any, selector: Selector) -> Array:
-    try:
-        return selector.search(open_table({"values": values}, threads=1))
-    except NotSortedError:
-        return selector.scan(values)
+        return [self._read_rows(selector.pick(values), schema)]
 
 
 def picked(table: Any, rows: Array) -> Any:

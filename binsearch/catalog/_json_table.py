@@ -97,7 +97,7 @@ class _Session:
             raise FormatError(f"{printable(path)} cannot be read: {error}") from None
         return NO_HEADER._replace(seed=int.from_bytes(os.urandom(4)), state=state)
 
-    def _candidates(self, want: Want, everywhere: bool) -> Iterable[Key]:
+    def _candidates(self, want: Want, everywhere: bool) -> Collection[Key]:
         index, layers = self._index, self._table.places.folders
         if want.folders is not None:
             self._heads |= index.heads_in(want.folders) if index and want.folders else {}
@@ -107,31 +107,24 @@ class _Session:
             ends = folder_at(want.after - LOOKBACK), folder_at(want.before)
             self._heads |= index.heads_during(want.after, want.before)
         self._heads |= index.heads_between(*ends) if index else {}
-        return {*self._tree.keys(*ends), *self._heads}
+        return [*self._heads, *self._tree.unlisted(self._heads, *ends)]
 
     def view(self, want: Want) -> View:
         table = self._table
         everywhere = (
             not want.is_timed or table.is_shared or f'"{SHARED}": true' in self._header.state
         )
-        first, last = want.after // SECOND, want.before // SECOND
-        partitions: dict[Key, Partition] = {}
-        unchanged: dict[Key, Head] = {}
-        for key in self._candidates(want, everywhere):
-            head = self._heads.get(key)
-            stamp = self._stamps[key] = self._tree.stamp(key)
-            if stamp != ABSENT and not (head and head.stamp == stamp):
-                partitions[key] = self._examine(key, head, stamp)
-            elif head and not (
-                want.is_timed
-                and (
-                    head.first is None
-                    or head.last is None
-                    or head.first > last
-                    or head.last < first
-                )
-            ):
-                unchanged[key] = head
+        heads, stamps = self._heads, self._tree.stamps(self._candidates(want, everywhere))
+        self._stamps = stamps
+        unchanged = {k: head for k, head in heads.items() if stamps[k] in (head.stamp, ABSENT)}
+        partitions = {
+            key: self._examine(key, heads.get(key), stamps[key])
+            for key in stamps.keys() - unchanged.keys()
+            if stamps[key] != ABSENT
+        }
+        if want.is_timed:
+            first, last = want.after // SECOND, want.before // SECOND
+            unchanged = {k: head for k, head in unchanged.items() if head.overlaps(first, last)}
         if self._imports and self._index and not everywhere:
             table.is_shared = True
             return self.view(want)
@@ -199,10 +192,11 @@ class _Session:
         """Those of the last commit whose documents never took their place."""
         folders = {folder for folder, _ in known}
         found = []
-        for key, head in index.heads_in({*json.loads(self._header.last_keys)} - folders).items():
-            stamp = self._stamps[key] = self._tree.stamp(key)
+        heads = index.heads_in({*json.loads(self._header.last_keys)} - folders)
+        for key, stamp in self._tree.stamps(heads).items():
+            head = heads[key]
             if stamp != head.stamp:
-                self._heads[key] = head
+                self._heads[key], self._stamps[key] = head, stamp
                 with suppress(FormatError):
                     found.append(self._examine(key, head, stamp))
         return found

@@ -14,6 +14,7 @@ from ._arrow import compute, pa
 
 MEMORY = 96 << 20  # of rows at a time; sorting them takes about three times that
 RUN_BATCH_BYTES = 1 << 19
+FEW_ROWS = 1 << 13  # sorting these is as quick as setting a proof up
 MOST_NARROW_BYTES = 2**31 - 1
 
 
@@ -28,8 +29,6 @@ def _order(table: Any, names: Sequence[str]) -> Array:
 
 
 def _is_sorted(table: Any, names: Sequence[str]) -> bool:
-    if len(table) < 2:
-        return True
     if any(table.column(name).null_count for name in names):
         return False
     keys = open_table(table.select(names), tuple(range(len(names))))
@@ -37,14 +36,19 @@ def _is_sorted(table: Any, names: Sequence[str]) -> bool:
 
 
 def taken(table: Any, rows: Array) -> Any:
-    if table.nbytes > MOST_NARROW_BYTES:  # 32-bit offsets would overflow
+    if (
+        table.get_total_buffer_size() > MOST_NARROW_BYTES and table.nbytes > MOST_NARROW_BYTES
+    ):  # 32-bit offsets would overflow
         wide = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
         table = table.cast(pa.schema([f.with_type(wide.get(f.type, f.type)) for f in table.schema]))
     return table.take(rows)
 
 
 def in_order(table: Any, names: Sequence[str]) -> Any:
-    return table if _is_sorted(table, names) else taken(table, _order(table, names))
+    if len(table) > FEW_ROWS and _is_sorted(table, names):
+        return table
+    order = _order(table, names)
+    return taken(table, order) if (order[1:] < order[:-1]).any() else table
 
 
 def slabs(tables: Iterable[Any], most_bytes: int) -> Iterator[Any]:

@@ -47,7 +47,8 @@ def run(task: Task) -> Any:
                     tables += file.select(task.selector, task.schema, task.threads)
         if tables and task.selector and is_whole:
             table = pa.concat_tables(tables)
-            tables = [picked(table, task.selector.scan(table.column(task.selector.column)))]
+            table = table.combine_chunks() if len(tables) > 1 else table
+            tables = [picked(table, task.selector.pick(table.column(task.selector.column)))]
         found += tables
     return pa.concat_tables(found) if found else task.schema.empty_table()
 
@@ -87,6 +88,7 @@ def _gather(tasks: Sequence[Task], schema: Any, executor: Executor | None = None
 
 
 def _answer(rows: Any, order: Sequence[str], names: Sequence[str]) -> Table:
+    rows = rows.combine_chunks() if len(rows) <= 8 * _ordering.FEW_ROWS else rows
     rows = _ordering.in_order(rows, order).select(names)
     return open_table(rows, order[0] if order[0] in names else None)
 
@@ -139,15 +141,15 @@ class _Range:
         tick = _schema.time_tick(columns.schema, roles.time, columns.label)
         if (after, before) != (EARLIEST, LATEST):
             self.selector = Period(roles.time, tick, after, before)
-        self.is_whole = [
-            _is_small(entry) or (after <= first and last <= before)
-            for entry, (first, last) in zip(self.entries, bounds)
-        ]
+        self._is_inside = [after <= first and last <= before for first, last in bounds]
         self.files = listed(table, self.entries)
         self.schema = _schema.narrowed(columns.schema, dict.fromkeys([*self.names, *self.order]))
 
     def task(self, part: slice) -> Task:
-        return Task(self.files[part], self.is_whole[part], self.selector, self.schema)
+        entries, inside = self.entries[part], self._is_inside[part]
+        is_whole = [is_inside or _is_small(entry) for entry, is_inside in zip(entries, inside)]
+        is_certain = all(inside) and not any(entry.source for entry in entries)
+        return Task(self.files[part], is_whole, None if is_certain else self.selector, self.schema)
 
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
@@ -165,8 +167,7 @@ def _routed(table: TableIndex, columns: Columns, keys: Keys) -> tuple[View, list
     name = keys.column
 
     def sieve(summaries: Sequence[str]) -> Sequence[bool]:
-        starts, stops = keys.route(_bounds.summarized(summaries, name))
-        return (stops > starts).tolist()  # type: ignore[no-any-return]
+        return keys.reaches(_bounds.summarized(summaries, name))
 
     view = table._store.read(Want(sieve=sieve)) if columns.text else columns.view
     entries = entries_during(view)

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._files import make_folders, replacing
@@ -30,10 +31,11 @@ def copy_file(job: Job) -> dict[str, Any]:
     return {}
 
 
-def merge_files(job: Job) -> dict[str, Any]:
-    """Gives the fields of the new file's entry."""
-    stored = _schema.from_text(job.settings.get("schema", ""))
-    schema = schema_of(job.inputs, stored)
+class _OtherColumns(Exception):
+    """A file has columns that the table's stored schema does not know."""
+
+
+def _merge(job: Job, schema: Any) -> dict[str, Any]:
     roles = Roles.of(job.settings, job.given, schema.names)
     _schema.field_of(schema, roles.key, job.inputs[0].path, "key")
     order = [name for name in roles.sorting(roles.key) if name in schema.names]
@@ -41,6 +43,8 @@ def merge_files(job: Job) -> dict[str, Any]:
     def rows() -> Iterator[Any]:
         for listed in job.inputs:
             with opened(listed) as file:
+                if not _schema.joined(schema, file.own_schema, file.label).equals(schema):
+                    raise _OtherColumns
                 yield from file.batches(schema)
 
     folder = os.path.dirname(job.target)
@@ -48,3 +52,12 @@ def merge_files(job: Job) -> dict[str, Any]:
     merged = sorted_rows(rows(), order, folder)
     measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
     return {"size_bytes": size, **measure.fields()}
+
+
+def merge_files(job: Job) -> dict[str, Any]:
+    """Gives the fields of the new file's entry."""
+    stored = _schema.from_text(job.settings.get("schema", ""))
+    if stored.names:
+        with suppress(_OtherColumns):
+            return _merge(job, stored)
+    return _merge(job, schema_of(job.inputs, stored))

@@ -1,6 +1,7 @@
 """The two ways to pick rows: by a range of times, and by a set of keys."""
 
 from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +13,13 @@ from .._open import open as open_table
 from .._queries import is_many
 from .._table import Table
 from .._types import Array
-from ..errors import Error, KeyTypeError
+from ..errors import Error, KeyTypeError, NotSortedError
 from . import _schema
 from ._arrow import compute, pa
 from ._bounds import BYTES, overlaps
 from ._times import clamped
+
+SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
 
 
 def runs(starts: Array, stops: Array) -> Array:
@@ -33,11 +36,8 @@ class Period:
         self.column, self._after, self._before = column, after, before
         self._first, self._last = clamped(-(-after // tick)), clamped(before // tick)
 
-    def within(self, least: Any, most: Any) -> "Period | None":
-        try:
-            return self if overlaps(least, most, self._after, self._before) else None
-        except TypeError:
-            return self
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        return [overlaps(least, most, self._after, self._before) for least, most in bounds]
 
     def search(self, table: Table) -> Array:
         type = table._source.types[table._searcher.parts[0].position].values
@@ -47,7 +47,7 @@ class Period:
             ends = ends if type.zone is None else list(map(_scalars.UtcTime, ends))
         return np.arange(*table._rows_between(ends[0], ends[1], "both"))
 
-    def scan(self, values: Any) -> Array:
+    def pick(self, values: Any) -> Array:
         ticks = _schema.as_ticks(values).cast(pa.int64())
         inside = compute.and_(
             compute.greater_equal(ticks, pa.scalar(self._first, pa.int64())),
@@ -176,12 +176,18 @@ class Keys:
         ):  # another program's bounds, of another kind
             return everything
 
-    def within(self, least: Any, most: Any) -> "Keys | None":
-        (start,), (stop,) = self.route([(least, most)])
-        return self.part(int(start), int(stop)) if stop > start else None
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        starts, stops = self.route(bounds)
+        return (stops > starts).tolist()  # type: ignore[no-any-return]
 
     def search(self, table: Table) -> Array:
         return runs(*table.equal_range(self.values))
 
-    def scan(self, values: Any) -> Array:
+    def pick(self, values: Any) -> Array:
+        if len(self) == 1 and len(values) and pa.types.is_integer(values.type):
+            rows = compute.indices_nonzero(compute.equal(values, self.values[0]))
+            return np.asarray(rows, np.int64)
+        if len(values) > SEARCH_SHARE * len(self):
+            with suppress(NotSortedError):
+                return self.search(open_table({"values": values}, threads=1))
         return np.flatnonzero(self._table.contains(values))

@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from .. import _core
 from .._files import printable
 from ..errors import FormatError
 from ._partition import Key
@@ -58,6 +59,14 @@ class Head(NamedTuple):
     first: int | None
     last: int | None
     bounds: str
+
+    def overlaps(self, first: int, last: int) -> bool:
+        return (
+            self.first is not None
+            and self.last is not None
+            and self.first <= last
+            and self.last >= first
+        )
 
 
 def patiently(connection: sqlite3.Connection, statement: str) -> Any:
@@ -113,7 +122,7 @@ class Index:
 
     def _heads(self, condition: str, values: Sequence[Any]) -> dict[Key, Head]:
         rows = self._connection.execute(f"SELECT * FROM heads WHERE {condition}", values)
-        return {(row[0], row[1] or self._home): tuple.__new__(Head, row) for row in rows}
+        return {(head[0], head[1] or self._home): head for head in _core.records(Head, rows)}
 
     def heads_in(self, folders: Iterable[str]) -> dict[Key, Head]:
         listed = json.dumps(list(folders))

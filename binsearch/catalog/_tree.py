@@ -2,8 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from operator import add
 
 from .._files import make_folders, sync_file
 from .._parallel import in_order
@@ -12,6 +14,8 @@ from ._names import DOCUMENT, is_folder
 from ._partition import Key
 
 ABSENT = 0
+MANY = 16
+DAY_LENGTH = len("date=2025-04-10")
 SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
 
 
@@ -22,13 +26,23 @@ def listing(folder: str) -> list[str]:
         return []
 
 
-def stamp_of(path: str) -> int:
+def stamp_of(path: str, folder: int | None = None) -> int:
     """Changes with the file, and survives a copy that keeps times."""
     try:
-        found = os.stat(path)
+        found = os.stat(path, dir_fd=folder)
     except (FileNotFoundError, NotADirectoryError):
         return ABSENT
-    return (found.st_mtime_ns + found.st_size * 0x9E3779B97F4A7C15) % (1 << 61) + 1
+    return (found.st_mtime_ns ^ found.st_size << 24) % (1 << 61) + 1
+
+
+def _stamps_below(base: str, folders: Sequence[str]) -> list[int]:
+    if len(folders) < MANY or os.stat not in os.supports_dir_fd or not os.path.isdir(base):
+        return [stamp_of(f"{base}/{folder}/{DOCUMENT}") for folder in folders]
+    descriptor = os.open(base, os.O_RDONLY)  # which spares walking down to it each time
+    try:
+        return [stamp_of(f"{folder}/{DOCUMENT}", descriptor) for folder in folders]
+    finally:
+        os.close(descriptor)
 
 
 class Tree:
@@ -41,16 +55,17 @@ class Tree:
             for layer, folder in places.folders.items()
         }
 
-    def keys(self, first: str = "", last: str = "~") -> Iterator[Key]:
-        """The hour folders in a range, with or without a document."""
+    def unlisted(self, known: Collection[Key], first: str, last: str) -> Iterator[Key]:
+        """The other hour folders in a range, with or without a document."""
+        hours = Counter((folder[:DAY_LENGTH], layer) for folder, layer in known)
         for layer, bases in self._bases.items():
             for base in bases:
                 for day in listing(base):
-                    if day[:5] == "date=" and first[: len(day)] <= day <= last:
-                        folders = [f"{day}/{hour}" for hour in listing(f"{base}/{day}")]
-                        yield from (
-                            (f, layer) for f in folders if first <= f <= last and is_folder(f)
-                        )
+                    if first[:DAY_LENGTH] <= day <= last and hours.get((day, layer)) != 24:
+                        for hour in listing(f"{base}/{day}") if day[:5] == "date=" else ():
+                            key = f"{day}/{hour}", layer
+                            if first <= key[0] <= last and key not in known and is_folder(key[0]):
+                                yield key
 
     def paths(self, key: Key) -> list[str]:
         """The document, and then the legacy one if the layer has any."""
@@ -58,8 +73,17 @@ class Tree:
         bases = self._bases.get(layer) or self._bases[self._places.layers.check(layer)]
         return [f"{base}/{folder}/{DOCUMENT}" for base in bases]
 
-    def stamp(self, key: Key) -> int:
-        return sum(map(stamp_of, self.paths(key)))
+    def stamps(self, keys: Collection[Key]) -> dict[Key, int]:
+        found: dict[Key, int] = {}
+        for layer in {layer for _, layer in keys}:
+            own = [key for key in keys if key[1] == layer]
+            folders = [folder for folder, _ in own]
+            base, *legacy = self._bases[self._places.layers.check(layer)]
+            stamps = _stamps_below(base, folders)
+            found.update(
+                zip(own, map(add, stamps, _stamps_below(legacy[0], folders)) if legacy else stamps)
+            )
+        return found
 
 
 class Replacements:
