@@ -10,7 +10,18 @@ BUILD_INPUTS := $(wildcard csrc/*/*.[ch]) setup.py pyproject.toml
 INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_paths()['include'])")
 
-.PHONY: help all demo test lint bench clean
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= binsrc npy arrow feather index_cache binlog_events binlog_values binlog_json
+TOOLS := .venv/with-test .venv/with-fuzz
+# The search kernels parse nothing, and take minutes to compile with the fuzzer's counters.
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all \
+	$(if $(findstring /search/,$@),,-fsanitize=fuzzer-no-link)
+# Python itself is not instrumented, so atheris lends the sanitizers' and libFuzzer's runtime.
+SANITIZED = PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitized:$(CURDIR)/tests \
+	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_sigbus=0:allocator_may_return_null=1 \
+	LD_PRELOAD=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
+
+.PHONY: help all demo test lint sanitize fuzz sanitized bench clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -30,6 +41,27 @@ lint: .venv/built .venv/with-lint ## Run ruff, mypy, clang-format and clang-tidy
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 4 -I {} \
 		$(BIN)/clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Icsrc $(INCLUDES)
+
+build/sanitized/objects/%.o: csrc/%.c $(wildcard csrc/*/*.h)
+	@mkdir -p $(@D)
+	@clang -std=c11 -D_GNU_SOURCE -O1 -g1 -fPIC $(SANITIZERS) -Icsrc $(INCLUDES) -c $< -o $@
+
+build/sanitized/_core.so: $(patsubst csrc/%.c,build/sanitized/objects/%.o,$(wildcard csrc/*/*.c))
+	@clang -shared -pthread $^ -lm -o $@
+
+sanitized: $(TOOLS)
+	$(MAKE) -j 4 build/sanitized/_core.so
+	rm -rf build/sanitized/binsearch
+	tar -c --exclude '*.so' binsearch | tar -x -C build/sanitized
+	cp build/sanitized/_core.so build/sanitized/binsearch
+
+sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and UBSan
+	$(SANITIZED) $(BIN)/pytest -n auto $(addprefix tests/test_,$(addsuffix .py,\
+		binlog cache catalog_index classic formats fuzz open properties shards traps write))
+
+fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
+	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \
+		build/fuzz -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS)
 
 bench: .venv-bench/built ## Measure against the peers; ONLY=word picks groups
 	.venv-bench/bin/python -m benchmarks $(ONLY)

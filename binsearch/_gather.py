@@ -134,6 +134,10 @@ def mask_nulls(values: Array, valid: Array) -> Array:
         values[~valid] = None
     elif values.dtype.kind in "Mmf":  # these show that they are no value even without the mask
         values[~valid] = "nan" if values.dtype.kind == "f" else "NaT"
+    return _masked(values, valid)
+
+
+def _masked(values: Array, valid: Array) -> Array:
     mask = (~valid).reshape(valid.shape + (1,) * (values.ndim - valid.ndim))
     return np.ma.MaskedArray(values, np.broadcast_to(mask, values.shape).copy())
 
@@ -170,10 +174,9 @@ def as_view(column: Column) -> Array | None:
         return view
     presence = column.chunks.copy()
     presence[:, DATA : HEAP + 1] = 0
-    valid = gather_raw(Column(type_of_dtype(np.dtype("V0")), presence, column, column.label), None)[
-        2
-    ]
-    return view if valid.all() else np.ma.MaskedArray(view, ~valid)
+    no_values = Column(type_of_dtype(np.dtype("V0")), presence, column, column.label)
+    valid = gather_raw(no_values, None)[2]
+    return view if valid.all() else _masked(view, valid)
 
 
 def zone_of(name: str) -> datetime.tzinfo:

@@ -207,13 +207,15 @@ class MappedSearcher(Searcher):
             return None
         summary, nodes = self._stored
         count = len(self.parts)
-        key = Key(self.source, self.parts, [bool(flag) for flag in summary[:count]])
-        index = _core.load_index(
+        by_entry = tuple(map(bool, summary[:count]))
+        keys = (key for key in readings(self.source, self.parts) if key.by_entry == by_entry)
+        key = next(keys, None)
+        index = key and _core.load_index(
             self._targets(key), self.source.watched, summary[count:], nodes, copy
         )
         if copy or index is None:
             self._stored = None
-        return None if index is None else self._adopt(index, key, True, copy)
+        return None if index is None or key is None else self._adopt(index, key, True, copy)
 
     def recall(self) -> Order | None:
         return self._load(False)

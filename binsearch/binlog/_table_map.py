@@ -133,6 +133,8 @@ def _add_metadata(table: TableMap, fields: dict[int, bytes], is_mariadb: bool) -
     if NAMES in fields:  # full metadata, in which no key means that there is none
         prefixed = Cursor(fields.get(KEY_WITH_PREFIXES, b"")).packed_list()[::2]
         table.key = prefixed or Cursor(fields.get(KEY, b"")).packed_list()
+        if max(table.key, default=-1) >= len(table.columns):
+            raise FormatError(f"the key of {table.name} names a column that it lacks")
 
 
 def read_table_map(body: bytes, is_mariadb: bool) -> TableMap:

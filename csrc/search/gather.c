@@ -85,7 +85,7 @@ static void gather_fixed(void *context, int64_t start, int64_t stop) {
                 *value = bs_row_bit(cell->chunk, cell->chunk->data, cell->row);
             } else if (width == 8) {
                 memcpy(value, bs_row_address(cell->chunk, cell->row), 8);
-            } else {
+            } else if (width) {
                 memcpy(value, bs_row_address(cell->chunk, cell->row), width);
             }
         }

@@ -50,7 +50,7 @@ BS_INLINE int bs_compare_codes(uint64_t a, uint64_t b) { return (a > b) - (a < b
 
 BS_INLINE bs_text bs_text_after(bs_text text, int64_t skip) {
     skip = bs_min(skip, text.size);
-    return (bs_text){text.bytes + skip, text.size - skip};
+    return (bs_text){(const uint8_t *)((uintptr_t)text.bytes + (uintptr_t)skip), text.size - skip};
 }
 
 /* Bytes 8 to 15 as bs_leading_word gives them, with no jump on how many there are. */
