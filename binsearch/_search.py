@@ -210,9 +210,9 @@ class MappedSearcher(Searcher):
         by_entry = tuple(map(bool, summary[:count]))
         keys = (key for key in readings(self.source, self.parts) if key.by_entry == by_entry)
         key = next(keys, None)
-        index = key and _core.load_index(
-            self._targets(key), self.source.watched, summary[count:], nodes, copy
-        )
+        files, index = self.source.watched, None
+        if key is not None:
+            index = _core.load_index(self._targets(key), files, summary[count:], nodes, copy)
         if copy or index is None:
             self._stored = None
         return None if index is None or key is None else self._adopt(index, key, True, copy)

@@ -67,6 +67,8 @@ def test_files_one_at_a_time_old_files_gaps_and_another_log(tmp_path):
         export(ROTATION[4:])
     assert_holds(opened, bs.binlog.open(ROTATION[:3]))
     assert any(export(ROTATION[4:], start=bs.binlog.Position(ROTATION[4].name, 4)).values())
+    with pytest.raises(ValueError, match="another log"):
+        export(LOGS / "mariadb10.11.19-rotation-old-temporal")
     shutil.copy(LOGS / "8.0.33-json-partial/binlog.000001", tmp_path / ROTATION[-1].name)
     with pytest.raises(ValueError, match="another log"):
         export(tmp_path / ROTATION[-1].name)

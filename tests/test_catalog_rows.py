@@ -329,3 +329,65 @@ def test_commands(tmp_path, monkeypatch, capsys):
         ("lookup lake db.t id x", "not a number"),
     ]:
         assert cause in run(line, 2)[0]
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow", "registered"])
+def test_awkward_types(tmp_path, format, file_sizes):
+    ids = [uuid.UUID(int=n) for n in (2, 1)]
+    frame = pl.DataFrame(
+        {"tags": [["a"], None], "record": [{"a": "x"}, None], "raw": [b"\xff", b""]}
+    )
+    frame = frame.with_columns(kinds=pl.col("tags").cast(pl.List(pl.Categorical)))
+    viewed = pa.RecordBatchReader.from_stream(frame).read_all()
+    columns = dict(zip(viewed.column_names, viewed.columns)) | {
+        "u": pa.array([each.bytes for each in ids], pa.binary(16)).cast(pa.uuid()),
+        "price": pa.array([Decimal("1.10"), Decimal("2.20")], pa.decimal32(5, 2)),
+        "half": np.float16([0.5, 1.5]),
+    }
+    data = rows([1, 0], **columns)
+    table = bs.catalog.open(tmp_path / "lake", merge_levels=[(0, 1 << 30)]).table(
+        "db", "t", key="u"
+    )
+    for number in range(2):
+        if format == "registered":
+            with pa.ipc.new_file(tmp_path / f"{number}.arrow", data.schema) as writer:
+                writer.write_table(data)
+            table.register(tmp_path / f"{number}.arrow", manage=True)
+        else:
+            table.append(data, format=format)
+    for _ in "before", "after":
+        for column, key in [("u", ids[0]), ("price", Decimal("1.1")), ("half", 0.5)]:
+            found = pa.table(table.lookup(column, key)).select(frame.columns)
+            assert found.to_pylist() == frame[:1].to_dicts() * 2
+        assert numbers(table.read()) == [0, 0, 1, 1]
+        table.maintain()
+    lazy = table.to_dask()
+    assert lazy["price"].compute(scheduler="sync").sum() == Decimal("6.60")
+    assert lazy.compute(scheduler="sync")["raw"].tolist() == [b"", b"", b"\xff", b"\xff"]
+
+
+def test_gaps_in_pandas_and_zeros_in_folder_names(table, tmp_path):
+    table.append(rows([0, 1], count=[1, 2], text=["a", "b"]))
+    table.append(rows([2, 3]).to_pandas().assign(count=[3, None], text=np.nan))
+    (tmp_path / "in/zip=01067").mkdir(parents=True)
+    pq.write_table(rows([4]), tmp_path / "in/zip=01067/a.parquet")
+    table.register(tmp_path / "in", manage=True)
+    assert table.read()["count"].tolist() == [1, 2, 3, None, None]
+    assert numbers(table.lookup("zip", "01067")) == [4]
+    table.maintain()
+    pq.write_table(rows([4, 5]), tmp_path / "in/zip=01067/a.parquet")
+    with pytest.raises(bs.FileChangedError, match="merged"):
+        table.register(tmp_path / "in", manage=True)
+
+
+def test_text_files_are_read_in_the_types_of_the_table(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for second, line in enumerate(["1.5,01067,", "2,10115,1", ",,", None]):
+        row = f"2025-04-10T00:00:0{second}Z,{line}\n" if line else ""
+        (tmp_path / "in.csv").write_text(f"time,price,zip,later\n{row}")
+        assert (
+            main(["catalog", "append", str(tmp_path / "hot"), "db.t", str(tmp_path / "in.csv")])
+            == 0
+        )
+    found = pa.table(table.read(columns=["price", "zip", "later"])).to_pydict()
+    assert list(found.values()) == [[1.5, 2, None], ["01067", "10115", None], [None, 1, None]]

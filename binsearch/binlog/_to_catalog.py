@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 CHECKPOINT = "binlog"
 CHECKPOINT_VERSION = 1
 COMMIT_BYTES = 32 << 20  # of the log
+REMEMBERED_FILES = 100
 LOG_ORDER = ["_file", "_position", "_row"]
 
 
@@ -38,18 +39,24 @@ class Mark(NamedTuple):
     offset: int
     first_event: str  # tells the file from another of the same name
     is_closed: bool  # nothing follows in this file
+    earlier: dict[str, str]  # the first events of some files before it
 
 
 def _first_event(index: Index, number: int) -> str:
     return index.files[number].contents.read(4, 13).hex()
 
 
-def _mark_at(index: Index, table: str, number: int) -> bytes:
+def _mark_at(index: Index, table: str, number: int, before: Mark | None) -> bytes:
     last = index.files[-1]
     is_end = number == len(index)
     place = Position(last.name, last.complete) if is_end else index.position(number)
-    first_event = _first_event(index, index.file_number(place))
-    mark = Mark(CHECKPOINT_VERSION, table, *place, first_event, is_end and last.is_closed)
+    at = index.file_number(place)
+    earlier = {**before.earlier, before.file: before.first_event} if before else {}
+    earlier |= {file.name: _first_event(index, n) for n, file in enumerate(index.files[: at + 1])}
+    first_event = earlier.pop(place.file)
+    earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
+    is_closed = is_end and last.is_closed
+    mark = Mark(CHECKPOINT_VERSION, table, *place, first_event, is_closed, earlier)
     return json.dumps(mark._asdict()).encode()
 
 
@@ -63,17 +70,24 @@ def _read_mark(stored: bytes) -> Mark:
 def _resume(index: Index, mark: Mark, start: Where | None) -> int | None:
     """The first transaction that is not stored yet. None if the whole log is older."""
     names = [file.name for file in index.files]
-    if mark.file in names:
-        at = names.index(mark.file)
-        if _first_event(index, at) != mark.first_event:
+    known = {**mark.earlier, mark.file: mark.first_event}
+    for at, name in enumerate(names):
+        if known.get(name, _first_event(index, at)) != _first_event(index, at):
             raise ArgumentError(
-                f"{mark.table} was exported from another log with a file named {mark.file}; "
+                f"{mark.table} was exported from another log with a file named {name}; "
                 "give each server, and each reset of its log, a catalog of its own"
             )
+    if mark.file in names:
+        at = names.index(mark.file)
         is_older = mark.offset > index.files[at].complete
         return None if is_older else index.find(Position(mark.file, mark.offset))
     theirs, first = NUMBERED.fullmatch(mark.file), NUMBERED.fullmatch(names[0])
     ahead = int(first[2]) - int(theirs[2]) if first and theirs and first[1] == theirs[1] else 0
+    if ahead < 0 and known.keys().isdisjoint(names):
+        raise ArgumentError(
+            f"{mark.table} was exported up to {mark.file}, and is not known to have come from "
+            f"{names[0]} to {names[-1]}; an older or a reset log needs a catalog of its own"
+        )
     if ahead < 0:
         return None
     if ahead == 1 and mark.is_closed:
@@ -114,7 +128,9 @@ class _Target:
         return self._catalog.table(self._names[0], self._names[1], **settings)
 
     def store(self, rows: Any, key: str, stop: int) -> None:
-        mark = _mark_at(self._index, self.name, stop)
+        mark = _mark_at(
+            self._index, self.name, stop, _read_mark(self.stored) if self.stored else None
+        )
 
         def advance(draft: Draft) -> None:
             if checkpoints_of(draft).get(CHECKPOINT) != self.stored:

@@ -12,12 +12,19 @@ import numpy as np
 from .._files import printable
 from .._objects import is_pandas
 from .._open import is_path, is_shards, open_source
-from .._open import open as open_table
 from .._parallel import in_order
 from .._progress import Progress
 from .._shards import list_shards
 from .._table import Table, choice
-from ..errors import ArgumentError, ConflictError, Error, NoFilesError, UnknownOutcomeError
+from ..errors import (
+    ArgumentError,
+    ConflictError,
+    Error,
+    FileChangedError,
+    KeyTypeError,
+    NoFilesError,
+    UnknownOutcomeError,
+)
 from . import _ordering, _schema
 from ._arrow import pa
 from ._data_files import Listed, opened, schema_of
@@ -49,8 +56,8 @@ class Addition:
         _schema.field_of(schema, self.roles.time, label, "time")
         key = _schema.field_of(schema, self.roles.key, label, "key")
         self.schema = _schema.joined(self.schema, schema, label)
-        if not pa.types.is_null(key.type):
-            open_table({key.name: pa.nulls(0, _schema.plain(key.type))}).verify()
+        if pa.types.is_nested(_schema.plain(key.type)):
+            raise KeyTypeError(f"the key {key.name!r} of {label} is {key.type}, which has no order")
         return _schema.narrowed(self.schema, schema.names)
 
     def times(self, rows: Any, label: str) -> tuple[Any, int]:
@@ -97,13 +104,32 @@ class Addition:
 def _as_tables(data: Any) -> Iterator[Any]:
     """At least one, so that the columns are seen."""
     if not hasattr(data, "__arrow_c_stream__") or is_pandas(data, "DataFrame", "Series"):
-        data = Table(open_source(data, None, as_listed=True), [])
+        source = open_source(data, None, as_listed=True)
+        for position in range(len(source.names)) if source.format == "memory" else ():
+            source.piece(0, position)  # a column that was refused says why
+        data = Table(source, [])
     try:
         reader = pa.RecordBatchReader.from_stream(data)
         tables = (pa.Table.from_batches([batch]) for batch in reader if len(batch))
-        yield from _ordering.slabs(chain([reader.schema.empty_table()], tables), SLAB_BYTES)
+        yield from _ordering.slabs(chain([pa.Table.from_batches([], reader.schema)], tables), SLAB_BYTES)
     except pa.ArrowException as error:
         raise ArgumentError(f"the data cannot be read as a table: {error}") from error
+
+
+def _as_meant(rows: Any, schema: Any) -> Any:
+    """pandas makes floats of a column that has gaps, even if it has nothing else."""
+    for at, field in enumerate(rows.schema):
+        known = schema.field(field.name).type if field.name in schema.names else field.type
+        if pa.types.is_float64(field.type) and not pa.types.is_floating(known):
+            values = rows.column(at).to_numpy()
+            gaps = np.isnan(values)
+            present = values[~gaps]
+            is_whole = (present % 1 == 0).all() and (abs(present) < 2**53).all()
+            if gaps.all():
+                rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
+            elif gaps.any() and pa.types.is_integer(known) and is_whole:
+                rows = rows.set_column(at, field.name, pa.array(values, mask=gaps).cast(pa.int64()))
+    return rows
 
 
 def _by_hour(rows: Any, ticks: Any, tick: int) -> list[tuple[int, Any]]:
@@ -131,10 +157,11 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
         measure, size = write_file(target, rows.schema, [rows], roles.key, table._catalog._durable)
         return Entry(path, *measure.ends[roles.time], size, **measure.fields())
 
-    is_sent = False
+    is_sent, is_from_pandas = False, is_pandas(data, "DataFrame")
     try:
         with Progress("Appending", "files") as progress:
             for rows in _as_tables(data):
+                rows = _as_meant(rows, addition.schema) if is_from_pandas else rows
                 rows = _schema.conformed(rows, addition.admit(rows.schema, "the data"), "the data")
                 hours = _by_hour(rows, *addition.times(rows, "the data")) if len(rows) else []
                 for entry in in_order(write, hours, 0):
@@ -171,9 +198,17 @@ def _files_of(paths: Any) -> list[str]:
     return list(dict.fromkeys(map(os.path.realpath, found)))
 
 
+def _check_unchanged(merged: Entry) -> None:
+    if os.path.getsize(merged.source or "") != merged.size_bytes:
+        raise FileChangedError(
+            f"{merged.source!r} changed after its rows were merged into the table; append just "
+            "the new rows, and move the file away"
+        )
+
+
 def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
     sources, places = _files_of(paths), table._places
-    live: dict[str, Entry] = {}
+    asked, live = set(sources), dict[str, Entry]()
     taken: set[str] = set()  # their rows are, or were, in the table by other means
     for partition in table._store.read(Want()).partitions.values():
         for entry in partition.entries.values():
@@ -183,6 +218,8 @@ def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
                 taken.add(places.of(entry))
         for entry, _, by_plan in partition.retired.values() if places.folders else ():
             taken.update([places.of(entry)] * (by_plan or not entry.source))
+            if by_plan and entry.source in asked and entry.size_bytes:
+                _check_unchanged(entry)
         for lease in partition.leases.values() if places.folders else ():
             taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
     files = [Listed(source, (0, 0)) for source in sources if source not in taken]

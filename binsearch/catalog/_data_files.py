@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
@@ -138,7 +139,13 @@ class DataFile:
 
     def _read_rows(self, rows: Array, schema: Any) -> Any:
         names = [name for name in schema.names if name in self._table.columns]
-        table = pa.table(self._table.take(rows, names) if names else {})
+        types = self._table._source.types
+        if any(type.is_nested for type in types):  # pyarrow takes these, once it can
+            whole = pa.table(self._table[rows[0] : rows[-1] + 1] if len(rows) else self._table[:0])
+            table = _schema.conformed(whole, _schema.narrowed(schema, names), self.label)
+            table = table.take(rows - rows[:1].sum())
+        else:
+            table = pa.table(self._table.take(rows, names) if names else {})
         return _schema.conformed(self._with_constants(table, len(rows), schema), schema, self.label)
 
     def read(self, schema: Any, threads: bool = False) -> Any:
@@ -218,6 +225,8 @@ class DataFile:
                 owners = np.cumsum(counts).searchsorted(rows, "right")
                 is_hit = np.bincount(owners, minlength=len(groups)) > 0
                 rest = self._reader.read_row_groups(groups[is_hit].tolist(), leaves, threads)
+                if any(type.num_fields or type in _schema.WIDER for type in rest.schema.types):
+                    rest = _schema.conformed(rest, _schema.narrowed(schema, rest.schema.names), "")
                 rest = picked(rest, rows - np.cumsum(counts * ~is_hit)[owners])
                 table = rest if name in rest.schema.names else rest.append_column(name, table[0])
             yield _schema.conformed(
@@ -230,7 +239,9 @@ class DataFile:
         own, name = self.own_schema, selector.column
         wanted = schema.field(name).type
         stored = own.field(name).type if name in own.names else pa.null()
-        if stored == wanted or (_schema.is_text(stored) and _schema.is_text(wanted)):
+        if (stored == wanted and not pa.types.is_null(stored)) or (
+            _schema.is_text(stored) and _schema.is_text(wanted)
+        ):
             try:
                 return [self._read_rows(selector.search(open_table(self._table, name)), schema)]
             except NotSortedError:
@@ -276,8 +287,7 @@ def opened(listed: Listed) -> Iterator[DataFile]:
 def _folder_type(value: str | None) -> Any:
     if value is None:
         return pa.null()
-    is_number = value.removeprefix("-").isdecimal() and value.isascii() and len(value) < 19
-    return pa.int64() if is_number else pa.string()
+    return pa.int64() if re.fullmatch("0|-?[1-9][0-9]{0,17}", value) else pa.string()
 
 
 def schema_of(files: Sequence[Listed], known: Any) -> Any:

@@ -27,6 +27,8 @@ def _is_dead(holder: str) -> bool:
         os.kill(int(process), 0)
     except OSError as error:
         return isinstance(error, ProcessLookupError)
+    with suppress(OSError), open(f"/proc/{process}/stat", "rb") as status:
+        return status.read().rpartition(b")")[2].startswith(b" Z")  # dead, but not yet waited for
     return False
 
 

@@ -193,9 +193,8 @@ def lookup(
             columns = Columns(table, view)
             if not columns.schema.names:
                 return open_table(pa.table({}))
-            wanted = Keys.of(
-                column, keys, _schema.field_of(columns.schema, column, columns.label).type
-            )
+            type = _schema.field_of(columns.schema, column, columns.label).type
+            wanted = Keys.of(column, keys, type, columns.label)
             view, entries, starts, stops = _routed(table, columns, wanted)
             if view is columns.view or view.state.get("schema", "") == columns.text:
                 break
@@ -225,12 +224,24 @@ class _DaskPart:
         self.task, self.order = task, order
 
 
+def _pandas_type(type: Any) -> Any:
+    """The same in every partition, with or without nulls, as Dask needs."""
+    pandas = require("pandas", "to_dask")
+    if pa.types.is_integer(type):
+        return pandas.api.types.pandas_dtype(str(type).replace("u", "U").replace("i", "I"))
+    if pa.types.is_boolean(type):
+        return pandas.BooleanDtype()
+    is_usual = pa.types.is_floating(type) or pa.types.is_timestamp(type) or _schema.is_text(type)
+    return None if is_usual or pa.types.is_duration(type) else pandas.ArrowDtype(type)
+
+
 def _load(part: _DaskPart, columns: Sequence[str] | None = None) -> Any:
     """Dask passes the columns that the rest of its work needs."""
     names = part.task.schema.names if columns is None else list(columns)
     schema = _schema.narrowed(part.task.schema, dict.fromkeys([*names, *part.order]))
     rows = run(part.task._replace(schema=schema))
-    return _answer(rows, part.order, schema.names).to_pandas()[names]
+    rows = _ordering.in_order(rows, part.order).select(names)
+    return rows.to_pandas(types_mapper=_pandas_type)
 
 
 def to_dask(table: TableIndex, after: int, before: int) -> Any:
@@ -246,4 +257,6 @@ def to_dask(table: TableIndex, after: int, before: int) -> Any:
         start += len(hour)
     loads = [_DaskPart(chosen.task(part), chosen.order) for part in parts or [slice(0)]]
     meta = _load(_DaskPart(chosen.task(slice(0)), chosen.order))
-    return frames.from_map(_load, loads, meta=meta, label="binsearch", enforce_metadata=False)
+    # Dask would make text of every column of objects: decimals, bytes and lists too.
+    with require("dask", "to_dask").config.set({"dataframe.convert-string": False}):
+        return frames.from_map(_load, loads, meta=meta, label="binsearch", enforce_metadata=False)

@@ -8,20 +8,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ArgumentError, ColumnError, KeyTypeError
-from ._arrow import pa
+from ._arrow import compute, pa
 
 GIGAPI_TIME = "__timestamp"
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 types = pa.types
+WIDER = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+WIDER[pa.float16()] = pa.float32()
 
 
 def plain(type: Any) -> Any:
-    """The type without a way of storing it that would differ from file to file."""
-    if types.is_dictionary(type):
+    """The type without a way of storing it that differs from file to file, or cannot be sorted."""
+    if types.is_dictionary(type) or types.is_run_end_encoded(type):
         return plain(type.value_type)
-    if types.is_string_view(type):
-        return pa.large_string()
-    return pa.large_binary() if types.is_binary_view(type) else type
+    if isinstance(type, pa.BaseExtensionType):
+        return plain(type.storage_type)
+    if types.is_decimal(type) and type.bit_width < 128:
+        return pa.decimal128(type.precision, type.scale)
+    if types.is_struct(type):
+        return pa.struct([(field.name, plain(field.type)) for field in type])
+    if types.is_map(type):
+        return pa.map_(plain(type.key_type), plain(type.item_type))
+    if types.is_fixed_size_list(type):
+        return pa.list_(plain(type.value_type), type.list_size)
+    if type.num_fields == 1 and hasattr(type, "value_type"):
+        return (pa.list_ if types.is_list(type) else pa.large_list)(plain(type.value_type))
+    return WIDER.get(type, type)
 
 
 def is_text(type: Any) -> bool:
@@ -84,10 +96,10 @@ def _joined_type(ours: Any, theirs: Any) -> Any:
         digits = scale + max(each.precision - each.scale for each in (ours, theirs))
         return (pa.decimal128 if digits <= 38 else pa.decimal256)(min(digits, 76), scale)
     if both(lambda type: types.is_list(type) or types.is_large_list(type)):
-        item = _joined_type(ours.value_type, plain(theirs.value_type))
-        return item and (pa.list_ if types.is_list(ours) else pa.large_list)(item)
+        item = _joined_type(ours.value_type, theirs.value_type)
+        return None if item is None else (pa.list_ if types.is_list(ours) else pa.large_list)(item)
     if both(types.is_struct) and [f.name for f in ours] == [f.name for f in theirs]:
-        fields = [(a.name, _joined_type(a.type, plain(b.type))) for a, b in zip(ours, theirs)]
+        fields = [(a.name, _joined_type(a.type, b.type)) for a, b in zip(ours, theirs)]
         return None if any(type is None for _, type in fields) else pa.struct(fields)
     return None
 
@@ -108,20 +120,43 @@ def joined(ours: Any, theirs: Any, label: str) -> Any:
         raise ColumnError(f"{label} has two columns of one name: {theirs.names}")
     columns = dict(zip(ours.names, ours.types))
     for name, type in zip(theirs.names, theirs.types):
+        if types.is_union(type):
+            raise KeyTypeError(f"the column {name!r} of {label} mixes types; convert it to one")
         known = columns.get(name, pa.null())
         columns[name] = _joined_type(known, plain(type))
         if columns[name] is None:
             raise KeyTypeError(
-                f"the column {name!r} is {type} in {label}, and {known} in the table; cast it"
+                f"the column {name!r} is {type} in {label}, and {known} in the table; "
+                "convert it, or for a text file name its type with types="
             )
     return pa.schema(columns.items())
+
+
+def _unpacked(values: Any) -> Any:
+    """Undoes what pyarrow will not cast through."""
+    type = values.type
+    if isinstance(values, pa.ChunkedArray) and values.num_chunks:
+        return pa.chunked_array(list(map(_unpacked, values.chunks)))
+    if isinstance(values, pa.ChunkedArray) or types.is_null(type):
+        return pa.nulls(len(values))
+    if types.is_dictionary(type):
+        return _unpacked(values.dictionary).take(values.indices)
+    if types.is_run_end_encoded(type):
+        return _unpacked(compute.run_end_decode(values))
+    if isinstance(type, pa.BaseExtensionType):
+        return _unpacked(values.storage)
+    if types.is_list(type) or types.is_large_list(type):
+        items, mask = _unpacked(values.values), values.is_null()
+        return values.from_arrays(pa.concat_arrays([values.offsets]), items, mask=mask)
+    return values.cast(WIDER.get(type, type))
 
 
 def cast(values: Any, type: Any, name: str, label: str) -> Any:
     if values.type == type:
         return values
     try:
-        return pa.nulls(len(values), type) if types.is_null(values.type) else values.cast(type)
+        plainer = _unpacked(values)
+        return pa.nulls(len(values), type) if types.is_null(plainer.type) else plainer.cast(type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
         raise KeyTypeError(
             f"the column {name!r} is {values.type} in {label}, and does not fit the table's "

@@ -99,7 +99,7 @@ class Keys:
         self.column, self.values = column, values
 
     @classmethod
-    def of(cls, column: str, keys: Any, type: Any) -> "Keys":
+    def of(cls, column: str, keys: Any, type: Any, label: str) -> "Keys":
         """Keeps just the keys that the core would find in such a column."""
         if isinstance(keys, (tuple, Set)) or hasattr(keys, "__next__"):
             keys = list(keys)
@@ -113,6 +113,7 @@ class Keys:
         if getattr(keys, "type", None) == type:
             return cls(column, _sorted_distinct(_as_array(keys)))
         empty = open_table({column: pa.nulls(0, type)})
+        empty._source.label = label
         empty.contains(keys)  # a key of the wrong kind is an error
         values = _sorted_distinct(_nearest(keys, empty, type))
         rows = open_table({column: values}).find(keys)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..errors import ArgumentError
 from . import _schema
 from ._data_files import Listed, schema_of
 from ._index import TableIndex, entries_during
@@ -42,6 +43,8 @@ class Columns:
         if columns is None:
             return list(self.schema.names)
         names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
+        if not names:
+            raise ArgumentError("columns must name a column, or be None for all")
         for name in names:
             _schema.field_of(self.schema, name, self.label)
         return names

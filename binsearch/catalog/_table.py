@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 
+def _checked(executor: "Executor | None") -> "Executor | None":
+    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
+        return executor.get_executor()  # type: ignore[no-any-return, union-attr]
+    return executor
+
+
 class CatalogTable(TableIndex):
     """The files of one table, and their rows. `Catalog.table` gives one."""
 
@@ -57,7 +63,7 @@ class CatalogTable(TableIndex):
         """Every row whose `column` is one of the keys, in order of that column and then time."""
         from ._reading import lookup
 
-        return lookup(self, column, keys, columns, executor)
+        return lookup(self, column, keys, columns, _checked(executor))
 
     def maintain(self, *, dry_run: bool = False, executor: "Executor | None" = None) -> list[Plan]:
         """Carries out the moves, merges and drops that are due, and gives those plans.
@@ -68,7 +74,7 @@ class CatalogTable(TableIndex):
             return list(self._planner.waiting())
         from ._maintaining import maintain
 
-        return maintain(self, executor)
+        return maintain(self, _checked(executor))
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""

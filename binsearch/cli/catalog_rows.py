@@ -1,6 +1,7 @@
 """binsearch catalog: append, register, read and lookup."""
 
 import os
+import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from .._open import is_shards
 from .._open import open as open_table
 from .._write import write
 from ..catalog import Catalog, CatalogTable, Entry
+from ..errors import NoFilesError
 from . import catalog_options as given
 from .arguments import Commands, Parser, add_format, add_output, add_text_options
 from .commands import print_table, typed_keys
@@ -28,9 +30,42 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
     return 0
 
 
+def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
+    """One file's text may not show a column's type, so the table's type comes first."""
+    from ..catalog import _schema
+    from ..catalog._arrow import pa
+    from ..catalog._snapshot import Columns
+
+    if (
+        isinstance(data, str)
+        and os.path.exists(data)
+        and not (os.path.isfile(data) or is_shards(data))
+    ):
+        with open(data, "rb") as pipe, open(data := f"{path}.input", "wb") as saved:
+            shutil.copyfileobj(pipe, saved)
+    columns, types = Columns.now(table), dict(options.types or ())
+
+    def read_as(types: dict[str, str]) -> Any:
+        write(path, data, columns.roles.time, types=types, memory=options.memory, **text)
+        return pa.table(open_table(path))
+
+    rows, known = read_as(types), {}
+    for field in columns.schema:
+        if field.name in rows.schema.names and field.name not in types:
+            given_type = rows.schema.field(field.name).type
+            if _schema.is_text(field.type) and not _schema.is_text(given_type):
+                known[field.name] = "text"
+            elif pa.types.is_floating(field.type) and field.type != given_type:
+                known[field.name] = f"float{field.type.bit_width}"
+    rows = read_as(types | known) if known else rows
+    for at, name in enumerate(rows.schema.names):
+        if rows.column(at).null_count == len(rows) and name not in types:
+            rows = rows.set_column(at, name, pa.nulls(len(rows)))
+    return rows
+
+
 def append(options: Namespace) -> int:
     from .._build import TextOptions, has_header
-    from ..catalog._snapshot import Columns
 
     text: dict[str, Any] = {name: getattr(options, name) for name in TextOptions._fields}
     inputs = ["/dev/stdin" if path == "-" else path for path in options.input]
@@ -46,9 +81,7 @@ def append(options: Namespace) -> int:
             or is_shards(inputs[0])
             or not (os.path.isfile(inputs[0]) and has_header(inputs[0]))
         ):
-            typed, time = os.path.join(scratch, "rows.arrow"), Columns.now(table).roles.time
-            write(typed, data, time, types=dict(options.types or ()), memory=options.memory, **text)
-            data = typed
+            data = _typed_rows(options, table, data, os.path.join(scratch, "rows.arrow"), text)
         return _print_added(options, table.append(data, format=options.store))
 
 
@@ -65,6 +98,8 @@ def read(options: Namespace) -> int:
         rows = table.read(
             given.moment(options.after), given.moment(options.before), options.columns
         )
+    if not rows.columns:
+        raise NoFilesError(f"{table!r} lists no files; if its index is in Redis, pass --index")
     print_table(options, rows)
     return 0 if len(rows) else 1
 

@@ -94,7 +94,8 @@ BS_INLINE const bs_chunk *bs_chunk_of(const bs_column *column, int64_t row) {
 
 BS_INLINE const uint8_t *bs_row_address(const bs_chunk *chunk, int64_t row) {
     /* In integers, as a chunk with no rows may have no address. */
-    return (const uint8_t *)((uintptr_t)chunk->data + (uintptr_t)((row - chunk->first) * chunk->stride));
+    return (const uint8_t *)((uintptr_t)chunk->data +
+                             (uintptr_t)((row - chunk->first) * chunk->stride));
 }
 
 BS_INLINE bool bs_row_bit(const bs_chunk *chunk, const uint8_t *bits, int64_t row) {

@@ -25,7 +25,16 @@ def binsrc(folder):
 
 
 def npy(folder):
-    kinds = ["<i8", ">u2", "f4", "M8[s]", "S3", "U2", "?", [("a", ">u4"), ("b", "f8", 2), ("é", "V3")]]
+    kinds = [
+        "<i8",
+        ">u2",
+        "f4",
+        "M8[s]",
+        "S3",
+        "U2",
+        "?",
+        [("a", ">u4"), ("b", "f8", 2), ("é", "V3")],
+    ]
     for array in [*(np.arange(20).astype(kind) for kind in kinds), np.eye(3).T]:
         np.save(saved := io.BytesIO(), array)
         yield saved.getvalue()
@@ -36,13 +45,18 @@ def _tables(nested):
 
     texts = ["a", "b" * 20, "é", None]
     columns = [[1, 2, 3, None], [0.5, 1, 2, 3], texts, [False, True, True, None], [b"", b"a"] * 2]
-    columns += [pa.array(texts).dictionary_encode(), pa.array([1, 2, 3, 4], pa.timestamp("ms", "UTC"))]
+    columns += [
+        pa.array(texts).dictionary_encode(),
+        pa.array([1, 2, 3, 4], pa.timestamp("ms", "UTC")),
+    ]
     columns += [[datetime.date(2025, 1, 1)] * 4]
     if nested:
         columns += [pa.array(texts, kind) for kind in (pa.string_view(), pa.large_string())]
         columns += [[Decimal(1)] * 4, pa.array([b"ab"] * 4, pa.binary(2)), [None] * 4]
         columns += [[[1], [], None, [2, 3]], [{"a": 1, "b": ["x"]}] * 4]
-    return [pa.table({"k": first, "v": then}) for first, then in zip(columns, columns[1:] + columns)]
+    return [
+        pa.table({"k": first, "v": then}) for first, then in zip(columns, columns[1:] + columns)
+    ]
 
 
 def arrow(folder):

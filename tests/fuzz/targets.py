@@ -145,4 +145,6 @@ def binlog_json(data, folder):
 
 
 TARGETS = dict.fromkeys(["binsrc", "npy", "arrow", "feather"], file)
-TARGETS |= {each.__name__: each for each in (index_cache, binlog_events, binlog_values, binlog_json)}
+TARGETS |= {
+    each.__name__: each for each in (index_cache, binlog_events, binlog_values, binlog_json)
+}
