@@ -41,6 +41,7 @@ globals().update(_classic.functions())
 if TYPE_CHECKING:
     from . import binlog as binlog
     from . import catalog as catalog
+    from ._classic_functions import *  # noqa: F403
 else:
 
     def __getattr__(name):

@@ -7,7 +7,6 @@ wrong here only costs a new pass.
 
 import os
 import struct
-import sys
 import time
 import zlib
 from contextlib import suppress
@@ -17,6 +16,7 @@ from . import _core
 from ._files import Bytes, map_path, replacing
 from ._settings import from_environment
 from ._source import Source
+from ._system import CACHES, is_private
 from .errors import Error
 
 MAGIC = b"BSINDEX"
@@ -31,17 +31,12 @@ ABANDONED_SECONDS = 3600
 
 
 def folder() -> str:
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual)
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(CACHES)
     return os.environ.get("BINSEARCH_CACHE_DIR") or os.path.join(caches, "binsearch")
 
 
 def capacity() -> int:
     return from_environment("BINSEARCH_CACHE_BYTES", DEFAULT_BYTES)
-
-
-def _is_private(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
 class Stored(NamedTuple):
@@ -76,10 +71,10 @@ class Entry:
     def read(self) -> Stored | None:
         try:
             mapping = map_path(self._path)
-            if not _is_private(os.fstat(mapping.descriptor)):
+            if not is_private(os.fstat(mapping.descriptor)):
                 return None
             with suppress(OSError):
-                os.utime(mapping.descriptor)  # the least recently used go first
+                os.utime(self._path)  # the least recently used go first
             mapping.close_descriptor()
             mapping.announce(0, 4 * PAGE)
             contents = Bytes(mapping, self._name)

@@ -88,7 +88,9 @@ def _columns_in(contents: Bytes, format: str) -> tuple[int, int, int, list[int]]
     return start, stop - start, int(columns[0].chunks[0, ROWS]) if columns else 0, offsets
 
 
-def mmap_binfile(file: Path, ctbytes: Sequence[int]) -> tuple[Any, ...]:
+def mmap_binfile(
+    file: Path, ctbytes: Sequence[int]
+) -> tuple[_core.Handle, int, int, int, int, int, int, list[int], object]:
     """Maps a file. Returns (src, fd, size, doffset, dlength, nrows, ncols, index, idx)."""
     widths = list(map(operator.index, ctbytes))
     if min(widths, default=0) < 0:
@@ -126,7 +128,9 @@ def munmap_binfile(mfsrc: Any, fd: int, size: int) -> int:
 
 
 def functions() -> dict[str, Any]:
-    made = {function.__name__: function for function in (get_address, mmap_binfile, munmap_binfile)}
+    made: dict[str, Any] = {
+        function.__name__: function for function in (get_address, mmap_binfile, munmap_binfile)
+    }
     for name, parameters, behaviour in signatures():
         doc = (
             f"{name}({', '.join(parameters)})\n--\n\nPart of the classic API; see docs/classic.md."

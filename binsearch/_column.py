@@ -195,3 +195,13 @@ def column_of_strings(items: Sequence[Any], label: str) -> Column | None:
     return make_column(
         heap_type(Kind.TEXT if is_text else Kind.BINARY), offsets, label, valid, heap
     )
+
+
+def size_of(column: Column) -> int:
+    heap = 0
+    if column.type.layout == _core.OFFSETS and column.rows:
+        _, offset, _, data, *_ = column.chunks[0].tolist()
+        width = column.type.width
+        ends = view_of(data + offset * width, column.rows + 1, width, np.dtype(f"i{width}"), column)
+        heap = int(ends[-1] - ends[0])
+    return column.rows * column.type.width + heap + sum(map(size_of, column.children))

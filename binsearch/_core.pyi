@@ -1,9 +1,14 @@
+import datetime
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, Literal, final
+from typing import Any, Final, Literal, TypeAlias, final, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
+_Rows: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+_One: TypeAlias = float | str | bytes | datetime.date | datetime.timedelta | np.generic
+_Many: TypeAlias = _Array | list[Any] | range
 _Target = tuple[Column, int, Any]
 
 ISA: Final[str]
@@ -35,6 +40,7 @@ INTERVAL: Final[int]
 NUMBERS: Final[int]
 STRINGS: Final[int]
 DIGESTS: Final[int]
+TIMES: Final[int]
 ADAPTED: Final[int]
 
 # Proofs
@@ -126,13 +132,55 @@ class Index:
 
 class TableBase:
     _index: Index | None
+    _last_lookup: tuple[Any, ...] | None
     _threads: int
     _settled: bool
-    def searchsorted(self, k: Any, side: Literal["left", "right"] = "left") -> Any: ...
+    @overload
+    def searchsorted(self, k: _One, side: Literal["left", "right"] = "left") -> int: ...
+    @overload
+    def searchsorted(self, k: _Many, side: Literal["left", "right"] = "left") -> _Rows: ...
+    @overload
+    def searchsorted(self, k: object, side: Literal["left", "right"] = "left") -> Any: ...
+    @overload
     def find(
-        self, k: Any, keep: Literal["first", "last"] = "first", *, missing: int | None = None
+        self, k: _One, keep: Literal["first", "last"] = "first", *, missing: int | None = None
+    ) -> int | None: ...
+    @overload
+    def find(
+        self, k: _Many, keep: Literal["first", "last"] = "first", *, missing: int | None = None
+    ) -> _Rows: ...
+    @overload
+    def find(
+        self, k: object, keep: Literal["first", "last"] = "first", *, missing: int | None = None
     ) -> Any: ...
-    def contains(self, k: Any) -> Any: ...
+    @overload
+    def contains(self, k: _One) -> bool: ...
+    @overload
+    def contains(self, k: _Many) -> np.ndarray[Any, np.dtype[np.bool_]]: ...
+    @overload
+    def contains(self, k: object) -> Any: ...
+    @overload
+    def equal_range(self, k: _One) -> tuple[int, int]: ...
+    @overload
+    def equal_range(self, k: _Many) -> tuple[_Rows, _Rows]: ...
+    @overload
+    def equal_range(self, k: object) -> Any: ...
+    @overload
+    def count(self, k: _One) -> int: ...
+    @overload
+    def count(self, k: _Many) -> _Rows: ...
+    @overload
+    def count(self, k: object) -> Any: ...
+    def lookup(self, k: Any, column: str | int, default: Any = ...) -> Any: ...
+    def asof(
+        self,
+        k: Any,
+        direction: Literal["backward", "forward", "nearest"] = "backward",
+        tolerance: Any = None,
+        allow_exact_matches: bool = True,
+        *,
+        missing: int | None = None,
+    ) -> Any: ...
     def __contains__(self, k: object, /) -> bool: ...
 
 @final

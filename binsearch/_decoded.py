@@ -1,13 +1,14 @@
 """One cache, for the whole process, of the pieces that have been decoded."""
 
 import itertools
-import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 
 from ._column import Column
 from ._settings import from_environment
+from ._system import after_fork
 
 DEFAULT_BYTES = 256 << 20
 OVERHEAD_BYTES = 2048  # of the objects around each piece
@@ -16,6 +17,7 @@ _pieces: OrderedDict[tuple[int, int, int], tuple[Column, int]] = OrderedDict()
 _lock = threading.RLock()
 _owners = itertools.count()
 _used = 0
+_reserved = 0  # the part of that which whole columns hold
 
 
 def _unlock_in_child() -> None:
@@ -23,12 +25,38 @@ def _unlock_in_child() -> None:
     _lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock_in_child)
+after_fork(_unlock_in_child)
 
 
 def _drop(key: tuple[int, int, int]) -> None:
     global _used
     _used -= _pieces.pop(key, (None, 0))[1]
+
+
+def _capacity() -> int:
+    return from_environment("BINSEARCH_DECODED_BYTES", DEFAULT_BYTES)
+
+
+def room_to_reserve() -> int:
+    return _capacity() // 2 - _reserved
+
+
+def _release(size: int) -> None:
+    global _reserved, _used
+    with _lock:
+        _reserved, _used = _reserved - size, _used - size
+
+
+def reserve(holder: object, size: int) -> bool:
+    """Takes room from the cache for as long as the holder lives."""
+    with _lock:
+        if size > room_to_reserve():
+            return False
+        _release(-size)
+        while _used > _capacity() and _pieces:
+            _drop(next(iter(_pieces)))
+    weakref.finalize(holder, _release, size)
+    return True
 
 
 class DecodedPieces:
@@ -47,7 +75,7 @@ class DecodedPieces:
                 _pieces.move_to_end(key)
                 return _pieces[key][0]
         column, size = self._decode(piece, position)
-        capacity = from_environment("BINSEARCH_DECODED_BYTES", DEFAULT_BYTES)
+        capacity = _capacity()
         with _lock:
             _drop(key)
             _pieces[key] = column, size + OVERHEAD_BYTES

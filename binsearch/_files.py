@@ -11,9 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from . import _core
+from ._system import READ_FLAGS
 from .errors import FormatError
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+STANDARD_INPUT = "/dev/stdin"
 
 
 def printable(text: str) -> str:
@@ -41,7 +43,7 @@ def map_descriptor(descriptor: int, path: bytes | None, label: str) -> _core.Map
 
 
 def map_path(path: Path) -> _core.Mapping:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a FIFO would wait for a writer
+    descriptor = os.open(path, READ_FLAGS)
     return map_descriptor(descriptor, absolute(path), printable(os.fsdecode(path)))
 
 
@@ -114,7 +116,7 @@ def replacing(path: Path, *, durable: bool = True, mode: int = 0o666) -> Iterato
     try:
         with open(temporary, "xb", opener=lambda new, flags: os.open(new, flags, mode)) as file:
             if os.path.exists(target):
-                os.fchmod(file.fileno(), mode)  # past the umask
+                os.chmod(temporary, mode)  # past the umask
             yield file
             file.flush()
             if durable:

@@ -22,7 +22,11 @@ MOST_MIXED_DICTIONARIES = 3
 class Bits:
     """A key that is a bit field of an integer column: `(value >> shift) & (2**width - 1)`."""
 
-    __slots__ = ("column", "shift", "width")
+    __slots__ = {
+        "column": "The column's name or position.",
+        "shift": "How many low bits are left out.",
+        "width": "How many bits are kept.",
+    }
 
     def __init__(self, column: str | int, shift: int, width: int) -> None:
         self.column = column

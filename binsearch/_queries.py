@@ -17,6 +17,8 @@ Target = tuple[_core.Column, int, Any]  # a column, which objects it takes as th
 SCALAR_ITERABLES = (str, bytes, bytearray, memoryview, np.generic)
 FAMILIES = dict.fromkeys(NUMBER_KINDS, _core.NUMBERS)
 FAMILIES |= {Kind.TEXT: _core.STRINGS, Kind.BINARY: _core.STRINGS, Kind.DIGEST: _core.DIGESTS}
+FAMILIES |= dict.fromkeys(TIME_KINDS, _core.TIMES)
+TICKS_A_SECOND = {(unit, 1): 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 
 
 def is_many(keys: object) -> bool:
@@ -67,8 +69,13 @@ class Adapter:
     def __init__(self, type: Type, label: str) -> None:
         self.type = type
         self.label = label
+        if type.kind in TIME_KINDS:
+            ticks = TICKS_A_SECOND.get(np.datetime_data(type.dtype), 0) * (type.kind is Kind.TIME)
+            self.clock = type.dtype, type.zone is not None, ticks
 
     def __call__(self, keys: Any) -> Any:
+        if is_pandas(keys, "Series", "Index") and isinstance(keys.dtype, np.dtype):
+            return self._array(keys.values)
         if isinstance(keys, np.ndarray) and keys.ndim == 0 and not _scalars.is_null(keys):
             keys = keys[()]
         if isinstance(keys, tuple):
@@ -109,6 +116,8 @@ class Adapter:
         if holds_objects(keys.dtype):
             return flat.tolist(), keys.shape, 1, 1
         if type(flat) is np.ndarray:
+            if keys.dtype.kind in "iuf" and keys.itemsize <= 8 and self.type.kind in NUMBER_KINDS:
+                return flat, keys.shape, 1, 1
             return self._column(column_of_array(flat, "the keys"), keys.shape)
         return self._column(column_of(flat, "the keys"), keys.shape)
 

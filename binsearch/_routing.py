@@ -15,13 +15,14 @@ from ._column import Column, concatenate, empty_column, make_column
 from ._gather import gather, gather_raw, gathered_type, ranked
 from ._key import Key, readings, sample_index
 from ._parallel import in_order
-from ._queries import Target
+from ._queries import Target, count_of
 from ._request import BACKWARD, FORWARD, LEFT, MISSING, NEAREST, RIGHT, Request
-from ._search import ALL_FENCES, Order, Searcher, ends_target, first_overlap
-from ._source import group_by_piece
+from ._search import ALL_FENCES, MappedSearcher, Order, Searcher, ends_target, first_overlap
+from ._source import FEW_FILES, Source, group_by_piece
 from ._types import Array, type_of_dtype
 
 CACHED_ROWS = 1 << 16
+ROWS_PER_CALL, ROWS_PER_KEY = 4096, 4  # that could be decoded in the time of routing these
 
 
 class Edges(NamedTuple):
@@ -76,6 +77,7 @@ class Outline(NamedTuple):
 
 class RoutedSearcher(Searcher):
     _outline: Outline
+    _served = 0
 
     def _entry(self) -> _cache.Entry | None:
         return _cache.entry_for(
@@ -250,8 +252,44 @@ class RoutedSearcher(Searcher):
             return answer
         return answer + base * (answer >= 0)
 
+    def _settle(self, keys: Any) -> None:
+        """Once routing has cost about as much as decoding would, the key stays in memory."""
+        source = self.source
+        self._served += ROWS_PER_CALL + ROWS_PER_KEY * count_of(keys)
+        if source.is_busy or self._served < source.rows + 4 * ROWS_PER_CALL:
+            return
+        with self.lock:
+            if source.is_busy or len(source.files) > FEW_FILES:
+                return
+            source.is_busy = True
+            wholes = {part.position: source.whole(part.position) for part in self.parts}
+            columns = {position: column for position, column in wholes.items() if column}
+            if len(columns) == len(wholes):
+                names, types = (
+                    source.names,
+                    [
+                        columns[at].type if at in columns else type
+                        for at, type in enumerate(source.types)
+                    ],
+                )
+                kept = Source(
+                    source.label,
+                    source.format,
+                    names,
+                    types,
+                    [source.rows],
+                    lambda _, at: columns[at],
+                    files=source.files,
+                )
+                resident = MappedSearcher(kept, self.parts, False, self.threads, self.order)
+                resident.prepare(source.rows)
+                self.resident = resident
+
     def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         order = self.prepare()
+        self._settle(keys)
+        if self.resident:
+            return self.resident.answer_each(requests, keys)
         converted = self._outline.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
         if isinstance(routes[0][0], np.ndarray):
@@ -306,6 +344,8 @@ class RoutedSearcher(Searcher):
         return answers
 
     def answer(self, request: Request, keys: Any) -> Any:
+        if self.resident:
+            return self.resident.answer(request, keys)
         if request.direction != NEAREST:
             return self.answer_each([request], keys)[0]
         sides = [request._replace(direction=side, missing=-1) for side in (BACKWARD, FORWARD)]

@@ -14,8 +14,8 @@ from ._progress import Progress
 from ._queries import Adapter, Target, count_of, target_of
 from ._request import LEFT, Request
 from ._scalars import mismatch
-from ._settings import available_memory
 from ._source import FEW_FILES, Source
+from ._system import after_fork, available_memory
 from .errors import FileChangedError, NotSortedError, OverlapError, StaleIndex
 
 ALL_FENCES = 2**62
@@ -35,6 +35,8 @@ class Order(NamedTuple):
 
 class Searcher:
     """Proves a key's order when first asked, once, and then answers requests."""
+
+    resident: "Searcher | None" = None  # over the same rows, once they are kept in memory
 
     def __init__(
         self,
@@ -114,7 +116,7 @@ def _unlock_in_child() -> None:
         searcher.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_unlock_in_child)
+after_fork(_unlock_in_child)
 
 
 def ends_target(source: Source, end: int, column: Any) -> Target:

@@ -3,13 +3,12 @@
 import operator
 import os
 import re
-from contextlib import suppress
 
+from ._system import available_cores, available_memory
 from .errors import ArgumentError
 
 MOST_THREADS = 256
 LEAST_MEMORY = 256 << 20
-MEMORY_LIMIT_FILES = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
 def from_environment(name: str, default: int, least: int = 0) -> int:
@@ -31,17 +30,7 @@ def thread_option(threads: int | None) -> int:
 
 
 def thread_count(threads: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return threads or min(from_environment("BINSEARCH_THREADS", cores or 1, 1), MOST_THREADS)
-
-
-def available_memory() -> int:
-    """The machine's memory, or its container's."""
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    for path in MEMORY_LIMIT_FILES:
-        with suppress(OSError, ValueError), open(path) as limit:
-            memory = min(memory, int(limit.read()))
-    return memory
+    return threads or min(from_environment("BINSEARCH_THREADS", available_cores(), 1), MOST_THREADS)
 
 
 def memory_option(memory: int | str | None) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _gather
-from ._column import Column, concatenate, empty_column
+from ._column import Column, concatenate, empty_column, size_of
 from ._parallel import in_order
 from ._types import Array, Type
 from .errors import ColumnError
@@ -50,6 +50,8 @@ class Source:
         self.reading: object = None  # with the files, this says what the rows are; None if unknown
         self._load = load
         self._loaded: dict[int, Column] = {}
+        self.is_busy = False  # decoded, and asked so often that whole columns pay
+        self._whole: dict[int, Column | None] = {}
 
     @property
     def piece_count(self) -> int:
@@ -95,6 +97,32 @@ class Source:
         label = self.column_label(position)
         return concatenate(parts) if parts else empty_column(self.types[position], label)
 
+    def _joined(self, position: int) -> Column | None:
+        from . import _decoded
+
+        type, parts, size = self.types[position], [], 0
+        room = _decoded.room_to_reserve()
+        if type.entries or type.is_nested or type.layout == _core.VIEWS:
+            return None
+        for piece in range(self.piece_count) if self.rows * type.width <= room else ():
+            parts.append(self.piece(piece, position))
+            size += size_of(parts[-1])
+            if size > room:
+                return None
+        if not parts or not _decoded.reserve(self, size):
+            return None
+        column = _gather.gather(concatenate(parts))
+        column.label = self.column_label(position)
+        return column
+
+    def whole(self, position: int) -> Column | None:
+        """The column in one piece, unless that would take decoding that does not pay or fit."""
+        if not self.decoded:
+            return self.piece(0, position)
+        if self.is_busy and position not in self._whole:
+            self._whole[position] = self._joined(position)
+        return self._whole.get(position)
+
     def pieces(self) -> Iterator[list[Column]]:
         for piece in range(self.piece_count):
             self.check()
@@ -102,8 +130,8 @@ class Source:
 
     def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
         """A column that holds these rows, and where they are in it. Decodes only what it must."""
-        if not self.decoded:
-            return self.piece(0, position), rows
+        if whole := self.whole(position):
+            return whole, rows
         if len(rows) == 1 and rows[0] >= 0:
             piece = bisect_right(self.starts, rows[0]) - 1
             return self.piece(piece, position), rows - self.starts[piece]

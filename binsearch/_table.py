@@ -17,6 +17,7 @@ from .errors import ArgumentError, KeyTypeError, MissingKeyError, RowError
 
 Inclusive = Literal["both", "neither", "left", "right"]
 Direction = Literal["backward", "forward", "nearest"]
+UNCHANGING = (int, float, np.number, type(NO_DEFAULT))
 
 
 def choice(name: str, value: object, options: Sequence[str]) -> int:
@@ -75,6 +76,7 @@ class Table(_core.TableBase):
 
     def _arm(self, searcher: Searcher) -> None:
         """Lets the core answer the next calls by itself."""
+        searcher = searcher.resident or searcher
         if isinstance(searcher, MappedSearcher) and len(searcher.source.files) <= FEW_FILES:
             order = searcher.order
             self._settled = searcher.settled and order is not None and not any(order.key.by_entry)
@@ -107,8 +109,7 @@ class Table(_core.TableBase):
     def _contains(self, k: Any) -> Any:
         return self._ask(CONTAINS, k)
 
-    def equal_range(self, k: Any) -> tuple[Any, Any]:
-        """`(start, stop)` of the rows that match each key; the two are equal for a miss."""
+    def _equal_range(self, k: Any) -> tuple[Any, Any]:
         searcher = self._searcher
         try:
             start, stop = searcher.answer_each((LEFT, RIGHT), as_parts(k, len(searcher.parts)))
@@ -116,27 +117,28 @@ class Table(_core.TableBase):
             self._arm(searcher)
         return start, stop
 
-    def count(self, k: Any) -> Any:
-        """How many rows match each key."""
-        start, stop = self.equal_range(k)
+    def _count(self, k: Any) -> Any:
+        start, stop = self._equal_range(k)
         stop -= start
         return stop
 
-    def lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Any:
-        """The column's value in each key's first row, in the column's own type.
-
-        A miss raises KeyError unless there is a default. A default of None gives a null.
-        """
+    def _lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Any:
         source = self._source
         position = source.position(column)
+        column = column if isinstance(column, str) else position
         k = as_parts(k, len(self._searcher.parts))
-        direct = _take.direct_lookup(source, position, default)
+        is_direct = not source.decoded or self._searcher.resident
+        direct = _take.direct_lookup(source, position, default) if is_direct else None
         try:
             if direct is None:
                 return _take.values_at(source, position, self.find(k), default, self._threads)
             values = self._ask(direct, k)
         except RowError:
             raise self._first_miss(k) from None
+        stored, dtype, fill = direct.detail
+        if dtype.kind in "biuf" and dtype.itemsize <= 8 and isinstance(default, UNCHANGING):
+            given = ... if default is NO_DEFAULT else default
+            self._last_lookup = column, given, stored, np.empty(0, dtype), fill
         if values.ndim:
             return values
         return _gather.python_values(values.reshape(1), source.types[position])[0]
@@ -177,7 +179,7 @@ class Table(_core.TableBase):
             stop = start
         return start, max(start, stop)
 
-    def asof(
+    def _asof(
         self,
         k: Any,
         direction: Direction = "backward",
@@ -186,10 +188,6 @@ class Table(_core.TableBase):
         *,
         missing: int | None = None,
     ) -> Any:
-        """The row nearest in value to each key, as `pandas.merge_asof` chooses it.
-
-        The last part given is the one that may differ; those before it must match exactly.
-        """
         way = choice("direction", direction, ("backward", "forward", "nearest"))
         k = as_parts(k, len(self._searcher.parts))
         limit = None
@@ -356,6 +354,7 @@ class Table(_core.TableBase):
     def close(self) -> None:
         """Lets go of the file. Views and slices that were taken stay valid."""
         searcher, self._open, self._index = self._open, None, None
+        self._last_lookup = None
         if searcher is not None and self._owns_files:
             for file in searcher.source.files:
                 file.close_descriptor()

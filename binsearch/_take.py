@@ -25,16 +25,10 @@ NO_DEFAULT: Any = _NoDefault()
 def direct_lookup(source: Source, position: int, default: Any) -> Request | None:
     """A request that has the core copy the values as it finds them, where it can."""
     type = source.types[position]
-    if (
-        source.decoded
-        or not type.is_viewable
-        or type.dtype.shape
-        or not type.width
-        or is_null(default)
-    ):
+    if not type.is_viewable or type.dtype.shape or not type.width or is_null(default):
         return None
-    column = source.piece(0, position)
-    if column.may_have_nulls:
+    column = source.whole(position)
+    if column is None or column.may_have_nulls:
         return None
     fill = None if default is NO_DEFAULT else stored_bytes(default, type, column.label)
     return Request(_core.LOOKUP, detail=(column.core, type.dtype, fill))

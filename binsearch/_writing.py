@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import _core, _gather, _pyarrow
-from ._column import Column, concatenate, empty_column, view_of
+from . import _gather, _pyarrow
+from ._column import Column, concatenate, empty_column, size_of
 from ._extras import require
 from ._files import Path, printable, replacing
 from ._formats import binsrc, npy, records
@@ -99,17 +99,7 @@ def regrouped(batches: Batches, most_rows: int, most_bytes: int) -> Iterator[Seq
             group, rows, size = [], 0, 0
         if columns:
             group.append(columns)
-            rows, size = rows + columns[0].rows, size + sum(map(_size_of, columns))
-
-
-def _size_of(column: Column) -> int:
-    heap = 0
-    if column.type.layout == _core.OFFSETS and column.rows:
-        _, offset, _, data, *_ = column.chunks[0].tolist()
-        width = column.type.width
-        ends = view_of(data + offset * width, column.rows + 1, width, np.dtype(f"i{width}"), column)
-        heap = int(ends[-1] - ends[0])
-    return column.rows * column.type.width + heap + sum(map(_size_of, column.children))
+            rows, size = rows + columns[0].rows, size + sum(map(size_of, columns))
 
 
 def write_source(

@@ -27,21 +27,3 @@ def test_the_searches_agree_on_every_instruction_set(isa, run_python):
 
 def test_an_unknown_instruction_set_is_refused():
     assert "BINSEARCH_ISA is 'mmx'" in python("mmx", "-c", "import binsearch").stderr
-
-
-def test_neon_under_an_emulator(program, tmp_path):
-    root = Path(__file__).parents[1]
-    sources = [
-        *root.glob("csrc/os/*.c"),
-        *root.glob("csrc/search/*.c"),
-        root / "tests/c/search_test.c",
-    ]
-    flags = ["-std=c11", "-D_GNU_SOURCE", "-O2", "-static", "-pthread", f"-I{root}/csrc"]
-    subprocess.run(
-        [program("aarch64-linux-gnu-gcc"), *flags, *sources, "-lm", "-o", tmp_path / "test"],
-        check=True,
-    )
-    assert subprocess.check_output([program("qemu-aarch64"), tmp_path / "test"]).split() == [
-        b"scalar",
-        b"neon",
-    ]

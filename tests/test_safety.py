@@ -168,3 +168,33 @@ def test_the_plain_paths_need_no_extra(run_python, tmp_path):
         "pip install pyarrow",
     ]
     assert run_python(script).splitlines() == expected
+
+
+def test_close_races_searches_and_the_gil_stays_off(run_python, path):
+    script = """
+        import sys, sysconfig, threading
+        bs.write("pairs.npy", {"k": np.arange(0, 9000, 2), "v": np.arange(4500)})
+        keys, wrong = np.arange(0, 9000, 6), []
+        def search(table, ready):
+            ready.wait()
+            try:
+                while True:
+                    rows = table.find(keys), table.lookup(keys, "v"), table.asof(keys + 1)
+                    ones = table.lookup(8, "v"), table.count(8) + 3, len(table.between(0, 6))
+                    if ones != (4, 4, 4) or any((each != keys // 2).any() for each in rows):
+                        wrong.append(rows)
+            except bs.Error as error:
+                wrong.extend([error] * ("closed" not in str(error)))
+        for attempt in range(60):
+            table, ready = bs.open("pairs.npy"), threading.Barrier(4)
+            threads = [threading.Thread(target=search, args=(table, ready)) for _ in range(3)]
+            for thread in threads:
+                thread.start()
+            ready.wait()
+            threading.Event().wait(attempt / 20_000)
+            table.close()
+            for thread in threads:
+                thread.join()
+        print(wrong, bool(sysconfig.get_config_var("Py_GIL_DISABLED")) and sys._is_gil_enabled())
+    """
+    assert run_python(script) == "[] False"

@@ -281,3 +281,40 @@ def test_lists_of_times_lose_nothing():
 def test_a_frame_of_composite_keys(make):
     table = bs.open({"g": [1, 1, 2], "t": [2, 5, 3]}, ("g", "t"))
     assert table.find(make({"g": [2, 1], "t": [3, 5]})).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+def test_a_warm_table_answers_as_a_new_one(tmp_path, suffix):
+    """The core answers repeated calls by itself, and a decoded key comes to stay in memory."""
+    times = np.array(["1969-12-31T23:59:59.5", "2024-02-29", "2024-02-29", "2262"], "M8[ms]")
+    columns = {"k": times, "v": np.uint64([1, 2, 3, 2**64 - 1]), "f": np.float32([0.5, 1, 2, 3])}
+    bs.write(path := tmp_path / f"f.{suffix}", columns)
+    warm, half = bs.open(path), dt.timedelta(microseconds=500)
+    keys = [
+        *times,
+        *times.tolist(),
+        *(time + half for time in times.tolist()),
+        times[0].astype("M8[s]"),
+    ]
+    questions = [("count",), ("equal_range",), ("asof",), ("asof", "forward"), ("find", "last")]
+    questions += [
+        ("searchsorted", "right"),
+        ("lookup", "v", 0),
+        ("lookup", "v", 7),
+        ("lookup", "f", 0),
+    ]
+    for name, *options in questions:
+        for key in [*keys, keys, times, dt.datetime.min, np.datetime64("NaT", "ms")]:
+            expected = repr(getattr(bs.open(path), name)(key, *options))
+            assert [repr(getattr(warm, name)(key, *options)) for _ in "12"] == [expected] * 2
+    assert warm.count(iter(keys)).tolist() == warm.count(keys).tolist()
+    assert warm.lookup(times[3], "v") == warm.lookup(times[3], "v") == 2**64 - 1
+    for call in [
+        lambda: warm.lookup(dt.datetime.min, "v"),
+        lambda: warm.lookup(times[0], "v", -1),
+        lambda: warm.find(times[0].item().replace(tzinfo=dt.UTC)),
+        lambda: warm.find(np.timedelta64(1, "ms")),
+        lambda: warm.find(5),
+    ]:
+        with pytest.raises(bs.Error):
+            call()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import _formats, _writing
-from .._files import Bytes, Path, map_path, temporary_beside
+from .._files import STANDARD_INPUT, Bytes, Path, map_path, temporary_beside
 from .._key import KeySpec, describe_key, resolve_key
 from .._open import is_path, is_shards, open_source
 from .._shards import list_shards
@@ -44,6 +44,16 @@ def has_header(path: Path) -> bool:
     return _formats.identify(contents) is not None
 
 
+def save_pipe(pipe: Path, path: str) -> str:
+    is_input = pipe == STANDARD_INPUT  # which is no file on Windows
+    with (
+        open(0 if is_input else pipe, "rb", closefd=not is_input) as source,
+        open(path, "wb") as file,
+    ):
+        shutil.copyfileobj(source, file)
+    return path
+
+
 def _list_inputs(data: Any, scratch: str) -> list[str]:
     if is_shards(data):
         paths = list(map(os.fsdecode, list_shards(data)[0]))
@@ -60,9 +70,7 @@ def _list_inputs(data: Any, scratch: str) -> list[str]:
     if os.path.isfile(data):
         return [os.fsdecode(data)]
     saved = os.path.join(scratch, "input")  # a pipe can be read only once
-    with open(data, "rb") as pipe, open(saved, "wb") as file:
-        shutil.copyfileobj(pipe, file)
-    return [saved]
+    return [save_pipe(data, saved)]
 
 
 def _fits_in_memory(source: Source, memory: int) -> bool:

@@ -111,7 +111,9 @@ def _as_tables(data: Any) -> Iterator[Any]:
     try:
         reader = pa.RecordBatchReader.from_stream(data)
         tables = (pa.Table.from_batches([batch]) for batch in reader if len(batch))
-        yield from _ordering.slabs(chain([pa.Table.from_batches([], reader.schema)], tables), SLAB_BYTES)
+        yield from _ordering.slabs(
+            chain([pa.Table.from_batches([], reader.schema)], tables), SLAB_BYTES
+        )
     except pa.ArrowException as error:
         raise ArgumentError(f"the data cannot be read as a table: {error}") from error
 

@@ -106,6 +106,7 @@ class Index:
         self._connection, self._home = connection, home
         if writes:
             patiently(connection, "PRAGMA journal_mode = PERSIST")
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync leaves the disk's cache
             connection.execute("PRAGMA journal_size_limit = 1048576")
         patiently(connection, "BEGIN IMMEDIATE" if writes else "BEGIN")
         version = patiently(connection, "PRAGMA user_version")[0]

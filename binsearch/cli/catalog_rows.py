@@ -1,12 +1,12 @@
 """binsearch catalog: append, register, read and lookup."""
 
 import os
-import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from .._files import STANDARD_INPUT
 from .._open import is_shards
 from .._open import open as open_table
 from .._write import write
@@ -32,17 +32,13 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
 
 def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
     """One file's text may not show a column's type, so the table's type comes first."""
+    from .._build import save_pipe
     from ..catalog import _schema
     from ..catalog._arrow import pa
     from ..catalog._snapshot import Columns
 
-    if (
-        isinstance(data, str)
-        and os.path.exists(data)
-        and not (os.path.isfile(data) or is_shards(data))
-    ):
-        with open(data, "rb") as pipe, open(data := f"{path}.input", "wb") as saved:
-            shutil.copyfileobj(pipe, saved)
+    if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
+        data = save_pipe(data, f"{path}.input")
     columns, types = Columns.now(table), dict(options.types or ())
 
     def read_as(types: dict[str, str]) -> Any:
@@ -68,7 +64,7 @@ def append(options: Namespace) -> int:
     from .._build import TextOptions, has_header
 
     text: dict[str, Any] = {name: getattr(options, name) for name in TextOptions._fields}
-    inputs = ["/dev/stdin" if path == "-" else path for path in options.input]
+    inputs = [STANDARD_INPUT if path == "-" else path for path in options.input]
     data = inputs[0] if len(inputs) == 1 else inputs
     is_described = options.types or any(value is not None for value in text.values())
     with (

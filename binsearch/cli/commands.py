@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _cache, _gather
 from .._column import Column
-from .._files import printable
+from .._files import STANDARD_INPUT, printable
 from .._key import Bits
 from .._open import open as open_table
 from .._source import Source
@@ -173,7 +173,7 @@ def build(options: Namespace) -> int:
     del given["run"]
     given["types"] = dict(options.types or ())
     if source == "-":  # which can be read only once
-        write(output, "/dev/stdin", key and _by_position(key), **given)
+        write(output, STANDARD_INPUT, key and _by_position(key), **given)
     else:
         _with_key(lambda chosen: write(output, source, chosen, **given), key)
     if sys.stderr.isatty() and not (options.format or output).endswith("bin"):

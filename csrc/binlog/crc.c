@@ -1,6 +1,6 @@
 #include "binlog/crc.h"
 
-#include <pthread.h>
+#include "os/threads.h"
 
 #define POLYNOMIAL 0xEDB88320U
 #define STEP 16
@@ -19,8 +19,8 @@ static void fill_tables(void) {
 }
 
 void bl_crc_prepare(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_tables);
+    static bs_once_flag once = BS_ONCE_INIT;
+    bs_once(&once, fill_tables);
 }
 
 BS_INLINE uint32_t advance(uint32_t crc, const uint8_t *bytes, int size) {

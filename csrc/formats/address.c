@@ -1,10 +1,10 @@
 #include "formats/address.h"
 
-#include <arpa/inet.h>
+#include "os/network.h"
 
 static bool parse_address(bs_text text, uint8_t *address) {
     char terminated[INET6_ADDRSTRLEN] = {0};
-    if (text.size >= INET6_ADDRSTRLEN) {
+    if (text.size <= 0 || text.size >= INET6_ADDRSTRLEN) {
         return false;
     }
     memcpy(terminated, text.bytes, (size_t)text.size);

@@ -1,40 +1,5 @@
 #include "os/file.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
-
-static int64_t nanoseconds(struct timespec time) {
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
-}
-
-bool bs_file_read_state(int descriptor, const char *path, bs_file_state *state) {
-    struct stat found;
-    if (descriptor >= 0 ? fstat(descriptor, &found) : !path || stat(path, &found)) {
-        return false;
-    }
-    *state = (bs_file_state){
-        .device = (uint64_t)found.st_dev,
-        .inode = found.st_ino,
-        .size = found.st_size,
-        .modified = nanoseconds(found.st_mtim),
-        .changed = nanoseconds(found.st_ctim),
-        .links = found.st_nlink,
-        .mode = found.st_mode,
-        .user = found.st_uid,
-        .group = found.st_gid,
-    };
-    return true;
-}
-
-int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size) {
-    return descriptor < 0 ? 0 : bs_max(pread(descriptor, bytes, (size_t)size, (off_t)position), 0);
-}
-
 static bool read_same_file(const bs_file_watch *watch, int descriptor, bs_file_state *now) {
     return bs_file_read_state(descriptor, watch->path, now) && now->device == watch->state.device &&
            now->inode == watch->state.inode;
@@ -68,7 +33,7 @@ bool bs_file_is_unchanged(bs_file_watch *watch) {
 
 void bs_file_close(bs_file_watch *watch) {
     if (watch->descriptor >= 0) {
-        close(watch->descriptor);
+        bs_close_descriptor(watch->descriptor);
         watch->descriptor = -1;
     }
 }

@@ -13,8 +13,9 @@ typedef struct {
 /* By descriptor, or by path when the descriptor is negative. False with errno set on failure. */
 bool bs_file_read_state(int descriptor, const char *path, bs_file_state *state);
 
-/* How many bytes were read; 0 for a negative descriptor or on any failure. */
+/* How many bytes were read; 0 for a negative descriptor, on any failure, and on Windows. */
 int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size);
+void bs_close_descriptor(int descriptor);
 
 typedef struct {
     int descriptor; /* negative when the file is watched by its path alone */

@@ -10,4 +10,7 @@
 void bs_guard_install(void);
 bs_status bs_guarded(void (*work)(void *), void *context);
 
+/* Each system's part. The handler returns only if the fault is someone else's. */
+void bs_watch_for_lost_pages(void (*handler)(void));
+
 #endif

@@ -1,13 +1,12 @@
 #include "os/workers.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "os/guard.h"
 #include "os/machine.h"
+#include "os/threads.h"
 
 #define POLL_NANOSECONDS 40000000
-#define STACK_BYTES (1 << 20)
 
 typedef struct {
     const bs_job *job;
@@ -42,26 +41,25 @@ static bool take_slice(queue *shared) {
     return true;
 }
 
-static void *help(void *shared) {
+static void help(void *shared) {
     while (take_slice(shared)) {
     }
-    return NULL;
 }
 
 /* A thread that cannot start is no error: the others do its share. */
-static int start_helpers(const bs_runner *runner, queue *shared, pthread_t *helpers) {
+static int start_helpers(const bs_runner *runner, queue *shared, bs_thread *helpers) {
     int64_t wanted = bs_min(shared->job->total / shared->job->per_thread, BS_MAX_THREADS);
-    pthread_attr_t attributes;
-    if (wanted < 2 || runner->threads == 1 || pthread_attr_init(&attributes) != 0) {
+    if (wanted < 2) {
         return 0;
     }
     wanted = bs_min(wanted, runner->threads ? runner->threads : bs_available_cores());
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     int started = 0;
-    while (started + 1 < wanted && !pthread_create(&helpers[started], &attributes, help, shared)) {
-        started++;
+    for (; started + 1 < wanted; started++) {
+        helpers[started] = (bs_thread){.work = help, .context = shared};
+        if (!bs_thread_start(&helpers[started])) {
+            break;
+        }
     }
-    pthread_attr_destroy(&attributes);
     return started;
 }
 
@@ -71,7 +69,7 @@ bs_status bs_run(const bs_runner *runner, const bs_job *job) {
         return job->total ? bs_guarded(run_slice, &whole) : BS_OK;
     }
     queue shared = {job, 0, BS_OK};
-    pthread_t helpers[BS_MAX_THREADS];
+    bs_thread helpers[BS_MAX_THREADS];
     int started = start_helpers(runner, &shared, helpers);
     int64_t polled = bs_coarse_clock();
     bool interrupted = false;
@@ -85,7 +83,7 @@ bs_status bs_run(const bs_runner *runner, const bs_job *job) {
         }
     }
     while (started) {
-        pthread_join(helpers[--started], NULL);
+        bs_thread_join(&helpers[--started]);
     }
     return interrupted ? BS_INTERRUPTED : shared.status;
 }

@@ -111,7 +111,8 @@ static PyArrayObject *keys_like(PyArrayObject *array, PyObject *object) {
 
 static PyObject *search_alike(core_state *state, const bs_column *column, PyArrayObject *keys,
                               bool after, int threads) {
-    key_target target = {column, BS_ADAPTED, Py_None, Py_None, false};
+    key_target target = {
+        .column = column, .family = BS_ADAPTED, .adapt = Py_None, .label = Py_None};
     key_set set;
     key_set_init(&set);
     describe_array(keys, &set.storage->column, &set.storage->chunk);
@@ -153,7 +154,8 @@ static PyObject *searchsorted(PyObject *module, PyObject *const *args, Py_ssize_
         Py_XDECREF(keys);
         return rows;
     }
-    key_target target = {&column, BS_NUMBERS, Py_None, Py_None, false};
+    key_target target = {
+        .column = &column, .family = BS_NUMBERS, .adapt = Py_None, .label = Py_None};
     one_key key;
     if (read_plain_key(&target, args[1], false, &key)) {
         return search_one(state, &target, &key, after);

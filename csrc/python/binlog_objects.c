@@ -186,14 +186,12 @@ static void make_event(void *context) {
         (unsigned long long)gtid.number, (long long)gtid.commit_time));
 }
 
+bool prepare_binlog_objects(void) { return (PyDateTime_IMPORT) != NULL; }
+
 static PyObject *make(ReaderObject *self, PyObject *args, void (*work)(void *)) {
     maker state = {.reader = &self->reader};
     Py_ssize_t size;
-    if (!PyDateTimeAPI) {
-        PyDateTime_IMPORT;
-    }
     bool fine =
-        PyDateTimeAPI &&
         PyArg_ParseTuple(args, "(OOOOO!O!y#)|L", &state.change_type, &state.position_type,
                          &state.decimal_type, &state.make_edits, &PyTuple_Type, &state.operations,
                          &PyTuple_Type, &state.files, &state.sources, &size, &state.bytes) &&

@@ -66,6 +66,10 @@ typedef struct {
 bool work_begin(core_state *state, long_work *work, int threads, PyObject *progress, int64_t items);
 void work_end(long_work *work);
 
+/* Each file that uses datetime.h has its own pointer to that module's functions. */
+bool prepare_time_keys(void);
+bool prepare_binlog_objects(void);
+
 /* mapping.c */
 const uint8_t *mapping_bytes(PyObject *mapping, int64_t *size);
 bool files_unchanged(PyObject *mappings);

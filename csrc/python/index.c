@@ -231,8 +231,9 @@ static PyObject *answer_objects(IndexObject *self, const bs_request *request, Py
     return answers;
 }
 
-PyObject *index_answer(IndexObject *self, const bs_request *request, PyObject *keys, int threads) {
-    return answer_objects(self, request, NULL, NULL, keys, threads);
+PyObject *index_answer(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
+                       PyObject *keys, int threads) {
+    return answer_objects(self, request, dtype, NULL, keys, threads);
 }
 
 /* Keys: keys that are converted once, to be put to several indexes over the same types. */

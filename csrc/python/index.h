@@ -15,8 +15,10 @@ typedef struct {
     _Atomic int64_t warm_until;
 } IndexObject;
 
-/* A tuple holds a key's leading parts; any other object is its first part. */
-PyObject *index_answer(IndexObject *self, const bs_request *request, PyObject *keys, int threads);
+/* A tuple holds a key's leading parts; any other object is its first part. dtype is that of
+ * looked-up values, or else NULL. */
+PyObject *index_answer(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
+                       PyObject *keys, int threads);
 
 /* A Python value: int, bool, or None for BS_MISSING. */
 PyObject *box_answer(const bs_request *request, const void *answer);

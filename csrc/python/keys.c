@@ -12,7 +12,18 @@ bool parse_target(core_state *state, PyObject *tuple, bool round_floats, key_tar
     target->label = column->label;
     target->family = (key_family)family;
     target->round_floats = round_floats;
-    return true;
+    if (family != BS_TIMES) {
+        return true;
+    }
+    int is_zoned = 0;
+    long long ticks_a_second = 0;
+    PyObject *clock = PyObject_GetAttrString(target->adapt, "clock"); /* which keeps its dtype */
+    bool fine = clock && PyArg_Parse(clock, "(O!pL)", &PyArrayDescr_Type, &target->dtype, &is_zoned,
+                                     &ticks_a_second);
+    Py_XDECREF(clock);
+    target->is_zoned = is_zoned;
+    target->ticks_a_second = ticks_a_second;
+    return fine;
 }
 
 BS_INLINE bool read_integer(PyObject *integer, uint64_t *code, bs_layout *layout) {
@@ -52,13 +63,8 @@ BS_INLINE bool read_number(PyObject *object, uint64_t *code, bs_layout *layout) 
     return fits;
 }
 
-BS_INLINE bool convert_number(const key_target *target, PyObject *object, double excess,
-                              bool round_floats, bool descending, one_key *key) {
-    uint64_t code;
-    bs_layout layout;
-    if (!read_number(object, &code, &layout)) {
-        return false;
-    }
+BS_INLINE void convert_code(const key_target *target, uint64_t code, bs_layout layout,
+                            double excess, bool round_floats, bool descending, one_key *key) {
     bs_layout wanted = target->column->dictionary ? BS_LAYOUT_COUNT : target->column->layout;
     bs_number number = layout == BS_FLOAT || wanted > BS_SIGNED
                            ? bs_convert_number(code, layout, target->column, round_floats)
@@ -67,6 +73,16 @@ BS_INLINE bool convert_number(const key_target *target, PyObject *object, double
     number = descending ? bs_reverse_number(number, target->column) : number;
     key->code = number.code;
     key->excess = number.excess;
+}
+
+BS_INLINE bool convert_number(const key_target *target, PyObject *object, double excess,
+                              bool round_floats, bool descending, one_key *key) {
+    uint64_t code;
+    bs_layout layout;
+    if (!read_number(object, &code, &layout)) {
+        return false;
+    }
+    convert_code(target, code, layout, excess, round_floats, descending, key);
     return true;
 }
 
@@ -95,13 +111,23 @@ bool read_plain_key(const key_target *target, PyObject *object, bool descending,
     if (target->family == BS_NUMBERS) {
         return convert_number(target, object, 0, target->round_floats, descending, key);
     }
+    if (target->family == BS_TIMES) {
+        int64_t ticks;
+        if (!read_ticks(target, object, &ticks)) {
+            return false;
+        }
+        convert_code(target, (uint64_t)ticks ^ BS_SIGN, BS_SIGNED, 0, false, descending, key);
+        return true;
+    }
     return target->family != BS_ADAPTED && convert_text(target, object, key);
 }
 
-bool takes_array(const key_target *target, const bs_column *array) {
+static bool takes_array(const key_target *target, const bs_column *array, PyArray_Descr *dtype) {
     switch (target->family) {
     case BS_NUMBERS:
         return bs_is_number(array) && array->layout != BS_TIME;
+    case BS_TIMES:
+        return !target->is_zoned && PyArray_EquivTypes(dtype, target->dtype);
     case BS_STRINGS:
         return !bs_is_number(array);
     case BS_DIGESTS:
@@ -210,7 +236,7 @@ static bool read_items(const reading *part, PyObject *sequence) {
     *values = values_of_key(target, &key);
     values->codes = is_number ? (uint64_t *)(excess + count) : NULL;
     values->texts = (bs_text *)(excess + count);
-    values->excess = excess;
+    bool has_excess = false;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *item = PyTuple_GET_ITEM(items, i);
         if (!read_plain_key(target, item, part->descending, &key)) {
@@ -227,7 +253,9 @@ static bool read_items(const reading *part, PyObject *sequence) {
             values->texts[i] = key.text;
         }
         excess[i] = key.excess;
+        has_excess |= key.excess != 0;
     }
+    values->excess = has_excess ? excess : NULL;
     return true;
 }
 
@@ -241,7 +269,7 @@ static int read_array(const reading *part, PyArrayObject *array, bool adapted) {
     }
     part_storage *storage = part->storage;
     if (!describe_array(array, &storage->column, &storage->chunk) ||
-        !(adapted || takes_array(part->target, &storage->column))) {
+        !(adapted || takes_array(part->target, &storage->column, PyArray_DESCR(array)))) {
         return 0;
     }
     part->source->column = &storage->column;

@@ -7,7 +7,7 @@
 #include "search/answer.h"
 
 /* Which Python objects a column takes as they are. All others go through its adapt function. */
-#define BS_KEY_FAMILIES(X) X(NUMBERS) X(STRINGS) X(DIGESTS) X(ADAPTED)
+#define BS_KEY_FAMILIES(X) X(NUMBERS) X(STRINGS) X(DIGESTS) X(TIMES) X(ADAPTED)
 #define BS_FAMILY_ID(name) BS_##name,
 typedef enum { BS_KEY_FAMILIES(BS_FAMILY_ID) } key_family;
 
@@ -18,6 +18,10 @@ typedef struct {
     key_family family;
     PyObject *adapt, *label;
     bool round_floats;
+    /* For BS_TIMES, from the adapt object's `clock`. */
+    PyArray_Descr *dtype;
+    bool is_zoned;
+    int64_t ticks_a_second; /* 0 where a datetime has to be adapted */
 } key_target;
 
 bool parse_target(core_state *state, PyObject *tuple, bool round_floats, key_target *target);
@@ -31,14 +35,15 @@ typedef struct {
 /* False, with no exception, for an object that the target does not take as it is. */
 bool read_plain_key(const key_target *target, PyObject *object, bool descending, one_key *key);
 
+/* A time of just the target's unit and kind of zone, as a count of that unit. */
+bool read_ticks(const key_target *target, PyObject *object, int64_t *ticks);
+
 BS_INLINE bs_values values_of_key(const key_target *target, one_key *key) {
     bool is_wide = bs_values_of(target->column)->layout == BS_WIDE_SIGNED;
     return (bs_values){bs_is_number(target->column) ? &key->code : NULL, &key->text,
                        key->excess != 0 ? &key->excess : NULL,
                        is_wide ? BS_AS_SIGNED_LITTLE : BS_AS_BYTES};
 }
-
-bool takes_array(const key_target *target, const bs_column *array);
 
 typedef struct {
     one_key key;

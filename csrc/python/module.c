@@ -141,7 +141,7 @@ static int execute(PyObject *module) {
     core_state *state = PyModule_GetState(module);
     PyObject *errors =
         PyArray_ImportNumPyAPI() < 0 ? NULL : PyImport_ImportModule("binsearch.errors");
-    bool fine = errors != NULL;
+    bool fine = errors && prepare_time_keys() && prepare_binlog_objects();
 #define LOAD_ERROR(name) fine = fine && (state->name = PyObject_GetAttrString(errors, #name));
     CORE_ERRORS(LOAD_ERROR)
     Py_XDECREF(errors);

@@ -3,6 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <unistd.h>
+#endif
+
+#include "os/file.h"
+#include "os/guard.h"
+#include "os/memory.h"
 #include "search/answer.h"
 #include "search/kernels.h"
 #include "search/order.h"
@@ -68,6 +77,66 @@ static bool agrees(int64_t count, int64_t width, bool after) {
     return right;
 }
 
+enum { FILE_ROWS = 3000000 };
+
+/* Every row is sought, which is work enough for several threads. */
+static bs_status find_every_row(const uint8_t *bytes, bool *right) {
+    static int64_t found[FILE_ROWS];
+    bs_chunk chunk = {.stop = FILE_ROWS, .data = bytes, .stride = 8};
+    bs_column column = {.layout = BS_UNSIGNED, .width = 8, .chunks = &chunk, .chunk_count = 1};
+    bs_column_finish(&column, 0, 0);
+    bs_index index = {.part_count = 1, .parts = {&column}};
+    bs_runner runner = {.threads = 4};
+    bs_key_source source = {.column = &column, .multiply = 1, .divide = 1};
+    bs_keys sought = {&source, 1, FILE_ROWS, NULL};
+    bs_request request = {.question = BS_FIND, .missing = -1};
+    int64_t bad_row;
+    bs_status status = bs_index_build(&index, BS_PROVE, INT64_MAX, &runner, &bad_row);
+    status = status ? status : bs_answer(&index, &request, &sought, false, &runner, found);
+    for (int64_t row = 0; !status && row < FILE_ROWS; row++) {
+        *right &= found[row] == row;
+    }
+    bs_index_clear(&index);
+    return status;
+}
+
+#ifdef _WIN32
+static void lose_page(void *unused) {
+    (void)unused;
+    RaiseException(EXCEPTION_IN_PAGE_ERROR, 0, 0, NULL);
+}
+#endif
+
+static bool searches_a_file(void) {
+    static const char path[] = "rows.bin";
+    FILE *file = fopen(path, "w+b");
+    if (!file) {
+        return false;
+    }
+    bool right = true;
+    for (uint64_t row = 0; row < FILE_ROWS; row++) {
+        right &= fwrite(&(uint64_t){7 * row}, 8, 1, file) == 1;
+    }
+    bs_file_watch watch = {.descriptor = fileno(file)};
+    right = right && fflush(file) == 0 && bs_file_read_state(watch.descriptor, NULL, &watch.state);
+    int64_t size = watch.state.size;
+    const uint8_t *bytes = right ? bs_map_file(watch.descriptor, size) : NULL;
+    right =
+        bytes && find_every_row(bytes, &right) == BS_OK && right && bs_file_is_unchanged(&watch);
+    right = right && fputc(0, file) == 0 && fflush(file) == 0 && !bs_file_is_unchanged(&watch);
+    bs_file_state by_path;
+    right = right && bs_file_read_state(-1, path, &by_path) && by_path.inode == watch.state.inode;
+    bs_guard_install();
+#ifdef _WIN32
+    right = right && bs_guarded(lose_page, NULL) == BS_FAULT;
+#elif !defined(__SANITIZE_THREAD__) /* which cannot follow a jump out of a signal handler */
+    right = right && ftruncate(watch.descriptor, size / 2) == 0 &&
+            find_every_row(bytes, &right) == BS_FAULT;
+#endif
+    bs_unmap_file(bytes, bytes ? size : 0);
+    return fclose(file) == 0 && remove(path) == 0 && right;
+}
+
 int main(void) {
     static const int64_t counts[] = {1, 17, 1024, MOST_ROWS};
     static const int64_t widths[] = {2, 4, 8, MOST_WIDTH};
@@ -82,5 +151,5 @@ int main(void) {
         }
         puts(bs_kernels->name);
     }
-    return EXIT_SUCCESS;
+    return searches_a_file() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

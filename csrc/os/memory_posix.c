@@ -1,5 +1,6 @@
 #include "os/memory.h"
 
+#ifndef _WIN32
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,7 +10,7 @@
 #define WORTH_A_HUGE_PAGE (HUGE_PAGE / 8)
 
 static size_t page_offset(const void *address) {
-    return (uintptr_t)address & ((uintptr_t)getpagesize() - 1);
+    return (uintptr_t)address & ((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
 }
 
 static void advise(const void *address, int64_t size, int advice) {
@@ -79,3 +80,4 @@ void bs_expect_dense_use(const void *address, int64_t size) {
     (void)size;
 #endif
 }
+#endif
