@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fuzz import targets
 
 import binsearch as bs
 from binsearch.binlog import JsonEdits, Position
@@ -461,3 +462,14 @@ def test_unknown_and_encrypted_events(tmp_path, type, flags, cause):
     (tmp_path / "log").write_bytes(b"\xfdbin" + data[4:])
     with pytest.raises(bs.FormatError, match="encrypted"):
         bs.binlog.open(tmp_path / "log")
+
+
+def test_a_rollback_that_an_old_server_carried_out_in_part(tmp_path):
+    ending = targets.QUERY, bytes(14) + b"ROLLBACK"
+    rows = b"\1d\0\1t\0\1\1\0\0", targets.WRITE_ROWS, b"\2\0\1\1\0\7"
+    for version in "5.1.73", "5.5.62":
+        (tmp_path / version).write_bytes(targets.framed(*rows, version.encode(), ending))
+        assert list(bs.binlog.open(tmp_path / version, rows_only=True).changes()) == []
+    assert list(bs.binlog.open(tmp_path / "5.5.62").changes()) == []
+    with pytest.raises(bs.FormatError, match="MyISAM.*rows_only"):
+        bs.binlog.open(tmp_path / "5.1.73").changes()

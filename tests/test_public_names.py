@@ -44,7 +44,11 @@ def test_docstrings(module):
             m for m in dir(value) if m[0] != "_" and m not in inherited and inspect.isclass(value)
         ]
         described = {name: value} | {f"{name}.{m}": getattr(value, m) for m in members}
-        missing += [n for n, v in described.items() if (v.__doc__ or f"{n}(").startswith(f"{n}(")]
+        missing += [
+            n
+            for n, v in described.items()
+            if (v.__doc__ or inspect.getdoc(v) or f"{n}(").startswith(f"{n}(")
+        ]
     assert missing == []
 
 

@@ -24,6 +24,7 @@ from ._table_map import read_name, read_table_map
 
 GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
 GROUP_TRANSACTIONS = 1 << 13
+MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
 UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
 
 
@@ -225,6 +226,12 @@ class Engine:
             if always
             else "pass rows_only=True to go on without it"
         )
+        for number in within(index.having(_core.ROLLED_BACK), selection):
+            file, start = index.file_of(number), index.position(number).offset
+            has_rows = index.transactions["traits"][number] & _core.HAS_ROWS
+            if has_rows and file.server.startswith(MIXING_SERVERS):
+                reason = "this transaction was rolled back, but its MyISAM rows stayed changed"
+                raise file.refusal(start, f"{reason}, and the log does not say which; {advice}")
         for number in within(
             index.having(_core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED), selection
         ):

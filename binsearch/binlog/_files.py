@@ -16,7 +16,7 @@ from . import _codecs
 from ._records import Position
 
 MAGIC, ENCRYPTED_MAGIC, GZIP_MAGIC = b"\xfebin", b"\xfdbin", b"\x1f\x8b"
-HEADER_BYTES, CRC_BYTES, SOURCE_BYTES = 19, 4, 72
+SOURCE_BYTES = 72
 STOP, ROTATE = 3, 4
 NUMBERED = re.compile(r"(.*)\.(\d{6,})(\.gz)?")
 OTHER_LOGS = re.compile("relay|^aria_log$")  # which a data folder also holds

@@ -109,18 +109,18 @@ def binlog_events(data, folder):
     read_log(log, folder)
 
 
-def framed(table_map, type, rows):
+def framed(table_map, type, rows, server=b"5.5.0", ending=(XID, bytes(8))):
     sizes = bytearray(41)
     sizes[QUERY - 1], sizes[FORMAT - 1], sizes[TABLE_MAP - 1] = 13, 57 + len(sizes), 8
     sizes[22:25], sizes[29:32], sizes[PARTIAL_UPDATE - 1] = [8] * 3, [10] * 3, 10
-    description = b"\4\0" + b"5.5.0".ljust(54, b"\0") + b"\x13" + sizes
+    description = b"\4\0" + server.ljust(54, b"\0") + b"\x13" + sizes
     log = b"\xfebin"
     for kind, body in [
         (FORMAT, description),
         (QUERY, bytes(14) + b"BEGIN"),
         (TABLE_MAP, bytes(8) + table_map),
         (type, bytes(6) + b"\1\0" + rows),
-        (XID, bytes(8)),
+        ending,
     ]:
         size = 19 + len(body)
         log += struct.pack("<IBIIIH", 1, kind, 1, size, len(log) + size, 0) + body
