@@ -9,14 +9,15 @@ from . import _core, _gather, _scalars, _take
 from ._key import KeySpec, Part, check_ordered, describe_key
 from ._queries import as_parts, is_many
 from ._request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request
-from ._search import MappedSearcher, Order, Searcher, searcher_for
+from ._search import MappedSearcher, Order, Searcher, ends_target, searcher_for
 from ._source import FEW_FILES, Source
 from ._take import NO_DEFAULT
 from ._types import STRING_KINDS, TIME_KINDS, Array, Kind
-from .errors import ArgumentError, KeyTypeError, MissingKeyError, RowError
+from .errors import ArgumentError, KeyTypeError, MissingKeyError, RowError, StaleIndex
 
 Inclusive = Literal["both", "neither", "left", "right"]
 Direction = Literal["backward", "forward", "nearest"]
+PLAIN_KEYS = (int, float, list, np.ndarray)
 UNCHANGING = (int, float, np.number, type(NO_DEFAULT))
 
 
@@ -47,6 +48,7 @@ class Table(_core.TableBase):
     """
 
     __module__ = "binsearch"
+    _last_interval: tuple[Any, Any, Any] = None, None, None  # checked, for as long as that index
 
     def __init__(
         self,
@@ -162,6 +164,11 @@ class Table(_core.TableBase):
     def _rows_between(self, lo: Any, hi: Any, inclusive: str) -> tuple[int, int]:
         searcher = self._searcher
         order = searcher.prepare()
+        if type(lo) is type(hi) is int and order.key.types[0].kind is Kind.INTEGER:
+            is_plain = inclusive == "both" and not (order.descending or order.key.by_entry[0])
+            if is_plain:  # integers have no NaN to keep clear of
+                first = self.searchsorted(lo)
+                return first, max(first, self.searchsorted(hi, "right"))
         bounds = list(zip(map(_bound, (lo, hi)), _included_ends(inclusive)))
         (near, with_near), (far, with_far) = bounds[::-1] if order.descending else bounds
         start = self._searchsorted(near, "left" if with_near else "right") if near else None
@@ -211,6 +218,13 @@ class Table(_core.TableBase):
 
         Ranges that overlap raise ValueError. Leading parts of a composite key must match exactly.
         """
+        asked, index, request = self._last_interval
+        is_again = index is self._index and asked == (end, inclusive, missing)
+        if is_again and index and type(k) in PLAIN_KEYS:
+            try:
+                return index.answer(request, k, self._threads)
+            except StaleIndex:
+                pass
         searcher = self._searcher
         position = searcher.source.position(end)
         check_ordered(searcher.source, position)
@@ -231,6 +245,13 @@ class Table(_core.TableBase):
             searcher.check_apart(position, may_touch)  # the search may have found the rows changed
         finally:
             self._arm(searcher)
+        if self._settled and len(searcher.parts) == 1 and not searcher.source.decoded:
+            ends = ends_target(searcher.source, position, searcher.source.piece(0, position))
+            self._last_interval = (
+                (end, inclusive, missing),
+                self._index,
+                request._replace(detail=ends),
+            )
         return rows
 
     def take(
@@ -264,9 +285,7 @@ class Table(_core.TableBase):
         """
         source = self._source
         position = source.position(name)
-        view = None
-        if not copy and not source.decoded:
-            view = _gather.as_view(source.piece(0, position))
+        view = None if copy else source.view(position)
         if view is None and copy is False:
             raise ArgumentError(
                 f"{source.column_label(position)} is not one run of NumPy values, so it has no "
@@ -354,7 +373,7 @@ class Table(_core.TableBase):
     def close(self) -> None:
         """Lets go of the file. Views and slices that were taken stay valid."""
         searcher, self._open, self._index = self._open, None, None
-        self._last_lookup = None
+        self._last_lookup, self._last_interval = None, Table._last_interval
         if searcher is not None and self._owns_files:
             for file in searcher.source.files:
                 file.close_descriptor()

@@ -46,12 +46,38 @@ static void halve(const bs_probe *probe, int64_t skip, brackets *restrict open,
     open->count = kept;
 }
 
+/* A lone key has no other to overlap its waits with, so a plain loop serves it best. */
+static uint8_t bisect_alone(const bs_probe *probe, const brackets *open) {
+    const bs_column *column = probe->index->parts[0];
+    const bool descending = probe->index->plan.descending;
+    const int64_t key = open->keys[0];
+    int64_t low = open->lows[0];
+    int64_t high = open->highs[0];
+    int seen = 0;
+    while (low < high) {
+        int64_t middle = (low + high) >> 1;
+        bs_cell cell = {column, bs_chunk_of(column, middle), middle};
+        int order = bs_compare_cell(cell, descending, probe->parts, key);
+        bool is_before = order < probe->after;
+        seen |= (is_before ? 1 : 2) | (order == 0) << 2;
+        low = is_before ? middle + 1 : low;
+        high = is_before ? high : middle;
+    }
+    probe->positions[key] = low;
+    return (uint8_t)seen;
+}
+
 static void bisect(const bs_probe *probe, int64_t skip, brackets *open) {
     const bs_plan *plan = &probe->index->plan;
     uint8_t seen[BS_BATCH] = {0};
     int64_t keys[BS_BATCH];
     int64_t count = open->count;
     memcpy(keys, open->keys, (size_t)count * sizeof *keys);
+    if (count == 1 && probe->part_count == 1 && !probe->parts->excess &&
+        !probe->index->parts[0]->dictionary) {
+        seen[keys[0]] = bisect_alone(probe, open);
+        open->count = 0;
+    }
     while (open->count) {
         halve(probe, skip, open, seen);
     }

@@ -25,8 +25,13 @@ static int64_t read_ucs4(bs_text text, bs_encoding encoding, int64_t skip, uint8
                          int64_t capacity) {
     int64_t length = -skip;
     for (int64_t at = 0; at < text.size && length <= capacity; at += 4) {
+        uint64_t point = point_at(text, encoding, at);
+        if (point < 0x80 && out && (uint64_t)length < (uint64_t)capacity) {
+            out[length++] = (uint8_t)point;
+            continue;
+        }
         uint8_t utf8[4];
-        int size = encode_utf8(point_at(text, encoding, at), utf8);
+        int size = encode_utf8(point, utf8);
         for (int i = 0; i < size; i++, length++) {
             if (out && length >= 0 && length < capacity) {
                 out[length] = utf8[i];
@@ -78,7 +83,13 @@ int64_t bs_text_shared(bs_text a, bs_text b, bs_encoding encoding, int64_t limit
 
 static int compare_ucs4_with_bytes(bs_text wide, bs_encoding encoding, bs_text narrow) {
     int64_t done = 0;
-    for (int64_t at = 0; at < wide.size; at += 4) {
+    for (int64_t shared = bs_min(wide.size / 4, narrow.size); done < shared; done++) {
+        uint64_t point = point_at(wide, encoding, 4 * done);
+        if (point != narrow.bytes[done] || point >= 0x80) {
+            break;
+        }
+    }
+    for (int64_t at = 4 * done; at < wide.size; at += 4) {
         uint8_t utf8[4];
         int size = encode_utf8(point_at(wide, encoding, at), utf8);
         for (int i = 0; i < size; i++, done++) {
