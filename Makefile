@@ -5,7 +5,7 @@ BENCH_PYTHON ?= $(shell for python in $(PYTHON) python3.15 python3.14 python3.13
 	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
 	&& echo "$$python" && break; done)
 BIN := .venv/bin
-C_FILES := $(wildcard csrc/*/*.[ch] tests/c/*.c)
+C_FILES := $(wildcard csrc/*/*.[ch] tests/*/*.c)
 BUILD_INPUTS := $(wildcard csrc/*/*.[ch]) setup.py pyproject.toml
 INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_paths()['include'])")
@@ -62,6 +62,9 @@ sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and
 fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \
 		build/fuzz -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS)
+	clang -g1 -O1 $(SANITIZERS) -fsanitize=fuzzer -Icsrc tests/fuzz/json.c -lm -o build/fuzz/json \
+		$(foreach part,base binlog os search,build/sanitized/objects/$(part)/*.o)
+	cd build/fuzz && ./json binlog_json -max_total_time=$(FUZZ_SECONDS) -verbosity=0 $(FUZZ_FLAGS)
 
 bench: .venv-bench/built ## Measure against the peers; ONLY=word picks groups
 	.venv-bench/bin/python -m benchmarks $(ONLY)

@@ -20,7 +20,8 @@ from .harness import label, report, seconds
 TABLE_ROWS = (3_001, 5_000_011)
 BATCHES = (1, 100, 10_000, 1_000_000)
 REPEATS = 200  # of a call with one key, in each timing
-SHOWN = 25
+WARM_UP = 2000  # keys
+SHOWN = 10
 
 
 class Case(NamedTuple):
@@ -133,6 +134,7 @@ def measure(case, table, columns, lists, keys):
         return by_peer(case.method, arrays[0].searchsorted, *arrays, k)
 
     def with_polars(k, side):
+        k = pl.Series(k) if isinstance(k, list) else k
         return series.search_sorted(k, side).to_numpy().astype(np.int64, copy=False)
 
     peers = {"NumPy": (lambda: with_numpy()()) if is_converted else with_numpy()}
@@ -140,9 +142,11 @@ def measure(case, table, columns, lists, keys):
         sides, rows = {"left": bisect.bisect_left, "right": bisect.bisect_right}, lists["bisect"]
         peers["bisect"] = by_peer(case.method, lambda k, s: sides[s](rows[0], k), *rows, given)
     elif case.type != "bytes" and not is_converted:
-        as_series = pl.Series(given) if case.container != "list" else given
-        search = lambda _, side: with_polars(as_series, side)  # noqa: E731
+        sought = given if case.container == "list" else pl.Series(given)
+        search = lambda _, side: with_polars(sought, side)  # noqa: E731
         peers["polars"] = by_peer(case.method, search, *arrays, keys)
+    for _ in range(WARM_UP // len(keys)):
+        table.find(given)
     ours, answer = timed(by_us(case.method, table, given), len(keys))
     results = []
     for name, work in peers.items():

@@ -1,6 +1,7 @@
 """Values as text, for people and for other programs."""
 
 import datetime
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from . import _gather
 from ._column import Column
 from ._types import Kind
+
+NO_FRACTION = re.compile(r"\.0+(?=Z?$)")
 
 
 def _address(value: bytes | int) -> str:
@@ -37,13 +40,8 @@ def plain_values(column: Column) -> list[Any]:
     if type.kind is Kind.TIME:
         zone: Any = "naive" if type.zone is None else "UTC"
         stamps = np.ma.getdata(array).astype(type.dtype.newbyteorder("="))
-        whole = stamps.astype("M8[s]") if np.datetime_data(stamps.dtype)[0][1:] == "s" else stamps
-        texts = np.where(
-            whole == stamps,
-            np.datetime_as_string(whole, timezone=zone),
-            np.datetime_as_string(stamps, timezone=zone),
-        )
-        return [None if text == "NaT" else text for text in texts.tolist()]
+        texts = np.datetime_as_string(stamps, timezone=zone).tolist()
+        return [None if text == "NaT" else NO_FRACTION.sub("", text) for text in texts]
     if type.kind is Kind.FLOAT and type.width < 8:  # the shortest digits of its own width
         array = array.astype(str).astype(np.float64)
     values = _gather.python_values(array, type)

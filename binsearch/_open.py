@@ -20,6 +20,7 @@ from ._types import Array, DTypeLike, Field, type_of_field, unpack_metadata
 from .errors import ArgumentError, KeyTypeError
 
 Names = Sequence[str] | Mapping[str, str]
+OPEN_SHARDS = 16  # so few keep their descriptors, by which they are quicker to watch
 MIXED = type_of_field(Field("+ud:"))
 
 
@@ -196,7 +197,7 @@ def open_source(
     shards = []
     for member in members:
         shards.append(open_one(member, **options))
-        for file in shards[-1].files if is_path(member) else ():
+        for file in shards[-1].files if is_path(member) and len(members) > OPEN_SHARDS else ():
             file.close_descriptor()
     return join_shards(shards, label, key, as_listed, threads)
 

@@ -22,7 +22,7 @@ from ._source import FEW_FILES, Source, group_by_piece
 from ._types import Array, type_of_dtype
 
 CACHED_ROWS = 1 << 16
-ROWS_PER_CALL, ROWS_PER_KEY = 4096, 4  # that could be decoded in the time of routing these
+ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
 
 
 class Edges(NamedTuple):
@@ -255,8 +255,9 @@ class RoutedSearcher(Searcher):
     def _settle(self, keys: Any) -> None:
         """Once routing has cost about as much as decoding would, the key stays in memory."""
         source = self.source
-        self._served += ROWS_PER_CALL + ROWS_PER_KEY * count_of(keys)
-        if source.is_busy or self._served < source.rows + 4 * ROWS_PER_CALL:
+        count = count_of(keys)
+        self._served += ROWS_PER_VISIT * min(count, source.piece_count) + ROWS_PER_KEY * count
+        if source.is_busy or self._served < source.rows + 4 * ROWS_PER_VISIT:
             return
         with self.lock:
             if source.is_busy or len(source.files) > FEW_FILES:

@@ -71,13 +71,37 @@ static int64_t find_cells(const bs_selection *selection, int64_t first, int64_t 
     return count;
 }
 
+/* False, with no value copied, unless every row is there and holds its own bytes. */
+static bool gather_present(const bs_selection *selection, int64_t first, int64_t count,
+                           uint8_t *values) {
+    const bs_column *column = selection->column;
+    if (!selection->rows || column->nullable || column->dictionary || column->layout == BS_BIT ||
+        !column->width) {
+        return false;
+    }
+    int64_t rows[BS_BATCH]; /* a copy, which no other thread can change once it is checked */
+    uint64_t any_outside = 0;
+    for (int64_t i = 0; i < count; i++) {
+        rows[i] = selection->rows[first + i];
+        any_outside |= (uint64_t)rows[i] >= (uint64_t)column->rows;
+    }
+    if (!any_outside) {
+        bs_gather_plain(column, rows, count, NULL, false, values);
+        memset(selection->valid + first, true, (size_t)count);
+    }
+    return !any_outside;
+}
+
 static void gather_fixed(void *context, int64_t start, int64_t stop) {
     const gathering *task = context;
     size_t width = (size_t)bs_values_of(task->selection->column)->width;
     for (int64_t first = start; first < stop; first += BS_BATCH) {
+        uint8_t *value = task->bytes + (size_t)first * width;
+        if (gather_present(task->selection, first, bs_min(BS_BATCH, stop - first), value)) {
+            continue;
+        }
         bs_cell cells[BS_BATCH];
         int64_t count = find_cells(task->selection, first, stop, cells);
-        uint8_t *value = task->bytes + (size_t)first * width;
         for (const bs_cell *cell = cells; cell < cells + count; cell++, value += width) {
             if (!cell->column) {
                 memset(value, 0, width);
