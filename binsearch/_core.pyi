@@ -9,6 +9,7 @@ _Array = NDArray[Any]
 _Rows: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 _One: TypeAlias = float | str | bytes | datetime.date | datetime.timedelta | np.generic
 _Many: TypeAlias = _Array | list[Any] | range
+_Direction: TypeAlias = Literal["backward", "forward", "nearest"]
 _Target = tuple[Column, int, Any]
 
 ISA: Final[str]
@@ -172,10 +173,31 @@ class TableBase:
     @overload
     def count(self, k: object) -> Any: ...
     def lookup(self, k: Any, column: str | int, default: Any = ...) -> Any: ...
+    @overload
     def asof(
         self,
-        k: Any,
-        direction: Literal["backward", "forward", "nearest"] = "backward",
+        k: _One,
+        direction: _Direction = "backward",
+        tolerance: Any = None,
+        allow_exact_matches: bool = True,
+        *,
+        missing: int | None = None,
+    ) -> int | None: ...
+    @overload
+    def asof(
+        self,
+        k: _Many,
+        direction: _Direction = "backward",
+        tolerance: Any = None,
+        allow_exact_matches: bool = True,
+        *,
+        missing: int | None = None,
+    ) -> _Rows: ...
+    @overload
+    def asof(
+        self,
+        k: object,
+        direction: _Direction = "backward",
         tolerance: Any = None,
         allow_exact_matches: bool = True,
         *,

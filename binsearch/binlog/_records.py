@@ -1,7 +1,7 @@
 """What a binlog gives back."""
 
 import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Position(NamedTuple):
@@ -17,7 +17,7 @@ class Position(NamedTuple):
 class Change(NamedTuple):
     """One committed change of a row. The time, GTID and position are its transaction's."""
 
-    op: str
+    op: Literal["insert", "update", "delete"]
     table: str
     old: dict[str, Any] | None
     new: dict[str, Any] | None

@@ -98,7 +98,7 @@ def open(
     *,
     index: str | None = None,
     layers: Iterable[Layer] | None = None,
-    merge_levels: Iterable[MergeLevel] | None = None,
+    merge_levels: Iterable[MergeLevel | tuple[Duration, int]] | None = None,
     durable: bool = True,
     grace: Duration = 3600,
     lease: Duration = 600,

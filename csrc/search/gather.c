@@ -86,7 +86,7 @@ static bool gather_present(const bs_selection *selection, int64_t first, int64_t
         any_outside |= (uint64_t)rows[i] >= (uint64_t)column->rows;
     }
     if (!any_outside) {
-        bs_gather_plain(column, rows, count, NULL, false, values);
+        bs_gather_plain(column, rows, count, values, false, values); /* no row needs the fill */
         memset(selection->valid + first, true, (size_t)count);
     }
     return !any_outside;
