@@ -1,5 +1,7 @@
 """What the tests of catalogs share."""
 
+import multiprocessing
+
 import numpy as np
 import pyarrow as pa
 
@@ -48,3 +50,20 @@ def rows(numbers, step=7 * MINUTE, **columns):
 
 def data_files(root):
     return sorted(str(path) for path in root.rglob("hour=*/*") if "metadata" not in path.name)
+
+
+def _begin(ready, work, *arguments):
+    ready.release()
+    work(*arguments)
+
+
+def started(work, *arguments):
+    """A process that is past its imports, so that a kill meets it at work."""
+    context = multiprocessing.get_context("forkserver")
+    backends = [f"binsearch.catalog._{name}" for name in ("json", "redis", "maintaining")]
+    context.set_forkserver_preload([*backends, "pandas", "pytest", "redis"])
+    ready = context.Semaphore(0)
+    process = context.Process(target=_begin, args=(ready, work, *arguments), daemon=True)
+    process.start()
+    assert ready.acquire(timeout=120)
+    return process

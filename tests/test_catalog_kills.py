@@ -3,12 +3,11 @@
 import collections
 import itertools
 import json
-import multiprocessing
 import os
 import random
 import time
 
-from catalogs import HOUR, START, entry
+from catalogs import HOUR, START, entry, started
 
 import binsearch as bs
 
@@ -34,14 +33,11 @@ def whole_commits(entries):
 
 
 def test_8_9_no_acknowledged_commit_is_lost_and_none_is_seen_in_part(catalog, index, tmp_path):
-    context, chance = multiprocessing.get_context("forkserver"), random.Random(6)
-    context.set_forkserver_preload(["binsearch.catalog._json", "redis", __name__])
+    chance = random.Random(6)
     root, receipts = tmp_path / "hot", tmp_path / "receipts"
 
     def start(writer):
-        process = context.Process(target=write, args=(root, index, writer, receipts), daemon=True)
-        process.start()
-        return process
+        return started(write, root, index, writer, receipts)
 
     writers, reader = list(map(start, range(4))), catalog().table("db", "t")
     try:

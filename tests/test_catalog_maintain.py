@@ -1,6 +1,5 @@
 """maintain: alone, killed, from several processes, and on a Dask cluster."""
 
-import multiprocessing
 import os
 import pickle
 import random
@@ -11,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pytest
-from catalogs import HOUR, MINUTE, SECOND, START, data_files, folder, rows
+from catalogs import HOUR, MINUTE, SECOND, START, data_files, folder, rows, started
 
 import binsearch as bs
 from binsearch.catalog import _ordering
@@ -100,8 +99,7 @@ def churn(root, index):
 
 
 def test_kills_and_several_processes(catalog, index, tmp_path):
-    context, chance = multiprocessing.get_context("forkserver"), random.Random(7)
-    context.set_forkserver_preload(["binsearch.catalog._maintaining", "redis", __name__])
+    chance = random.Random(7)
     table, workers = catalog(0.3, None, **AT_ONCE).table("db", "t"), []
     try:
         for number in range(40):
@@ -112,8 +110,7 @@ def test_kills_and_several_processes(catalog, index, tmp_path):
                     pa.array(START + np.arange(12) * HOUR // 2 + number, pa.timestamp("ns")),
                 )
             )
-            workers.append(context.Process(target=churn, args=(tmp_path, index), daemon=True))
-            workers[-1].start()
+            workers.append(started(churn, tmp_path, index))
             time.sleep(chance.random() * 0.1)
             if len(workers) > 2:
                 victim = workers.pop(chance.randrange(3))
@@ -121,7 +118,10 @@ def test_kills_and_several_processes(catalog, index, tmp_path):
                 victim.kill()
                 victim.join()
             assert sorted(table.read()["n"]) == list(range(number * 12 + 12))
-        assert len(table.entries()) < 240
+        deadline = time.monotonic() + 120
+        while len(table.entries()) >= 240:  # the workers, and not the call below, merge something
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
     finally:
         for worker in workers:
             worker.kill()
