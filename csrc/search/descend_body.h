@@ -70,7 +70,7 @@ BS_INLINE void descend_group(const bs_index *index, int64_t highest, int64_t low
 
 /* Where the rows of each block lie, so that they can be fetched as soon as it is known. */
 typedef struct {
-    const uint8_t *first;
+    const uint8_t *first; /* any address but NULL where there is nothing to fetch */
     int64_t block_bytes;
     int64_t bytes; /* to fetch; 0 for none */
 } block_rows;
@@ -156,7 +156,7 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
 
 static void count_fences(const bs_probe *probe, const bs_digest *digests, int64_t *fences) {
     int64_t words = probe->index->plan.words;
-    block_rows unknown = {0};
+    block_rows unknown = {.first = (const uint8_t *)probe};
     if (words == 1) {
         descend(probe, probe->count, (tree_keys){NULL, digests, 1, true}, unknown, fences);
     } else if (words == 2) {

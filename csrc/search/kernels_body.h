@@ -130,7 +130,7 @@ BS_INLINE void find_windows(const bs_probe *probe, int64_t count, const uint64_t
     const bs_chunk *roomy = index->roomy;
     tree_keys keys = {thresholds, NULL, 1, false};
     if (index->parts[0]->chunk_count > 1) {
-        descend(probe, count, keys, (block_rows){0}, blocks);
+        descend(probe, count, keys, (block_rows){.first = (const uint8_t *)probe}, blocks);
         open_windows(index, count, blocks, true, lead, bytes, starts, addresses);
         return;
     }
