@@ -266,17 +266,14 @@ class RoutedSearcher(Searcher):
             wholes = {part.position: source.whole(part.position) for part in self.parts}
             columns = {position: column for position, column in wholes.items() if column}
             if len(columns) == len(wholes):
-                names, types = (
-                    source.names,
-                    [
-                        columns[at].type if at in columns else type
-                        for at, type in enumerate(source.types)
-                    ],
-                )
+                types = [
+                    columns[at].type if at in columns else type
+                    for at, type in enumerate(source.types)
+                ]
                 kept = Source(
                     source.label,
                     source.format,
-                    names,
+                    source.names,
                     types,
                     [source.rows],
                     lambda _, at: columns[at],
