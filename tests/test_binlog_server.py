@@ -88,10 +88,14 @@ if MYSQL:
     ]
 
 
-@pytest.mark.parametrize("options", SETUPS)
-def test_redo_reproduces_and_undo_restores(program, options):
+@pytest.fixture
+def programs(program):
     names = ("mysqld", "mysql") if MYSQL else ("mariadbd", "mariadb")
-    programs = [program(Path(MYSQL or "", name)) for name in names]
+    return [program(Path(MYSQL or "", name)) for name in names]
+
+
+@pytest.mark.parametrize("options", SETUPS)
+def test_redo_reproduces_and_undo_restores(programs, options):
     rng, columns = random.Random(len(options)), ", ".join(COLUMNS)
     session = "SET sql_mode = ''; SET time_zone = '+02:00'; USE app;"
     exact = [
@@ -134,9 +138,44 @@ def test_redo_reproduces_and_undo_restores(program, options):
         later, log = contents(), bs.binlog.open(data)
         assert earlier != later and all(later)
 
-        run(
-            "\n".join(["SET sql_mode = 'NO_BACKSLASH_ESCAPES';", *log.sql(start=middle, undo=True)])
-        )
+        undo = log.sql(start=middle, undo=True, ignore_cascades=True)
+        run("\n".join(["SET sql_mode = 'NO_BACKSLASH_ESCAPES';", *undo]))
         assert contents() == earlier
         run("\n".join(["DROP DATABASE app;", *log.sql()]))
         assert contents() == later
+
+
+def test_a_script_stops_where_it_would_leave_other_rows(programs):
+    parent = "app.`it's é\\`"
+    with running(*programs) as (data, run):
+
+        def script_for(change, undo=True, **options):
+            start = bs.binlog.open(data).end
+            run(change)
+            return "\n".join(bs.binlog.open(data).sql(start=start, undo=undo, **options))
+
+        def refused(script, reason):
+            before = run(f"SELECT * FROM {parent}; SELECT * FROM app.audit")
+            with pytest.raises(AssertionError, match=reason):
+                run(script)
+            assert run(f"SELECT * FROM {parent}; SELECT * FROM app.audit") == before
+
+        run(f"""CREATE DATABASE app; CREATE TABLE app.audit (id INT);
+            CREATE TABLE {parent} (id INT PRIMARY KEY);
+            CREATE TABLE app.child (id INT, CONSTRAINT owned FOREIGN KEY (id)
+                REFERENCES {parent} (id) ON DELETE CASCADE ON UPDATE CASCADE);
+            INSERT INTO {parent} VALUES (1), (2), (3); INSERT INTO app.child VALUES (1), (2);""")
+        run(script_for(f"UPDATE {parent} SET id = 5 WHERE id = 1"))
+        run(script_for(f"SET foreign_key_checks = 0; DELETE FROM {parent}"))
+        run(script_for("DELETE FROM app.child"))
+        assert run("SELECT * FROM app.child ORDER BY id").split() == ["1", "2"]
+        refused(script_for(f"DELETE FROM {parent} WHERE id = 1"), "owned did to rows of child")
+        run(script_for(f"DELETE FROM {parent}", ignore_cascades=True))
+        assert run(f"SELECT * FROM {parent}").split() == ["2", "3"]
+
+        run(f"""USE app; CREATE TRIGGER noting AFTER INSERT ON {parent}
+            FOR EACH ROW INSERT INTO audit VALUES (NEW.id)""")
+        run(script_for(f"INSERT INTO {parent} VALUES (7)"))
+        assert run("SELECT * FROM app.audit") == ""
+        refused(script_for(f"INSERT INTO {parent} VALUES (8)", False), "trigger noting would")
+        refused(script_for(f"DELETE FROM {parent}", ignore_cascades=True), "trigger noting would")

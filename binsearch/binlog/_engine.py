@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._parallel import in_order
+from .._progress import Progress
 from .._types import Array
-from ..errors import ArgumentError
+from ..errors import ArgumentError, ColumnError
 from . import _events
 from ._bytes import Cursor
+from ._definitions import Definition
 from ._files import LogFile, Resolve
 from ._index import Index, Selection, within
 from ._json_edits import list_edits
 from ._records import Change, Position
-from ._schema import Schema, follow, read_dump
+from ._schema import Name, Schema, follow, read_dump
 from ._shapes import Version, complete
 from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
 from ._table_map import read_name, read_table_map
@@ -37,6 +40,11 @@ class Group(NamedTuple):
     skips: bytes
 
 
+class Survey(NamedTuple):
+    groups: list[Group]
+    maps: dict[str, dict[tuple[bytes, int], LogFile]]  # each table's, in the order of the log
+
+
 class Engine:
     def __init__(
         self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
@@ -44,6 +52,7 @@ class Engine:
         self.files, self.assume_signed, self.rows_only = files, assume_signed, rows_only
         self._dump = dump
         self._versions: dict[tuple[bytes, int, bool], Version] = {}
+        self._whole_survey: Survey | None = None
         self._lock = threading.RLock()
 
     @cached_property
@@ -93,10 +102,15 @@ class Engine:
         return {number: self.statements(number) for number in self.index.definers.tolist()}
 
     @cached_property
+    def _dumped(self) -> dict[Name, Definition]:
+        return read_dump(self._dump)
+
+    @cached_property
     def schema(self) -> Schema:
-        dump = read_dump(self._dump)
+        dump = dict(self._dumped)
         for _, table in [name for name in dump if not name[0]]:
-            own = sorted(name for name in self._mapped_names if name[1] == table)
+            mapped = {read_name(Cursor(next(iter(own))[0])) for own in self.survey().maps.values()}
+            own = sorted(name for name in mapped if name[1] == table)
             if len(own) > 1:
                 raise ArgumentError(
                     f"schema= names no database, and the log has {own}; begin it with USE"
@@ -104,13 +118,6 @@ class Engine:
             definition = dump.pop(("", table))
             dump.update(dict.fromkeys(own, definition))
         return follow(dump, list(self.definitions.values()))
-
-    @cached_property
-    def _mapped_names(self) -> set[tuple[str, str]]:
-        names: set[tuple[str, str]] = set()
-        for group in self.groups(range(len(self.index))):
-            self.look(group, lambda _, body, __: names.add(read_name(Cursor(body))))
-        return names
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
@@ -190,12 +197,38 @@ class Engine:
         items = self.index.items(group.numbers, group.holders)
         return group.file.reading(items, resolve, group.skips, full_images)
 
-    def look(self, group: Group, resolve: Resolve, full_images: bool = False) -> None:
-        """Checks a group's CRCs, once, and resolves its table maps."""
+    def look(
+        self, group: Group, resolve: Resolve, full_images: bool = False
+    ) -> set[tuple[_core.Shape, int, bool]]:
+        """Checks a group's CRCs, once, and resolves its table maps. Gives its kinds of change."""
+        deeds = set()
         with self.reading(group, resolve, full_images) as reader:
             while not reader.is_done:
-                reader.look(16 * GROUP_BYTES)
+                deeds.update(reader.look(16 * GROUP_BYTES))
         self.index.transactions["traits"][group.holders] |= _core.IS_VERIFIED
+        return deeds
+
+    def survey(self, selection: Selection | None = None) -> Survey:
+        """Of the whole log, unless a part is selected."""
+        selection = range(len(self.index)) if selection is None else selection
+        is_whole = len(selection) == len(self.index)
+        if is_whole and self._whole_survey:
+            return self._whole_survey
+
+        def maps_in(group: Group) -> dict[tuple[bytes, int], LogFile]:
+            seen: dict[tuple[bytes, int], LogFile] = {}
+            self.look(group, lambda file, body, epoch: seen.update({(body, epoch): file}))
+            return seen
+
+        groups, maps = survey = Survey(list(self.groups(selection)), {})
+        with Progress("Checking the log", "parts") as progress:
+            for done, seen in enumerate(in_order(maps_in, groups, 0), 1):
+                for (body, epoch), file in seen.items():
+                    maps.setdefault(".".join(read_name(Cursor(body))), {})[body, epoch] = file
+                progress(done, len(groups))
+        if is_whole:
+            self._whole_survey = survey
+        return survey
 
     def _reaches(self, table: str | None) -> Any:
         """A test of whether a statement may change the table, itself or by a view or trigger."""
@@ -259,11 +292,17 @@ class Engine:
                         reason = f"{statement.text[:80]!r} is logged without rows; {advice}"
                         raise index.file_of(holder).refusal(position.offset, reason)
 
-    def is_defined(self, table: str) -> bool:
+    def _is_defined(self, table: str) -> bool:
         database, _, name = table.partition(".")
         statements = (each for group in self.definitions.values() for each in group)
         in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
-        return in_log or bool({(database, name), ("", name)} & read_dump(self._dump).keys())
+        return in_log or bool({(database, name), ("", name)} & self._dumped.keys())
+
+    def check_known(self, table: str | None) -> None:
+        """For an empty answer, which a misspelled name would also give."""
+        if table is not None and table not in self.survey().maps and not self._is_defined(table):
+            known = sorted(self.survey().maps)
+            raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")
 
     def check_named(self, table: str | None) -> None:
         if table is not None and (not isinstance(table, str) or "." not in table):

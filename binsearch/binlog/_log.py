@@ -7,24 +7,19 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from .._files import Path
-from .._parallel import in_order
-from .._progress import Progress
 from .._table import Table
-from ..errors import ArgumentError, ColumnError
+from ..errors import ArgumentError
 from . import _columns, _history, _reading, _sql
-from ._bytes import Cursor
 from ._engine import Engine, Group
-from ._files import LogFile, list_files
+from ._files import list_files
 from ._index import Selection
 from ._records import Change, Event, Position, Where
 from ._shapes import Version
-from ._table_map import read_name
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
 
 BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
-Survey = tuple[list[Group], dict[str, dict[tuple[bytes, int], LogFile]]]
 
 
 class Binlog:
@@ -37,7 +32,6 @@ class Binlog:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._whole_survey: Survey | None = None
 
     @property
     def files(self) -> list[str]:
@@ -73,36 +67,9 @@ class Binlog:
         self._engine.check_rows_tell_all(selection, table)
         return selection
 
-    def _survey(self, selection: Selection) -> Survey:
-        """Checks the CRCs, and finds each table's maps in the order of the log."""
-        engine = self._engine
-        is_whole = len(selection) == len(engine.index)
-        if is_whole and self._whole_survey:
-            return self._whole_survey
-
-        def look(group: Group) -> dict[tuple[bytes, int], LogFile]:
-            seen: dict[tuple[bytes, int], LogFile] = {}
-            engine.look(group, lambda file, body, epoch: seen.update({(body, epoch): file}))
-            return seen
-
-        groups, maps = list(engine.groups(selection)), dict[str, Any]()
-        with Progress("Checking the log", "parts") as progress:
-            for done, seen in enumerate(in_order(look, groups, 0), 1):
-                for (body, epoch), file in seen.items():
-                    maps.setdefault(".".join(read_name(Cursor(body))), {})[body, epoch] = file
-                progress(done, len(groups))
-        if is_whole:
-            self._whole_survey = groups, maps
-        return groups, maps
-
     def tables(self) -> list[str]:
         """The tables that have committed row changes, as "database.table"."""
-        return sorted(self._survey(range(len(self._engine.index)))[1])
-
-    def _check_known(self, table: str | None) -> None:
-        """For an empty answer, which a misspelled name would also give."""
-        if table is not None and table not in self.tables() and not self._engine.is_defined(table):
-            raise ColumnError(f"the log has no row changes of {table!r}; it has {self.tables()}")
+        return sorted(self._engine.survey().maps)
 
     def changes(
         self, table: str | None = None, start: Where | None = None, stop: Where | None = None
@@ -120,7 +87,7 @@ class Binlog:
                         is_empty &= not batch
                         yield batch
             if is_empty:
-                self._check_known(table)
+                engine.check_known(table)
 
         return chain.from_iterable(batches())
 
@@ -128,10 +95,10 @@ class Binlog:
         self, name: str, selection: Selection
     ) -> tuple[_columns.ChangeColumns, list[Group]]:
         engine = self._engine
-        groups, maps = self._survey(selection)
+        groups, maps = engine.survey(selection)
         if name not in maps:
-            self._check_known(name)
-            maps = self._survey(range(len(engine.index)))[1]
+            engine.check_known(name)
+            maps = engine.survey().maps
         versions: list[Version] = [
             engine.version(file, *key) for key, file in maps.get(name, {}).items()
         ]
@@ -193,15 +160,17 @@ class Binlog:
         start: Where | None = None,
         stop: Where | None = None,
         undo: bool = False,
+        *,
+        ignore_cascades: bool = False,
     ) -> Iterator[str]:
-        """Statements that redo the changes, or that undo them in reverse order."""
+        """Statements that redo the changes, or that undo them in reverse order.
+
+        An undo stops on a server whose foreign keys may have changed rows that the log lacks,
+        unless `ignore_cascades` is true.
+        """
         engine = self._engine
         engine.check_named(table)
-        selection = engine.index.select(start, stop)
-        statements = _sql.script(engine, selection, table, undo)
-        if table is not None and table not in self._survey(selection)[1]:
-            self._check_known(table)
-        return statements
+        return _sql.script(engine, engine.index.select(start, stop), table, undo, ignore_cascades)
 
     def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
         """Every event, decoded, with those of a compressed transaction after it."""

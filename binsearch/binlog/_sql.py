@@ -11,6 +11,7 @@ from .._parallel import in_order
 from ..errors import FormatError
 from ._engine import GROUP_BYTES, Engine, Group
 from ._files import Resolve
+from ._guards import Deed, guards
 from ._index import Selection, within
 from ._shapes import Version, quoted
 from ._statements import Statement
@@ -99,7 +100,9 @@ def _as_logged(statement: Statement) -> list[str]:
     ]
 
 
-def script(engine: Engine, selection: Selection, table: str | None, undo: bool) -> Iterator[str]:
+def script(
+    engine: Engine, selection: Selection, table: str | None, undo: bool, ignore_cascades: bool
+) -> Iterator[str]:
     """Whatever would stop an undo does so before its first statement."""
     engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
     definitions = {
@@ -110,15 +113,24 @@ def script(engine: Engine, selection: Selection, table: str | None, undo: bool) 
     for number, (statement, *_) in definitions.items() if undo else ():
         reason = f"DDL cannot be undone: {statement.text[:80]!r}; stop before it or start after it"
         raise engine.index.file_of(number).refusal(statement.position.offset, reason)
-    resolve = engine.resolver(table, _named, for_sql=True)
+    names: dict[_core.Shape, tuple[str, str]] = {}
+
+    def choose(version: Version) -> _core.Shape:
+        names[version.shape] = version.table.database, version.table.table
+        return _named(version)
+
+    resolve = engine.resolver(table, choose, for_sql=True)
     groups = list(engine.groups(selection))
-    for _ in in_order(lambda group: engine.look(group, resolve, undo), groups, 0):
-        pass
+    seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
+    deeds = {Deed(*names[deed[0]], *deed[1:]) for found in seen for deed in found}
+    if not names:
+        engine.check_known(table)
+    opening = [*SESSION, *guards(deeds, undo, ignore_cascades)]
     if not definitions:
-        return chain(SESSION, _rows(engine, groups, resolve, undo))
+        return chain(opening, _rows(engine, groups, resolve, undo))
 
     def interleaved() -> Iterator[str]:
-        yield from SESSION
+        yield from opening
         cuts = _core.searchsorted(np.asarray(selection), list(definitions)).tolist()
         for first, stop, statements in zip(
             [0, *cuts], [*cuts, len(selection)], [[], *definitions.values()]

@@ -176,7 +176,7 @@ def export(
     engine.check_named(table)
     known = _exported_before(catalog)
     if table not in known:
-        log._check_known(table)
+        engine.check_known(table)
     names = [table] if table else sorted({*log.tables(), *known})
     last, begun = index.bound(stop, len(index)), {}
     for target in (_Target(catalog, name, index) for name in names):
@@ -196,7 +196,7 @@ def export(
     cuts = [*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), last]
     with Progress("Exporting", "transactions") as progress:
         for begin, end in zip([earliest, *cuts], cuts):
-            changed = log._survey(range(begin, max(begin, end)))[1]
+            changed = engine.survey(range(begin, max(begin, end))).maps
             for target, first in firsts.items():
                 rows, key = None, ""
                 if target.name in changed and first < end:

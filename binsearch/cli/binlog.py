@@ -128,7 +128,9 @@ def history(options: Namespace) -> int:
 
 def sql(options: Namespace) -> int:
     start, stop = _range(options)
-    statements = _open(options).sql(options.table, start, stop, options.undo)
+    statements = _open(options).sql(
+        options.table, start, stop, options.undo, ignore_cascades=options.ignore_cascades
+    )
     if sys.stdout.isatty():  # names, and DDL as it was logged, may hold anything
         statements = ("\n".join(map(printable, each.split("\n"))) for each in statements)
     count = 0
@@ -174,6 +176,11 @@ def _sql(parser: Parser) -> None:
     _add_range(parser)
     _add_table(parser, False)
     parser.add_argument("--undo", action="store_true", help="in reverse, to take the changes back")
+    parser.add_argument(
+        "--ignore-cascades",
+        action="store_true",
+        help="undo even where a foreign key may have changed rows that the log lacks",
+    )
 
 
 def _export(parser: Parser) -> None:

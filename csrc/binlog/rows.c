@@ -29,6 +29,7 @@ static void take_map(bl_reader *reader, bs_span body) {
         map->body.size = 0;
         bs_put(&map->body, text.bytes, text.size);
         map->epoch = epoch;
+        map->noted = 0;
         map->shape = cursor->host.resolve(cursor->host.context,
                                           (bs_text){map->body.bytes, text.size}, epoch);
     }
@@ -130,6 +131,15 @@ static void take_images(bl_reader *reader, const bl_sink *sink, bl_change change
     }
 }
 
+static void note_deed(bl_reader *reader, int64_t id, bl_deed deed) {
+    bl_map *map = &reader->known[id % BL_KNOWN_MAPS];
+    unsigned bit = map->shape == deed.shape ? 1U << (2 * deed.operation + deed.is_unchecked) : 0;
+    if (!(map->noted & bit)) {
+        bs_put(&reader->deeds, &deed, sizeof deed);
+    }
+    map->noted |= bit;
+}
+
 static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *event) {
     bl_cursor *cursor = &reader->decoder.cursor;
     bs_span body = event->body;
@@ -160,6 +170,8 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
         body =
             type >= BL_PACKED_WRITE_V1 ? bl_unpack(cursor, body, BL_ZLIB, &cursor->unpacked) : body;
         take_images(reader, sink, change, body, layouts, type == BL_PARTIAL_UPDATE);
+    } else {
+        note_deed(reader, map->id, (bl_deed){change.shape, change.operation, is_unchecked});
     }
 }
 
@@ -212,6 +224,7 @@ void bl_reader_clear(bl_reader *reader) {
     }
     bs_buffer_clear(&reader->current);
     bs_buffer_clear(&reader->cells);
+    bs_buffer_clear(&reader->deeds);
     bs_buffer_clear(&reader->decoder.scratch);
     bl_close(&reader->decoder.cursor);
 }

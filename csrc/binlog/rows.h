@@ -39,7 +39,15 @@ typedef struct {
     int64_t epoch;
     bs_buffer body;
     const bl_shape *shape;
+    unsigned noted; /* a bit for each deed that the reader has listed */
 } bl_map;
+
+/* A kind of change that a table had. */
+typedef struct {
+    const bl_shape *shape;
+    bl_operation operation;
+    bool is_unchecked;
+} bl_deed;
 
 typedef struct {
     bl_decoder decoder;
@@ -51,6 +59,7 @@ typedef struct {
     bl_map known[BL_KNOWN_MAPS]; /* by id, so that the host is seldom asked */
     bs_buffer current;           /* the ids and shapes that the transaction has mapped */
     bs_buffer cells;
+    bs_buffer deeds; /* of the events that were only looked at; some may stand twice */
 } bl_reader;
 
 /* Reads the next event, and gives its rows to the sink. False after the last item. */

@@ -183,11 +183,23 @@ static void read_more(void *context) {
     bl_read_more(task->reader, &task->sink, task->bytes);
 }
 
-/* look(bytes) checks events and resolves their table maps, and reads no row */
+/* look(bytes) checks events and resolves their table maps, and reads no row
+ * -> a list of (Shape, operation, whether foreign keys were followed) */
 static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     reading task = {&self->reader, {0}, PyLong_AsLongLong(bytes)};
-    return !PyErr_Occurred() && reader_run(self, read_more, &task, true) ? Py_NewRef(Py_None)
-                                                                         : NULL;
+    bool fine = !PyErr_Occurred() && reader_run(self, read_more, &task, true);
+    const bl_deed *deeds = (const bl_deed *)self->reader.deeds.bytes;
+    Py_ssize_t count = (Py_ssize_t)self->reader.deeds.size / (Py_ssize_t)sizeof *deeds;
+    PyObject *list = fine ? PyList_New(count) : NULL;
+    for (Py_ssize_t i = 0; list && i < count; i++) {
+        PyObject *deed = Py_BuildValue("OiN", shape_object(deeds[i].shape), (int)deeds[i].operation,
+                                       PyBool_FromLong(!deeds[i].is_unchecked));
+        if (!deed || PyList_SetItem(list, i, deed) < 0) {
+            Py_CLEAR(list);
+        }
+    }
+    self->reader.deeds.size = 0;
+    return list;
 }
 
 static void read_columns(void *context) {
