@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from catalogs import HOUR, MINUTE, SECOND, START, data_files, folder, rows, started
 
 import binsearch as bs
-from binsearch.catalog import _ordering
+from binsearch.catalog import _journal, _ordering
 
 AT_ONCE = {"merge_levels": [(0, 1 << 30)] * 3, "grace": 0}
 
@@ -187,3 +188,60 @@ def test_a_dask_cluster_that_loses_a_worker(redis, tmp_path):
         assert frame.npartitions == 6 and frame["n"].sum().compute() == sum(range(90, 401))
         assert frame.compute()["later"].dropna().tolist() == [2**60 + 1]
         assert len(table.to_dask(before=0).compute()) == 0
+
+
+def test_a_file_that_a_live_entry_names_is_not_dropped(catalog, tmp_path):
+    table, path = catalog(grace=0).table("db", "t"), tmp_path / "hot/mine.parquet"
+    own = table.append(rows([1]))[0]
+    twin = own._replace(path=own.path + "-twin", source=table.locate(own))
+    table.commit([twin], [twin])
+    table.maintain()
+    table.commit([twin], [own])
+    pq.write_table(rows([2]), path)
+    table.commit(remove=table.register(path, manage=True))
+    pq.write_table(rows([100]), path)
+    table.register(path)
+    table.maintain()
+    assert table.read()["n"].tolist() == [1, 100]
+    table.commit(remove=table.entries())
+    table.maintain()
+    assert path.exists() and data_files(tmp_path) == []
+
+
+def append_and_stall(root, index, is_committed, stalled):
+    def stall(*_):
+        stalled.touch()
+        time.sleep(120)
+
+    setattr(_journal.Journal, "close" if is_committed else "confirm", stall)
+    bs.catalog.open(root, index=index).table("db", "t").append(rows([1, 20]))
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_the_files_of_a_killed_append_are_cleared_away(catalog, index, tmp_path, is_committed):
+    table, stalled = catalog().table("db", "t"), tmp_path / "stalled"
+    writer = started(append_and_stall, tmp_path / "hot", index, is_committed, stalled)
+    while not stalled.exists():
+        assert writer.is_alive()
+        time.sleep(0.01)
+    table.maintain()
+    assert len(data_files(tmp_path)) == 2
+    writer.kill()
+    writer.join()
+    table.maintain()
+    assert len(data_files(tmp_path)) == len(table.entries()) == 2 * is_committed
+    assert not list(tmp_path.rglob(".appending-*"))
+
+
+def test_an_append_that_was_given_up_for_dead_commits_nothing(catalog, tmp_path, wait, monkeypatch):
+    table, confirm = catalog().table("db", "t"), _journal.Journal.confirm
+
+    def after_two_days(journal):
+        wait(2 * 86400)
+        table.maintain()
+        confirm(journal)
+
+    monkeypatch.setattr(_journal.Journal, "confirm", after_two_days)
+    with pytest.raises(bs.catalog.ConflictError, match="stood still"):
+        table.append(rows([1]))
+    assert table.entries() == data_files(tmp_path) == []

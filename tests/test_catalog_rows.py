@@ -391,3 +391,40 @@ def test_text_files_are_read_in_the_types_of_the_table(table, tmp_path, monkeypa
         )
     found = pa.table(table.read(columns=["price", "zip", "later"])).to_pydict()
     assert list(found.values()) == [[1.5, 2, None], ["01067", "10115", None], [None, 1, None]]
+
+
+def test_a_rewritten_registered_file_is_not_pruned_by_its_old_bounds(catalog, tmp_path):
+    table, path = catalog().table("db", "t"), tmp_path / "mine.arrow"
+    table.append(rows([50]))
+    bs.write(path, rows([1, 2]))
+    table.register(path)
+    late = START + 5 * HOUR
+    assert numbers(table.read(late)) == [50]
+    bs.write(path, rows([1, 100]))  # of the same size
+    assert numbers(table.read(late)) == [50, 100]
+    assert numbers(table.lookup("n", [100, 2])) == [100]
+    assert table.to_dask(late)["n"].sum().compute() == 150
+    bs.write(path, rows([1, 100, 101]))
+    for use in lambda: table.read(late), lambda: table.lookup("n", 101):
+        with pytest.raises(bs.FileChangedError, match="mine.arrow"):
+            use()
+    table.register(path)
+    assert numbers(table.read(late)) == [50, 100, 101]
+
+    promised = catalog().table("db", "promised")
+    promised.register(path, immutable=True)
+    bs.write(path, rows([1000]))
+    assert numbers(promised.read(START + 100 * HOUR)) == []
+
+
+def test_columns_of_a_file_that_was_committed_by_hand_are_read(table):
+    table.append(rows([1]))
+    entry = Entry(f"{folder(0)}/own.1.parquet", START, START + HOUR)
+    pq.write_table(rows([2], extra=["x"]), table.locate(entry))
+    table.commit([entry])
+    for found in table.read(), table.read(columns="extra"), table.lookup("n", [1, 2]):
+        assert found["extra"].tolist() == [None, "x"]
+    assert numbers(table.lookup("extra", "x")) == [2]
+    assert "extra" in table.to_dask().columns
+    with pytest.raises(KeyError, match="no column 'other'"):
+        table.read(columns="other")

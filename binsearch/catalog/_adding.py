@@ -29,6 +29,7 @@ from . import _ordering, _schema
 from ._arrow import pa
 from ._data_files import Listed, opened, schema_of
 from ._index import TableIndex
+from ._journal import Journal
 from ._measuring import Measure
 from ._names import DOCUMENT, folder_at, folder_of, new_path
 from ._new_files import write_file
@@ -37,6 +38,7 @@ from ._schema import Roles
 from ._snapshot import Columns, settings
 from ._store import Draft, Want
 from ._times import EARLIEST, HOUR, LATEST
+from ._watching import WATCHED
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
 Hook = Callable[[Draft], None]
@@ -147,11 +149,13 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
     choice("format", format, ("parquet", "arrow"))
     addition, places = Addition(table), table._places
     roles, entries, written = addition.roles, list[Entry](), list[str]()
+    journal = Journal(table)
 
     def write(part: tuple[int, Any]) -> Entry:
         hour, rows = part
         path = new_path(folder_at(hour * HOUR), f"1.{format}")
         target = places.to_change(places.at(None, path))
+        journal.note(path)
         written.append(target)
         rows = _ordering.in_order(
             rows, [n for n in roles.sorting(roles.key) if n in rows.schema.names]
@@ -169,15 +173,19 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
                 for entry in in_order(write, hours, 0):
                     entries.append(entry)
                     progress(len(entries), None)
+        journal.confirm()
         is_sent = True
         if entries or hook:
             addition.commit(entries, (), hook)
     except BaseException as error:
         is_refused = isinstance(error, Error) and not isinstance(error, UnknownOutcomeError)
-        for target in written if is_refused or not is_sent else ():
+        is_lost = is_refused or not is_sent
+        for target in written if is_lost else ():
             with suppress(OSError):
                 os.unlink(target)
+        journal.close(is_lost)
         raise
+    journal.close(True)
     return entries
 
 
@@ -208,7 +216,7 @@ def _check_unchanged(merged: Entry) -> None:
         )
 
 
-def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
+def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> list[Entry]:
     sources, places = _files_of(paths), table._places
     asked, live = set(sources), dict[str, Entry]()
     taken: set[str] = set()  # their rows are, or were, in the table by other means
@@ -242,7 +250,8 @@ def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
         name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
         path = f"{folder_at(first)}/{name}.1.{file.suffix}"
         fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
-        return Entry(path, first, last, file.size, **fields)
+        written = None if manage else file.written  # a managed file's delays count from now
+        return Entry(path, first, last, file.size, chunk_time=written, **fields)
 
     entries = []
     with Progress("Registering", "files") as progress:
@@ -252,7 +261,9 @@ def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
     paths_now = {entry.path for entry in entries}
     former = [live[file.path] for file in files if file.path in live]
 
-    def forget_former(draft: Draft) -> None:
+    def settle(draft: Draft) -> None:
+        if not manage and not immutable:
+            draft.state[WATCHED] = True
         for entry in former:
             partition = draft.edit((folder_of(entry.path), entry.layer or ""))
             if entry.path not in partition.entries:
@@ -261,5 +272,5 @@ def register(table: TableIndex, paths: Any, manage: bool) -> list[Entry]:
                 partition.do("forget", [entry.path])
 
     if entries or former:
-        addition.commit(entries, (folder_of(entry.path) for entry in former), forget_former)
+        addition.commit(entries, (folder_of(entry.path) for entry in former), settle)
     return entries

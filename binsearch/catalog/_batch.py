@@ -4,7 +4,7 @@ import base64
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, islice, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..errors import ConflictError, KeyTypeError
@@ -16,6 +16,8 @@ from ._names import folder_of
 from ._partition import LAYER, Key, Partition, Retired
 from ._records import Entry
 from ._store import Draft, View
+
+SOURCES = "sources"  # in the state: some entry names its file, so two may name the same
 
 
 def _listed(items: Any) -> list[Any]:
@@ -63,6 +65,7 @@ class Batch:
         self.added: dict[Key, list[Entry]] = {}
         entries = checked(_listed(add), layers.first, time.time_ns())
         keys = zip(map(hour_folder, map(itemgetter(0), entries)), map(itemgetter(LAYER), entries))
+        self._has_sources = any(map(attrgetter("source"), entries))
         unsorted = iter(entries)
         for key, run in groupby(keys):
             self.added.setdefault(key, []).extend(islice(unsorted, len(list(run))))
@@ -101,6 +104,8 @@ class Batch:
         now = time.time_ns()
         for key, entries in self.added.items():
             add(draft.edit(key), entries, now)
+        if self._has_sources:
+            draft.state[SOURCES] = True
         names = list(self._layers.roots)
         if self.added and len(names) > 1:
             draft.state["followed"] = draft.state.get("followed", {}) | dict(pairwise(names))

@@ -18,6 +18,7 @@ from ._times import measured
 
 Ranges = Mapping[str, tuple[Any, Any]]
 BYTES = "\\x"  # begins the hex digits of a bound on bytes
+STAMPS = "\nfiles:"
 LARGEST = 10**100  # past every Arrow type, and short enough to print
 
 
@@ -121,11 +122,22 @@ def summarize(entries: Collection[Entry]) -> str:
             pick = itemgetter(name)
             ends = [min(map(pick, lows)), max(map(pick, highs))]
             lines.append(f"\n{json.dumps(name)}:{json.dumps(ends)}")
+    stamps = [(e.source, e.size_bytes, e.chunk_time) for e in entries if e.source and not e.managed]
+    if stamps:
+        lines.append(f"{STAMPS}{json.dumps(stamps)}")
     return "".join(lines) + "\n"
+
+
+def _lines(summaries: Collection[str], label: str, otherwise: str) -> list[list[Any]]:
+    found = (text.partition(label)[2].partition("\n")[0] or otherwise for text in summaries)
+    return json.loads(f"[{','.join(found)}]")  # type: ignore[no-any-return]
+
+
+def stamps_in(summaries: Collection[str]) -> list[list[Any]]:
+    """From each summary, the place, size and time of the files that are not the table's own."""
+    return _lines(summaries, STAMPS, "[]")
 
 
 def summarized(summaries: Collection[str], column: str) -> list[list[Any]]:
     """From each summary, the least and most of a column."""
-    label = f"\n{json.dumps(column)}:"
-    ends = (text.partition(label)[2].partition("\n")[0] or "[null,null]" for text in summaries)
-    return json.loads(f"[{','.join(ends)}]")  # type: ignore[no-any-return]
+    return _lines(summaries, f"\n{json.dumps(column)}:", "[null,null]")

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
@@ -14,7 +14,7 @@ from .._files import printable
 from .._open import open as open_table
 from .._table import Table
 from .._types import Array
-from ..errors import Error, FileChangedError, FormatError, NoFilesError, NotSortedError
+from ..errors import ColumnError, Error, FileChangedError, FormatError, NoFilesError, NotSortedError
 from . import _schema
 from ._arrow import pa, parquet
 from ._names import FOLDER
@@ -75,14 +75,15 @@ class DataFile:
     def __init__(self, listed: Listed) -> None:
         self.path, self.label = listed.path, printable(listed.path)
         with open(listed.path, "rb", buffering=0) as file:
-            self.size = os.fstat(file.fileno()).st_size
+            status = os.fstat(file.fileno())
+            self.size, self.written = status.st_size, status.st_mtime_ns
             start = file.read(self.size if self.size <= SMALL_FILE else 4)
         self._reader: Any = None
         self._source: Any = None
         if start[:4] == b"PAR1":
             self._source = pa.BufferReader(start) if len(start) > 4 else pa.OSFile(listed.path)
             self._reader = _reader_of(self._source)
-            self._metadata = self._reader.metadata
+            self._metadata, self._paths = self._reader.metadata, self._reader.column_paths
             self.rows: int = self._metadata.num_rows
         else:
             self._source = self._table = open_table(listed.path)
@@ -112,6 +113,11 @@ class DataFile:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.own_schema.names, *self._constants]))
 
+    def check_has_only(self, names: Set[str]) -> None:
+        own = {path[0] for path in self._paths} if self._reader else set(self._table.columns)
+        if not own <= names:
+            raise ColumnError(f"{self.label} has columns that its table lacks: {own - names}")
+
     def _with_constants(self, table: Any, rows: int, schema: Any) -> Any:
         for name, value in self._constants.items():
             if name in schema.names and name not in table.schema.names:
@@ -124,7 +130,7 @@ class DataFile:
         return table if table.num_columns else pa.table({"": pa.nulls(rows)})
 
     def _leaves(self, names: Sequence[str]) -> list[int] | None:
-        paths = self._reader.column_paths
+        paths = self._paths
         leaves = [at for at, path in enumerate(paths) if path[0] in names]
         return None if len(leaves) == len(paths) else leaves
 
@@ -168,7 +174,7 @@ class DataFile:
 
     def _group_bounds(self, name: str) -> Iterator[tuple[Any, Any]]:
         """From Parquet's statistics, in the terms of an entry's bounds."""
-        paths = self._reader.column_paths
+        paths = self._paths
         leaf = paths.index([name]) if [name] in paths else None
         kind, tick = None, 0
         if leaf is not None:
@@ -199,7 +205,7 @@ class DataFile:
             for at, chunk in enumerate(chunks)
             if chunk.physical_type == "BYTE_ARRAY"
             and chunk.total_uncompressed_size < 3 * chunk.num_values
-            and len(self._reader.column_paths[at]) == 1
+            and len(self._paths[at]) == 1
         ]
         if coded:
             self._reader = _reader_of(self._source, metadata=self._metadata, read_dictionary=coded)

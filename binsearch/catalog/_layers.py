@@ -80,8 +80,11 @@ class Places:
         layer = layer or self.layers.first
         return self.folders.get(layer) or self.folders[self.layers.check(layer)]
 
+    def data_folder(self, layer: str | None) -> str:
+        return os.path.join(self.folder(layer), "data")
+
     def at(self, layer: str | None, path: str) -> str:
-        return os.path.join(self.folder(layer), "data", *path.split("/"))
+        return os.path.join(self.data_folder(layer), *path.split("/"))
 
     def of(self, entry: Entry) -> str:
         return entry.source or self.at(entry.layer, entry.path)

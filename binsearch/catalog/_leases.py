@@ -19,7 +19,7 @@ def this_process() -> str:
     return f"{os.getpid()} {_machine()}"
 
 
-def _is_dead(holder: str) -> bool:
+def is_dead(holder: str) -> bool:
     process, _, machine = holder.partition(" ")
     if os.name != "posix" or machine != _machine():
         return False
@@ -33,7 +33,7 @@ def _is_dead(holder: str) -> bool:
 
 
 def is_held(lease: Lease, now: int) -> bool:
-    return now < lease.until and not (lease.holder and _is_dead(lease.holder))
+    return now < lease.until and not (lease.holder and is_dead(lease.holder))
 
 
 def can_finish(lease: Lease, partition: Partition) -> bool:

@@ -12,6 +12,7 @@ from .._progress import Progress
 from .._settings import thread_count
 from ..errors import ConflictError, Error
 from ._index import TableIndex
+from ._journal import clear_up
 from ._leases import this_process
 from ._records import Entry, Plan, PlanKind
 from ._rewriting import Job, copy_file, merge_files
@@ -125,6 +126,7 @@ class Maintenance:
                 if len(self.done) == before:
                     break
             self._give_up()
+            clear_up(self._table)
             for plans in self._planner.batches("drop", PLANS_AT_ONCE, holder):
                 self._carry_out(plans)
         finally:

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
+from ._batch import SOURCES
 from ._layers import Places
 from ._leases import can_finish, is_held, leased_paths
 from ._names import FOLDER_LENGTH, LEVELLED, new_path
@@ -142,8 +143,27 @@ class Planner(Settler):
             )
         ]
 
+    def _file_of(self, entry: Entry) -> str:
+        has_place = entry.source or self._places.folders
+        return (
+            os.path.normpath(self._places.of(entry)) if has_place else f"{entry.layer}/{entry.path}"
+        )
+
+    def _live_files(self) -> set[str]:
+        """Where they may also be those of retired entries."""
+        if not self._store.read(ONLY_STATE).state.get(SOURCES):
+            return set()
+        partitions = self._store.read(Want()).partitions.values()
+        return {self._file_of(entry) for each in partitions for entry in each.entries.values()}
+
     def _claim(
-        self, keys: Sequence[Key], kind: PlanKind, level: int | None, most: int, holder: str
+        self,
+        keys: Sequence[Key],
+        kind: PlanKind,
+        level: int | None,
+        most: int,
+        holder: str,
+        spared: set[str],
     ) -> list[Plan]:
         def claim(draft: Draft) -> list[Plan]:
             now, plans = time.time_ns(), list[Plan]()
@@ -152,6 +172,8 @@ class Planner(Settler):
                     lapsed = partition.leases[id]
                     partition.do("lease", [(id, None)])
                     abandon(draft, partition.key[0], lapsed.path, lapsed.layer, now)
+                retired = (each.entry for each in partition.retired.values() if spared)
+                partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
             until = now + self._policy.lease
             for partition in map(draft.edit, keys):
                 for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
@@ -213,7 +235,8 @@ class Planner(Settler):
         candidates = self._with_work(kind, layer, level)
         while keys := list(islice(candidates, most)):
             self._resume_at[kind] = keys[-1][0]
-            while plans := self._claim(keys, kind, level, most, holder):
+            spared = self._live_files() if kind == "drop" else set()
+            while plans := self._claim(keys, kind, level, most, holder, spared):
                 yield plans
                 if len(plans) < most:
                     break

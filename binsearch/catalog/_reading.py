@@ -1,11 +1,10 @@
-"""read, lookup and to_dask: a table's rows, from one snapshot of its files."""
+"""read and lookup: a table's rows, from one snapshot of its files."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .._extras import require
 from .._open import open as open_table
 from .._parallel import in_order
 from .._settings import thread_count
@@ -15,12 +14,12 @@ from . import _bounds, _ordering, _schema
 from ._arrow import pa
 from ._data_files import SMALL_FILE, Listed, Selector, opened, picked
 from ._index import TableIndex, entries_during
-from ._names import FOLDER_LENGTH
 from ._records import Entry
 from ._selectors import Keys, Period
 from ._snapshot import Columns, listed
 from ._store import ONLY_STATE, View, Want
 from ._times import EARLIEST, LATEST, clamped
+from ._watching import changed_files
 
 TASK_FILES, TASK_BYTES = 64, 8 << 20
 REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
@@ -31,6 +30,7 @@ class Task(NamedTuple):
     is_whole: Sequence[bool]  # for each file: nothing is gained by looking for parts to skip
     selector: Selector | None
     schema: Any
+    expected: frozenset[str] | None
     threads: bool = False
 
 
@@ -41,6 +41,8 @@ def run(task: Task) -> Any:
         tables = []
         for each, _ in group:
             with opened(each) as file:
+                if task.expected:
+                    file.check_has_only(task.expected)
                 if is_whole or not task.selector:
                     tables.append(file.read(task.schema, task.threads))
                 else:
@@ -57,7 +59,7 @@ def _is_small(entry: Entry) -> bool:
     return 0 < entry.size_bytes <= SMALL_FILE
 
 
-def _groups(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Iterator[slice]:
+def groups_of(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Iterator[slice]:
     start = size = 0
     for stop, entry in enumerate(entries, 1):
         size += entry.size_bytes
@@ -69,7 +71,7 @@ def _groups(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Itera
 def _local_groups(entries: Sequence[Entry]) -> list[slice]:
     """Starting threads costs about as much as reading a few small files."""
     share = max(-(-len(entries) // thread_count(0)), 16)
-    return list(_groups(entries, min(share, TASK_FILES), TASK_BYTES))
+    return list(groups_of(entries, min(share, TASK_FILES), TASK_BYTES))
 
 
 def _gather(tasks: Sequence[Task], schema: Any, executor: Executor | None = None) -> Any:
@@ -93,55 +95,57 @@ def _answer(rows: Any, order: Sequence[str], names: Sequence[str]) -> Table:
     return open_table(rows, order[0] if order[0] in names else None)
 
 
-def _persistently(table: TableIndex, attempt: Callable[[], Table]) -> Table:
-    """A file that was merged and dropped while the call ran is no loss: its rows are elsewhere."""
+def _persistently(table: TableIndex, attempt: Callable[[bool], Table]) -> Table:
+    """attempt(thorough) is first made without asking every file for its columns."""
+    thorough = False
     while True:
         try:
-            return attempt()
-        except NoFilesError as error:
+            return attempt(thorough)
+        except ColumnError:
+            if thorough:
+                raise
+            thorough = True
+        except NoFilesError as error:  # if merged and dropped meanwhile, its rows are elsewhere
             path = getattr(error, "path", None)
             if path is None or path in map(table._places.of, table.entries()):
                 raise
 
 
-def _columns_with(
-    table: TableIndex, view: View, names: Any, period: tuple[int, int]
-) -> tuple[Columns, list[str]]:
-    columns = Columns(table, view, period)
-    try:
-        return columns, columns.chosen(names)
-    except ColumnError:
-        columns = Columns(table, view)
-        return columns, columns.chosen(names)
+def _with_changed(table: TableIndex, view: View, entries: list[Entry]) -> tuple[list[Entry], int]:
+    """The files that have changed come last. Also gives how many others there are."""
+    changed = changed_files(table, view)
+    sources = {entry.source for entry in changed}
+    others = [entry for entry in entries if entry.source not in sources] if changed else entries
+    return others + changed, len(others)
 
 
-class _Range:
+class Range:
     """The files and columns of a range of time."""
 
-    def __init__(self, table: TableIndex, after: int, before: int, names: Any, exact: bool) -> None:
-        view = table._store.read(Want(clamped(after), clamped(before)))
-        period = (EARLIEST, LATEST) if exact else (after, before)
-        columns, self.names = _columns_with(table, view, names, period)
-        roles, view, self.schema = columns.roles, columns.view, columns.schema
+    def __init__(
+        self, table: TableIndex, columns: Columns, after: int, before: int, names: Any
+    ) -> None:
+        is_described = columns.roles.time == columns.roles.described
+        if not is_described:
+            columns = Columns(table, table._store.read(Want()), None, columns.is_asked)
+        roles, self.names = columns.roles, columns.chosen(names)
         self.order = [name for name in roles.sorting(roles.time) if name in columns.schema.names]
-        self.selector = None
+        self.selector, self._expected = None, columns.expected(names)
         if not columns.schema.names:
-            self.entries: list[Entry] = []
             return
-        if roles.time == roles.described:
-            self.entries = entries_during(view, after, before)
-            bounds = [entry[1:3] for entry in self.entries]
+        if is_described:
+            entries = entries_during(columns.view, after, before)
         else:
-            columns = Columns.now(table)
-            everything = entries_during(table._store.read(Want()))
             ranges = {roles.time: (after, before)}
-            self.entries = [entry for entry in everything if _bounds.may_hold(entry, ranges)]
-            bounds = [(EARLIEST - 1, LATEST + 1)] * len(self.entries)
-            self.names = columns.chosen(names)
+            entries = [e for e in entries_during(columns.view) if _bounds.may_hold(e, ranges)]
+        self.entries, trusted = _with_changed(table, columns.view, entries)
         tick = _schema.time_tick(columns.schema, roles.time, columns.label)
         if (after, before) != (EARLIEST, LATEST):
             self.selector = Period(roles.time, tick, after, before)
-        self._is_inside = [after <= first and last <= before for first, last in bounds]
+        self._is_inside = [
+            is_described and at < trusted and after <= entry.min_time and entry.max_time <= before
+            for at, entry in enumerate(self.entries)
+        ]
         self.files = listed(table, self.entries)
         self.schema = _schema.narrowed(columns.schema, dict.fromkeys([*self.names, *self.order]))
 
@@ -149,12 +153,15 @@ class _Range:
         entries, inside = self.entries[part], self._is_inside[part]
         is_whole = [is_inside or _is_small(entry) for entry, is_inside in zip(entries, inside)]
         is_certain = all(inside) and not any(entry.source for entry in entries)
-        return Task(self.files[part], is_whole, None if is_certain else self.selector, self.schema)
+        selector = None if is_certain else self.selector
+        return Task(self.files[part], is_whole, selector, self.schema, self._expected)
 
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
-    def attempt() -> Table:
-        chosen = _Range(table, after, before, names, exact=False)
+    def attempt(thorough: bool) -> Table:
+        view = table._store.read(Want(clamped(after), clamped(before)))
+        columns = Columns(table, view, None if thorough else (after, before), thorough)
+        chosen = Range(table, columns, after, before, names)
         if not chosen.order:
             return open_table(pa.table({}))
         tasks = list(map(chosen.task, _local_groups(chosen.entries)))
@@ -169,10 +176,11 @@ def _routed(table: TableIndex, columns: Columns, keys: Keys) -> tuple[View, list
     def sieve(summaries: Sequence[str]) -> Sequence[bool]:
         return keys.reaches(_bounds.summarized(summaries, name))
 
-    view = table._store.read(Want(sieve=sieve)) if columns.text else columns.view
-    entries = entries_during(view)
+    view = columns.view if columns.is_asked else table._store.read(Want(sieve=sieve))
+    entries, trusted = _with_changed(table, view, entries_during(view))
     is_time = name == columns.roles.described
-    starts, stops = keys.route([e[1:3] if is_time else _bounds.bounds_of(e, name) for e in entries])
+    bounds = [e[1:3] if is_time else _bounds.bounds_of(e, name) for e in entries[:trusted]]
+    starts, stops = keys.route(bounds + [(None, None)] * (len(entries) - trusted))
     wanted = stops > starts
     return (
         view,
@@ -187,10 +195,10 @@ def lookup(
 ) -> Table:
     keys = list(keys) if hasattr(keys, "__next__") else keys
 
-    def attempt() -> Table:
+    def attempt(thorough: bool) -> Table:
         view = table._store.read(ONLY_STATE)
         while True:
-            columns = Columns(table, view)
+            columns = Columns(table, view, None, thorough)
             if not columns.schema.names:
                 return open_table(pa.table({}))
             type = _schema.field_of(columns.schema, column, columns.label).type
@@ -202,61 +210,17 @@ def lookup(
         order = [name for name in columns.roles.sorting(column) if name in columns.schema.names]
         schema = _schema.narrowed(columns.schema, dict.fromkeys([*chosen, *order]))
         files = listed(table, entries)
-        remote = _groups(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
+        remote = groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
         tasks = [
             Task(
                 files[part],
                 list(map(_is_small, entries[part])),
                 wanted.part(int(starts[part].min()), int(stops[part].max())),
                 schema,
+                columns.expected(names),
             )
             for part in (_local_groups(entries) if executor is None else remote)
         ]
         return _answer(_gather(tasks, schema, executor), order, chosen)
 
     return _persistently(table, attempt)
-
-
-class _DaskPart:
-    """Not a tuple, which Dask would take apart."""
-
-    def __init__(self, task: Task, order: Sequence[str]) -> None:
-        self.task, self.order = task, order
-
-
-def _pandas_type(type: Any) -> Any:
-    """The same in every partition, with or without nulls, as Dask needs."""
-    pandas = require("pandas", "to_dask")
-    if pa.types.is_integer(type):
-        return pandas.api.types.pandas_dtype(str(type).replace("u", "U").replace("i", "I"))
-    if pa.types.is_boolean(type):
-        return pandas.BooleanDtype()
-    is_usual = pa.types.is_floating(type) or pa.types.is_timestamp(type) or _schema.is_text(type)
-    return None if is_usual or pa.types.is_duration(type) else pandas.ArrowDtype(type)
-
-
-def _load(part: _DaskPart, columns: Sequence[str] | None = None) -> Any:
-    """Dask passes the columns that the rest of its work needs."""
-    names = part.task.schema.names if columns is None else list(columns)
-    schema = _schema.narrowed(part.task.schema, dict.fromkeys([*names, *part.order]))
-    rows = run(part.task._replace(schema=schema))
-    rows = _ordering.in_order(rows, part.order).select(names)
-    return rows.to_pandas(types_mapper=_pandas_type)
-
-
-def to_dask(table: TableIndex, after: int, before: int) -> Any:
-    frames = require("dask.dataframe", "to_dask")
-    chosen = _Range(table, after, before, None, exact=True)
-    if not chosen.order:
-        raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
-    parts, start = [], 0
-    for _, run_of_hour in groupby(chosen.entries, lambda entry: entry.path[:FOLDER_LENGTH]):
-        hour = list(run_of_hour)
-        groups = _groups(hour, len(hour), REMOTE_TASK_BYTES)
-        parts += [slice(start + part.start, start + part.stop) for part in groups]
-        start += len(hour)
-    loads = [_DaskPart(chosen.task(part), chosen.order) for part in parts or [slice(0)]]
-    meta = _load(_DaskPart(chosen.task(slice(0)), chosen.order))
-    # Dask would make text of every column of objects: decimals, bytes and lists too.
-    with require("dask", "to_dask").config.set({"dataframe.convert-string": False}):
-        return frames.from_map(_load, loads, meta=meta, label="binsearch", enforce_metadata=False)

@@ -19,16 +19,22 @@ def listed(table: TableIndex, entries: Sequence[Entry]) -> list[Listed]:
 
 class Columns:
     """The stored schema. A table that only `commit` or GigAPI has filled has none, so its files
-    are asked: all of them, or where `sample` is given, those in that time and at both ends."""
+    are asked: all of them, or where `sample` is given, those in that time and at both ends.
+    `thorough` asks them in any case, as they may have been committed with more columns."""
 
     def __init__(
-        self, table: TableIndex, view: View, sample: tuple[int, int] | None = None
+        self,
+        table: TableIndex,
+        view: View,
+        sample: tuple[int, int] | None = None,
+        thorough: bool = False,
     ) -> None:
         self.text = view.state.get("schema", "")
         self.schema = _schema.from_text(self.text)
         self.label = f"the table {table.database}.{table.name}"
-        self.view = view if self.text else table._store.read(Want())
-        if not self.text:
+        self.is_asked = thorough or not self.text
+        self.view = table._store.read(Want()) if self.is_asked else view
+        if self.is_asked:
             entries = entries_during(self.view)
             if sample:
                 entries = [*entries[:1], *entries_during(self.view, *sample), *entries[-1:]]
@@ -36,8 +42,12 @@ class Columns:
         self.roles = Roles.of(self.view.state, table._given, self.schema.names)
 
     @classmethod
-    def now(cls, table: TableIndex, sample: tuple[int, int] | None = None) -> "Columns":
-        return cls(table, table._store.read(ONLY_STATE), sample)
+    def now(cls, table: TableIndex) -> "Columns":
+        return cls(table, table._store.read(ONLY_STATE))
+
+    def expected(self, columns: object) -> frozenset[str] | None:
+        """Where all columns are wanted, the names beyond which no file should have any."""
+        return None if columns is not None or self.is_asked else frozenset(self.schema.names)
 
     def chosen(self, columns: Sequence[str] | str | None) -> list[str]:
         if columns is None:

@@ -32,14 +32,17 @@ class CatalogTable(TableIndex):
 
         return append(self, data, format)
 
-    def register(self, paths: Path | Iterable[Path], manage: bool = False) -> list[Entry]:
+    def register(
+        self, paths: Path | Iterable[Path], manage: bool = False, *, immutable: bool = False
+    ) -> list[Entry]:
         """Adopts files where they lie: paths, folders or patterns. Each is read once.
 
-        They are never merged, moved or deleted, unless `manage` is true.
+        They are never merged, moved or deleted, unless `manage` is true. Otherwise every read
+        checks that none has changed, unless `immutable` promises that.
         """
         from ._adding import register
 
-        return register(self, paths, manage)
+        return register(self, paths, manage, immutable)
 
     def read(
         self,
@@ -78,6 +81,6 @@ class CatalogTable(TableIndex):
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
-        from ._reading import to_dask
+        from ._dask import to_dask
 
         return to_dask(self, *time_range(after, before))

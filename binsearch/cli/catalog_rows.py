@@ -84,7 +84,10 @@ def append(options: Namespace) -> int:
 def register(options: Namespace) -> int:
     with given.open_catalog(options, must_exist=False) as opened:
         return _print_added(
-            options, _new_table(opened, options).register(options.path, options.manage)
+            options,
+            _new_table(opened, options).register(
+                options.path, options.manage, immutable=options.immutable
+            ),
         )
 
 
@@ -142,6 +145,7 @@ def _register(parser: Parser) -> None:
     _add_new(parser)
     parser.add_argument("path", nargs="+", help="files, folders or quoted patterns")
     parser.add_argument("--manage", action="store_true", help="let maintain merge and move them")
+    parser.add_argument("--immutable", action="store_true", help="promise that they never change")
 
 
 def _add_rows(parser: Parser) -> None:
