@@ -1,11 +1,18 @@
-"""Every question, key type, format and kind of query, beside the best peer. The worst come first.
+"""Every question, key type and format, and each kind of query, beside the best peer.
 
-One of these varies at a time, at each table size and batch size. The peers get their data in
-memory: NumPy and polars for batches, and also `bisect` on a list for one key.
+The peers get their data in memory: NumPy and polars for batches, and also `bisect` on a list for
+one key. The worst cells come first. BENCH_CASES, a regular expression, picks cells by their titles.
 """
 
 import bisect
+import gc
 import os
+import re
+import tempfile
+from decimal import Decimal
+from functools import cache, cached_property
+from itertools import groupby, product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,36 +24,47 @@ import binsearch as bs
 
 from .harness import label, report, seconds
 
-TABLE_ROWS = (3_001, 5_000_011)
+TABLE_ROWS = (2_503, 3_000_017)
 BATCHES = (1, 100, 10_000, 1_000_000)
-REPEATS = 200  # of a call with one key, in each timing
+REPEATS = {1: 200, 100: 20}  # of a call, in each timing
 WARM_UP = 2000  # keys
 SHOWN = 10
 
+METHODS = ["find", "lookup", "searchsorted", "contains", "count", "equal_range", "asof"]
+METHODS += ["find_interval", "take", "between", "lookup of text"]
+TYPES = ["int64", "uint32", "float64", "time", "text", "bytes", "decimal", "pair"]
+FORMATS = ["arrow", "memory", "npy", "binsrc", "bin", "parquet", "lz4", "shards"]
+CONTAINERS = {"list": np.ndarray.tolist, "pandas": pd.Series, "polars": pl.Series}
+PAIR = np.dtype([("group", "i4"), ("key", "i8")])
+
 
 class Case(NamedTuple):
-    method: str = "find"
-    type: str = "int64"
-    format: str = "arrow"
-    queries: str = "random"
+    type: str
+    shape: str  # of the queries, or "one run" of duplicates in the table
+    format: str
+    method: str
     container: str = "array"
 
     def __str__(self):
-        unusual = [value for value, usual in zip(self[1:], Case()[1:]) if value != usual]
-        return ", ".join([self.method, *unusual])
+        words = [self.method, *self[:3], self.container]
+        return ", ".join(word for word in words if word not in ("random", "array"))
+
+    @property
+    def is_possible(self):
+        is_records = self.format in ("npy", "bin")
+        if self.format == "binsrc":
+            return self.type == "uint32" and self.method != "lookup of text"
+        return not (is_records and self.type == "decimal")
 
 
-METHODS = ["searchsorted", "contains", "count", "equal_range", "asof", "find_interval", "take"]
-TYPES = ["uint32", "float64", "time", "text", "bytes"]
-FORMATS = ["memory", "npy", "binsrc", "bin", "parquet", "lz4", "shards"]
-QUERIES = ["sorted", "repeated", "misses", "one run"]
-CASES = [
-    *(Case(method) for method in ["find", "lookup", *METHODS, "between"]),
-    *(Case(method, type) for type in TYPES for method in ("find", "lookup")),
-    *(Case(method, format=format) for format in FORMATS for method in ("find", "lookup")),
-    *(Case(method, queries=kind) for kind in QUERIES for method in ("searchsorted", "count")),
-    *(Case("searchsorted", container=container) for container in ("list", "pandas", "polars")),
-    *(Case("find", type, container="list") for type in ("time", "text")),
+CASES = [Case(type, "random", *rest) for type, *rest in product(TYPES, FORMATS, METHODS)]
+CASES += [
+    Case("int64", shape, "arrow", method)
+    for shape, method in product(["sorted", "repeated", "misses", "one run"], METHODS[2:6])
+]
+CASES += [
+    Case(type, "random", "arrow", "find", container)
+    for type, container in product(["int64", "time", "text"], CONTAINERS)
 ]
 
 
@@ -54,140 +72,227 @@ def typed(numbers, type):
     if type in ("text", "bytes"):
         digits = (numbers[:, None] // 10 ** np.arange(9, -1, -1) % 10 + 48).astype("u1")
         return digits.view("S10")[:, 0].astype("U10" if type == "text" else "S10")
+    if type == "decimal":
+        return np.array([Decimal(number).scaleb(-2) for number in numbers.tolist()])
+    if type == "pair":
+        return np.rec.fromarrays(np.divmod(numbers, 1 << 14), PAIR).view(PAIR, np.ndarray)
     return numbers.astype("M8[us]" if type == "time" else type)
 
 
-def stored(folder, format, columns):
-    path = folder / f"{len(os.listdir(folder))}.{format}"
-    if format == "memory":
-        return bs.open(columns)
-    if format == "lz4":
-        table, options = pa.table(columns), pa.ipc.IpcWriteOptions(compression="lz4")
-        with pa.ipc.new_file(path, table.schema, options=options) as writer:
-            writer.write_table(table, 1 << 16)
-    elif format == "shards":
-        path.mkdir()
-        for number, rows in enumerate(np.array_split(np.arange(len(columns["key"])), 12)):
-            bs.write(path / f"{number}.arrow", {name: c[rows] for name, c in columns.items()})
-    else:
-        unsigned = format == "binsrc"
-        bs.write(path, {name: c.astype("u8") if unsigned else c for name, c in columns.items()})
-    dtype = [(name, c.dtype) for name, c in columns.items()] if format == "bin" else None
-    return bs.open(path, dtype=dtype, names=list(columns))
+def last_part(keys):
+    if isinstance(keys, tuple):
+        return keys[-1]
+    return keys["key"] if getattr(keys, "dtype", None) == PAIR else keys
 
 
-def drawn(rng, numbers, count, kind):
-    keys = rng.choice(numbers[:: len(numbers) // 7] if kind == "repeated" else numbers, count)
-    return np.sort(keys) if kind == "sorted" else keys + (kind == "misses")
+def as_column(array):
+    return pa.array(array, pa.decimal128(20, 2)) if array.dtype == object else array
 
 
-def by_peer(method, search, key, value, end, k):
-    """The question, put in terms of a peer's search."""
-    if method in ("count", "equal_range"):
-        if method == "count":
-            return lambda: search(k, "right") - search(k, "left")
-        return lambda: (search(k, "left"), search(k, "right"))
+class Data:
+    """One table's rows in every form, its queries, and the peers' times for them."""
+
+    def __init__(self, folder, rng, rows, type, shape):
+        self.folder, self.rng, self.type, self.shape = folder, rng, type, shape
+        self.numbers = 2 * np.cumsum(rng.integers(1, 100, rows))
+        if shape == "one run":
+            self.numbers[rows // 20 : -rows // 20] = self.numbers[rows // 20]
+        self.key, self.value = typed(self.numbers, type), np.arange(rows, dtype="u4")
+        self.end = last_part(typed(self.numbers + 1, type))
+        self.names = pa.array(self.value).cast(pa.string())
+        self.queries, self.best_peer = cache(self._queries), cache(self._best_peer)
+
+    @cached_property
+    def lists(self):
+        made = [each.tolist() for each in (self.key, self.value, self.end, self.names)]
+        gc.freeze()
+        return made
+
+    @cached_property
+    def series(self):
+        return pl.Series(self.lists[0] if self.type == "text" else as_column(self.key))
+
+    def stored(self, format):
+        parts = PAIR.names if self.type == "pair" else ()
+        columns = {name: self.key[name] for name in parts} or {"key": as_column(self.key)}
+        key = tuple(columns)
+        columns |= {"value": self.value, "end": as_column(self.end)}
+        columns |= {} if format == "binsrc" else {"name": self.names}
+        path = self.folder / f"{len(os.listdir(self.folder))}.{format}"
+        table = bs.open(columns, key)
+        if format == "memory":
+            return table
+        if format == "lz4":
+            rows, options = pa.table(table), pa.ipc.IpcWriteOptions(compression="lz4")
+            with pa.ipc.new_file(path, rows.schema, options=options) as writer:
+                writer.write_table(rows, 1 << 16)
+        elif format == "shards":
+            path.mkdir()
+            step = len(table) // 12 + 1
+            for start in range(0, len(table), step):
+                bs.write(path / f"{start}.arrow", table[start : start + step])
+        else:
+            bs.write(path, table, format="npy" if format == "bin" else None)
+        if format != "bin":
+            return bs.open(path, key, names=list(columns))
+        records = np.load(path)
+        records.tofile(path)
+        return bs.open(path, key, dtype=records.dtype)
+
+    def _queries(self, count):
+        """Keys, and the upper bound of a range from the first."""
+        pool = self.numbers[:: len(self.numbers) // 7 if self.shape == "repeated" else 1]
+        keys = self.rng.choice(pool, count) + (self.shape == "misses")
+        keys = np.sort(keys) if self.shape == "sorted" else keys
+        keys = np.minimum(keys, self.numbers[-1])
+        return typed(keys, self.type), typed(keys[:1] + 999, self.type).tolist()[0]
+
+    def given(self, count, container):
+        keys = self.queries(count)[0]
+        if count == 1:
+            return keys.tolist()[0]
+        if container != "array":
+            return CONTAINERS[container](
+                keys.tolist() if self.type == "text" and container != "list" else keys
+            )
+        return (
+            tuple(keys[name].copy() for name in PAIR.names)
+            if self.type == "pair"
+            else as_column(keys)
+        )
+
+    def question(self, method, search, k, high, columns):
+        """In terms of a peer's search. `take` and `between` give arrays, as ours do."""
+        key, value, end, names = columns
+        last, arrays = last_part(k), (self.key, self.value, self.end)
+
+        def take():
+            row = search(k, "left")
+            rows = row * (key[row] == k)
+            rows = rows if isinstance(rows, np.ndarray) else np.array([rows])
+            return [*(array[rows] for array in arrays)][1]
+
+        def names_of():
+            row = search(k, "left")
+            rows = row * (key[row] == k)
+            is_many = isinstance(rows, np.ndarray)
+            return self.names.take(rows).to_numpy(zero_copy_only=False) if is_many else names[rows]
+
+        return {
+            "searchsorted": lambda: search(k, "left"),
+            "count": lambda: search(k, "right") - search(k, "left"),
+            "equal_range": lambda: (search(k, "left"), search(k, "right")),
+            "asof": lambda: search(k, "right") - 1,
+            "contains": lambda: key[search(k, "left")] == k,
+            "find": lambda: (row := search(k, "left")) * (key[row] == k),
+            "lookup": lambda: value[row := search(k, "left")] * (key[row] == k),
+            "find_interval": lambda: (row := search(k, "right") - 1) * (end[row] >= last),
+            "between": lambda: self.value[search(k, "left") : search(high, "right")],
+            "take": take,
+            "lookup of text": names_of,
+        }[method]
+
+    def peers(self, method, count, container):
+        (keys, high), given = self.queries(count), self.given(count, container)
+        columns = self.key, self.value, self.end, None
+        if count == 1:
+            sides, rows = {"left": bisect.bisect_left, "right": bisect.bisect_right}, self.lists[0]
+            search = lambda k, side: sides[side](rows, k)  # noqa: E731
+            return {"bisect": self.question(method, search, given, high, self.lists)}
+
+        def with_numpy(k):
+            return self.question(method, self.key.searchsorted, k, high, columns)
+
+        def with_polars(sought):
+            def search(_, side):
+                return self.series.search_sorted(sought, side).to_numpy().astype(np.int64)
+
+            return self.question(method, search, keys, high, columns)
+
+        peers = {"NumPy": with_numpy(keys)}
+        if container != "array":
+            peers["NumPy"] = lambda: with_numpy(np.asarray(given, keys.dtype))()
+            peers["polars"] = lambda: with_polars(pl.Series(given))()
+        elif self.type not in ("bytes", "pair"):
+            peers["polars"] = with_polars(pl.Series(given))
+        if self.type == "decimal" and count == BATCHES[-1]:
+            del peers["NumPy"]  # it takes seconds
+        return peers
+
+    def _best_peer(self, method, count, container):
+        peers = self.peers(method, count, container).items()
+        results = sorted(((*timed(work, count), name) for name, work in peers), key=lambda r: r[0])
+        assert all(np.array_equal(each[1], results[0][1]) for each in results)
+        return results[0]
+
+
+def by_us(method, table, k, high):
+    ask, kept = getattr(table, method, None), [name for name in table.columns if name != "name"]
     return {
-        "searchsorted": lambda: search(k, "left"),
-        "asof": lambda: search(k, "right") - 1,
-        "contains": lambda: key[search(k, "left")] == k,
-        "find": lambda: (row := search(k, "left")) * (key[row] == k),
-        "lookup": lambda: value[row := search(k, "left")] * (key[row] == k),
-        "find_interval": lambda: (row := search(k, "right") - 1) * (end[row] >= k),
-        "take": lambda: [key[row := search(k, "left")], value[row], end[row]][1],
-        "between": lambda: value[search(k, "left") : search(k + 99, "right")],
-    }[method]
-
-
-def by_us(method, table, k):
-    if method == "lookup":
-        return lambda: table.lookup(k, "value")
-    if method == "find_interval":
-        return lambda: table.find_interval(k, "end")
-    if method == "take":
-        return lambda: table.take(table.find(k))["value"]
-    if method == "between":
-        return lambda: table.between(k, k + 99)["value"]
-    ask = getattr(table, method)
-    return lambda: ask(k)
+        "lookup": lambda: table.lookup(k, "value"),
+        "lookup of text": lambda: table.lookup(k, "name"),
+        "find_interval": lambda: table.find_interval(k, "end"),
+        "take": lambda: table.take(table.find(k), kept)["value"],
+        "between": lambda: table.between(k, high)["value"],
+    }.get(method, lambda: ask(k))
 
 
 def timed(work, count):
-    repeats = range(REPEATS if count == 1 else 20 if count == 100 else 1)
-    taken, answer = seconds(lambda: [work() for _ in repeats].pop(), budget=0.04, least=2)
+    repeats = range(REPEATS.get(count, 1))
+
+    def repeated():
+        for _ in repeats:
+            answer = work()
+        return answer
+
+    taken, answer = seconds(repeated, budget=0.015, least=2)
     return taken / len(repeats), np.ravel(answer)
 
 
-def measure(case, table, columns, lists, keys):
-    arrays, series = list(columns.values()), lists["polars"]
-    contain = {
-        "array": np.asarray,
-        "list": np.ndarray.tolist,
-        "pandas": pd.Series,
-        "polars": pl.Series,
-    }
-    given = keys[0].item() if len(keys) == 1 else contain[case.container](keys)
-    is_converted = isinstance(given, list) and case.type != "int64"
-
-    def with_numpy():
-        k = np.array(given, keys.dtype) if is_converted else keys[0] if len(keys) == 1 else given
-        return by_peer(case.method, arrays[0].searchsorted, *arrays, k)
-
-    def with_polars(k, side):
-        k = pl.Series(k) if isinstance(k, list) else k
-        return series.search_sorted(k, side).to_numpy().astype(np.int64, copy=False)
-
-    peers = {"NumPy": (lambda: with_numpy()()) if is_converted else with_numpy()}
-    if len(keys) == 1:
-        sides, rows = {"left": bisect.bisect_left, "right": bisect.bisect_right}, lists["bisect"]
-        peers["bisect"] = by_peer(case.method, lambda k, s: sides[s](rows[0], k), *rows, given)
-    elif case.type != "bytes" and not is_converted:
-        sought = given if case.container == "list" else pl.Series(given)
-        search = lambda _, side: with_polars(sought, side)  # noqa: E731
-        peers["polars"] = by_peer(case.method, search, *arrays, keys)
-    for _ in range(WARM_UP // len(keys)):
-        table.find(given)
-    ours, answer = timed(by_us(case.method, table, given), len(keys))
-    results = []
-    for name, work in peers.items():
-        taken, expected = timed(work, len(keys))
-        assert np.array_equal(answer, expected), (case, name)
-        results.append((taken, name))
-    return ours, *min(results)
+def cells_of(data, format, wanted):
+    table = data.stored(format)
+    for _ in range(WARM_UP // 100):
+        table.find(data.given(100, "array"))
+    for case, count, title in wanted:
+        work = by_us(case.method, table, data.given(count, case.container), data.queries(count)[1])
+        work()
+        ours, answer = timed(work, count)
+        theirs, expected, name = data.best_peer(case.method, count, case.container)
+        assert np.array_equal(answer, expected), title
+        yield title, ours, name, theirs
+    table.close()
 
 
 def sweep(folder, rng):
     """The sweep: its worst cells, time per call"""
-    cells, wanted = [], os.environ.get("BENCH_CASES", "")
+    cells, pattern = [], os.environ.get("BENCH_CASES", "")
+    gc.freeze()
     for rows in TABLE_ROWS:
-        made = None
-        for case in (case for case in CASES if any(w in str(case) for w in wanted.split("|"))):
-            if made != (case.type, case.format, case.queries == "one run"):
-                made = case.type, case.format, case.queries == "one run"
-                numbers = np.cumsum(rng.integers(2, 200, rows))
-                if case.queries == "one run":
-                    numbers[rows // 20 : -rows // 20] = numbers[rows // 20]
-                columns = {
-                    "key": typed(numbers, case.type),
-                    "value": np.arange(rows),
-                    "end": numbers + 1,
-                }
-                table = stored(folder, case.format, columns)
-                lists = {"bisect": [column.tolist() for column in columns.values()]}
-                lists["polars"] = pl.Series(
-                    lists["bisect"][0] if case.type == "text" else columns["key"]
-                )
-            is_one = case.method == "between"
-            for count in BATCHES[:1] if is_one else BATCHES[case.container != "array" :]:
-                keys = typed(drawn(rng, numbers, count, case.queries), case.type)
-                title = f"{case}: {label(count)} in {label(rows)}"
-                cells.append((title, *measure(case, table, columns, lists, keys)))
-    cells.sort(key=lambda cell: cell[2] / cell[1])
-    slower = sum(ours > theirs for _, ours, theirs, _ in cells)
-    for title, ours, theirs, name in cells[: max(SHOWN, slower)]:
-        report(title, ours, name, theirs, 1)
-    median = np.median([theirs / ours for _, ours, theirs, _ in cells])
-    print(f"\n{len(cells)} cells on {bs._core.ISA}: {slower} slower; median {median:.1f}x.")
+        wanted = [
+            (case, count, title)
+            for case in sorted(CASES)
+            for count in (
+                BATCHES[:1] if case.method == "between" else BATCHES[case.container != "array" :]
+            )
+            if case.is_possible
+            and re.search(pattern, title := f"{case}: {label(count)} in {label(rows)}")
+        ]
+        for kind, of_kind in groupby(wanted, lambda cell: cell[0][:2]):
+            with tempfile.TemporaryDirectory(dir=folder) as own:
+                data = Data(Path(own), rng, rows, *kind)
+                for format, group in groupby(of_kind, lambda cell: cell[0].format):
+                    cells += cells_of(data, format, group)
+                vars(data).clear()  # its caches are frozen in a cycle
+    summarize(cells)
+
+
+def summarize(cells):
+    cells.sort(key=lambda cell: cell[3] / cell[1])
+    slower = sum(ours > theirs for _, ours, _, theirs in cells)
+    for cell in cells[: max(SHOWN, slower)]:
+        report(*cell, 1)
+    median = np.median([theirs / ours for _, ours, _, theirs in cells])
+    print(f"\n{len(cells):,} cells on {bs._core.ISA}: {slower} slower; median {median:.1f}x.")
 
 
 GROUPS = [sweep]

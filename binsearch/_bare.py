@@ -8,9 +8,9 @@ from . import _core
 from ._column import column_of_array, with_entries
 from ._objects import column_of, exact_array, holds_objects, is_arrow, is_pandas_vector
 from ._queries import as_parts, count_of, target_of
+from ._questions import choice
 from ._request import LEFT, RIGHT
 from ._settings import thread_option
-from ._table import choice
 from ._types import Kind
 from .errors import ArgumentError, FormatError, NotSortedError
 

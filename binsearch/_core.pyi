@@ -1,6 +1,6 @@
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, Literal, TypeAlias, final, overload
+from typing import Any, Final, Literal, Self, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ _Rows: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 _One: TypeAlias = float | str | bytes | datetime.date | datetime.timedelta | np.generic
 _Many: TypeAlias = _Array | list[Any] | range
 _Direction: TypeAlias = Literal["backward", "forward", "nearest"]
+_Inclusive: TypeAlias = Literal["both", "neither", "left", "right"]
 _Target = tuple[Column, int, Any]
 
 ISA: Final[str]
@@ -131,9 +132,16 @@ class Index:
         self, ends: _Target, starts: Any, may_touch: bool, threads: int, /
     ) -> int | None: ...
 
+@final
+class Origin:
+    maker: Any
+    def __new__(
+        cls, positions: dict[str, int], files: tuple[Mapping, ...], maker: object, /
+    ) -> Origin: ...
+
 class TableBase:
     _index: Index | None
-    _last_lookup: tuple[Any, ...] | None
+    _rows: tuple[Origin, list[Any], int, int] | None
     _threads: int
     _settled: bool
     @overload
@@ -172,7 +180,10 @@ class TableBase:
     def count(self, k: _Many) -> _Rows: ...
     @overload
     def count(self, k: object) -> Any: ...
-    def lookup(self, k: Any, column: str | int, default: Any = ...) -> Any: ...
+    @overload
+    def lookup(self, k: _Many, column: str | int, default: Any = ...) -> _Array: ...
+    @overload
+    def lookup(self, k: object, column: str | int, default: Any = ...) -> Any: ...
     @overload
     def asof(
         self,
@@ -203,6 +214,37 @@ class TableBase:
         *,
         missing: int | None = None,
     ) -> Any: ...
+    @overload
+    def find_interval(
+        self, k: _One, end: str | int, inclusive: _Inclusive = "both", *, missing: int | None = None
+    ) -> int | None: ...
+    @overload
+    def find_interval(
+        self,
+        k: _Many,
+        end: str | int,
+        inclusive: _Inclusive = "both",
+        *,
+        missing: int | None = None,
+    ) -> _Rows: ...
+    @overload
+    def find_interval(
+        self,
+        k: object,
+        end: str | int,
+        inclusive: _Inclusive = "both",
+        *,
+        missing: int | None = None,
+    ) -> Any: ...
+    def between(self, lo: Any = None, hi: Any = None, inclusive: _Inclusive = "both") -> Self: ...
+    def take(
+        self, rows: Any, columns: Sequence[str | int] | str | None = None, fill_value: Any = ...
+    ) -> Self: ...
+    @overload
+    def __getitem__(self, item: str, /) -> _Array: ...
+    @overload
+    def __getitem__(self, item: slice, /) -> Self: ...
+    def __len__(self) -> int: ...
     def __contains__(self, k: object, /) -> bool: ...
 
 @final

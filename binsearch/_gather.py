@@ -22,13 +22,17 @@ from ._types import OBJECT, TIME_KINDS, Array, Kind, Type, heap_type, type_of_dt
 from .errors import FormatError
 
 
-def gather_raw(column: Column, rows: Array | None, threads: int = 0) -> tuple[Array, Any, Array]:
+def as_rows(gathered: Any, type: Type) -> tuple[Array, Any, Array]:
     """Stored values and None, or offsets and a heap; then which rows hold a value."""
-    values = column.type.values
-    (data, heap), valid = column.core.gather(rows, values.is_variable, threads)
+    (data, heap), valid = gathered
     if heap is None:
-        data = np.ndarray(len(valid), f"V{values.width}", data)
+        data = np.ndarray(len(valid), f"V{type.width}", data)
     return data, heap, valid
+
+
+def gather_raw(column: Column, rows: Array | None, threads: int = 0) -> tuple[Array, Any, Array]:
+    values = column.type.values
+    return as_rows(column.core.gather(rows, values.is_variable, threads), values)
 
 
 def gathered_type(type: Type) -> Type:
@@ -191,7 +195,7 @@ def zone_of(name: str) -> datetime.tzinfo:
         return datetime.UTC
 
 
-def _python_time(time: Any, type: Type) -> Any:
+def python_time(time: Any, type: Type) -> Any:
     """Python's own type where that holds the time exactly, and otherwise NumPy's."""
     value = time.item()
     if value is None or isinstance(value, int):
@@ -207,7 +211,7 @@ def _python_time(time: Any, type: Type) -> Any:
 
 def python_values(values: Array, type: Type) -> list[Any]:
     if type.kind in TIME_KINDS:
-        return [None if time is np.ma.masked else _python_time(time, type) for time in values]
+        return [None if time is np.ma.masked else python_time(time, type) for time in values]
     if type.kind is Kind.DIGEST and values.ndim == 2:
         return [row.tobytes() for row in values]
     return list(values.tolist())

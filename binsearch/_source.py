@@ -51,8 +51,6 @@ class Source:
         self._load = load
         self._loaded: dict[int, Column] = {}
         self.is_busy = False  # decoded, and asked so often that whole columns pay
-        self._views: dict[int, Array | None] = {}
-        self._cut_from: tuple[Source, int] | None = None
         self._whole: dict[int, Column | None] = {}
 
     @property
@@ -98,26 +96,6 @@ class Source:
         parts = list(in_order(lambda piece: self.piece(piece, position), pieces, threads))
         label = self.column_label(position)
         return concatenate(parts) if parts else empty_column(self.types[position], label)
-
-    def view(self, position: int) -> Array | None:
-        """The column where it lies, if it is one run of NumPy values."""
-        view = self._views.get(position)
-        if (
-            view is None
-            and self._cut_from
-            and (whole := self._cut_from[0].plain_view(position)) is not None
-        ):
-            return whole[self._cut_from[1] : self._cut_from[1] + self.rows]
-        if view is None:
-            view = None if self.decoded else _gather.as_view(self.piece(0, position))
-        return None if view is None else view[:]
-
-    def plain_view(self, position: int) -> Array | None:
-        """The same, kept for later, if no null could make it a masked array."""
-        if position not in self._views:
-            is_plain = not self.decoded and not self.piece(0, position).may_have_nulls
-            self._views[position] = self.view(position) if is_plain else None
-        return self._views[position]
 
     def _joined(self, position: int) -> Column | None:
         from . import _decoded
@@ -188,7 +166,7 @@ class Source:
         part = Source(
             self.label, self.format, self.names, self.types, piece_rows, load, decoded=self.decoded
         )
-        part.files, part._cut_from = self.files, (self, start)
+        part.files = self.files
         if len(self.files) > FEW_FILES:
             low = bisect_right(self.file_starts, start) - 1
             high = max(bisect_left(self.file_starts, stop), low + 1)

@@ -1,7 +1,8 @@
 """Values at rows that a search found, with a fill for the rows that it did not."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from . import _core, _gather
 from ._column import Column, concatenate, make_column
 from ._request import Request
 from ._scalars import is_null, stored_bytes
-from ._source import Source, source_of_columns
-from ._types import Array
+from ._source import Source
+from ._types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Array, Kind
 from .errors import ArgumentError, KeyTypeError, RowError
 
 
@@ -77,6 +78,32 @@ def values_at(source: Source, position: int, rows: Any, default: Any, threads: i
     return value
 
 
+class Lookup(NamedTuple):
+    """As csrc/python/table.c takes it."""
+
+    direct: Request | None
+    cells: _core.Column | None  # where the core can read one value
+    form: Array | bool  # an array of a number's type, or whether a string is text
+    convert: Callable[[Any], Any] | None
+    for_miss: Any  # Ellipsis leaves a miss to Python
+    values_at: Callable[[Any], Any]
+
+
+def plan_lookup(source: Source, position: int, default: Any, threads: int) -> Lookup:
+    type, column = source.types[position].values, source.whole(position)
+    is_number = type.kind in (*NUMBER_KINDS, *TIME_KINDS) and type.width == type.dtype.itemsize
+    is_cell = (is_number or type.kind in STRING_KINDS) and not source.types[position].is_nested
+    at = partial(values_at, source, position, default=default, threads=threads)
+    return Lookup(
+        direct_lookup(source, position, default),
+        column.core if column and is_cell else None,
+        np.empty(0, type.dtype) if is_number else type.kind is Kind.TEXT,
+        partial(_gather.python_time, type=type) if type.kind in TIME_KINDS else None,
+        at(None) if is_cell and default is not NO_DEFAULT else ...,
+        at,
+    )
+
+
 def _as_rows(rows: Any, source: Source) -> Array:
     if rows is None or isinstance(rows, (list, tuple)):
         rows = [-1 if row is None else row for row in ([None] if rows is None else rows)]
@@ -95,7 +122,9 @@ def _as_rows(rows: Any, source: Source) -> Array:
     return np.ascontiguousarray(flat if type(flat) is np.ndarray else np.ma.filled(flat, -1))
 
 
-def rows_of(source: Source, positions: Sequence[int], rows: Any, fill: Any, threads: int) -> Source:
+def rows_of(
+    source: Source, positions: Sequence[int], rows: Any, fill: Any, threads: int
+) -> list[Column]:
     flat = _as_rows(rows, source)
     fills = dict.fromkeys(positions, fill)
     if isinstance(fill, Mapping):
@@ -106,8 +135,7 @@ def rows_of(source: Source, positions: Sequence[int], rows: Any, fill: Any, thre
         for position in positions
     ]
     source.check(flat)
-    names = [source.names[position] for position in positions]
-    return source_of_columns(f"rows taken from {source.label}", "memory", names, columns)
+    return columns
 
 
 def read_only(column: Column) -> Array:

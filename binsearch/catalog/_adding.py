@@ -14,8 +14,9 @@ from .._objects import is_pandas
 from .._open import is_path, is_shards, open_source
 from .._parallel import in_order
 from .._progress import Progress
+from .._questions import choice
 from .._shards import list_shards
-from .._table import Table, choice
+from .._table import Table
 from ..errors import (
     ArgumentError,
     ConflictError,

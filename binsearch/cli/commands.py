@@ -163,7 +163,7 @@ def verify(options: Namespace) -> int:
     table = _open(options)
     table.verify()
     direction = "descending" if table.descending else "ascending"
-    print(printable(f"{table._label}: {len(table):,} rows, {direction} by {table.key!r}"))
+    print(printable(f"{table._source.label}: {len(table):,} rows, {direction} by {table.key!r}"))
     return 0
 
 

@@ -14,8 +14,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "os/workers.h"
-#include "search/column.h"
+#include "search/gather.h"
 
 #if NPY_ABI_VERSION < 0x02000000
 #error "Build with NumPy 2 or later; the result also runs on 1.26"
@@ -31,7 +30,8 @@
 #define MADE_IN_C (SEALED | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 
 #define CORE_TYPES(X)                                                                              \
-    X(mapping) X(column) X(index) X(keys) X(table) X(handle) X(function) X(reader) X(shape)
+    X(mapping)                                                                                     \
+    X(column) X(index) X(keys) X(table) X(plan) X(origin) X(handle) X(function) X(reader) X(shape)
 #define CORE_ERRORS(X)                                                                             \
     X(FormatError) X(FileChangedError) X(StaleIndex) X(RowError) X(ArgumentError) X(KeyRangeError)
 
@@ -85,5 +85,22 @@ typedef struct {
 
 /* Describes a one-dimensional array. False if its dtype has no layout. */
 bool describe_array(PyArrayObject *array, bs_column *column, bs_chunk *chunk);
+
+/* Whether it is contiguous int64. */
+bool holds_rows(PyArrayObject *array);
+
+/* column_values.c. Each fills the selection's column and its valid in. */
+
+/* ((values, None) or (offsets, heap), valid) */
+PyObject *gather_raw(core_state *state, ColumnObject *column, bs_selection selection, bool as_texts,
+                     int threads);
+
+/* A read-only array, for rows that all hold a value. */
+PyObject *gather_array(core_state *state, ColumnObject *column, bs_selection selection,
+                       PyArray_Descr *dtype, int threads);
+
+/* One value, or None. The form is an array of its type, or whether a string is text. NULL with no
+ * exception for a value that is long or cannot be read. */
+PyObject *read_cell(ColumnObject *column, int64_t row, PyObject *form);
 
 #endif

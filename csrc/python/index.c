@@ -185,10 +185,10 @@ PyObject *box_answer(const bs_request *request, const void *answer) {
     return row == BS_MISSING ? Py_NewRef(Py_None) : PyLong_FromLongLong(row);
 }
 
-/* Takes the reference to dtype over. It is the type of looked-up values, and otherwise NULL. */
-static PyObject *answer_keys(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
-                             const bs_keys *keys, int dimensions, const npy_intp *shape,
-                             int threads) {
+static PyObject *answer_keys(IndexObject *self, const parsed_request *asked, const bs_keys *keys,
+                             int dimensions, const npy_intp *shape, int threads) {
+    const bs_request *request = &asked->request;
+    PyArray_Descr *dtype = (PyArray_Descr *)Py_XNewRef(asked->dtype);
     bool boxed = dimensions <= 0 && !dtype;
     int64_t one = 0;
     PyObject *answers = NULL;
@@ -218,22 +218,16 @@ static PyObject *answer_keys(IndexObject *self, const bs_request *request, PyArr
     return boxed ? box_answer(request, &one) : answers;
 }
 
-static PyObject *answer_objects(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
-                                const key_target *ends, PyObject *keys, int threads) {
+PyObject *index_answer(IndexObject *self, const parsed_request *asked, PyObject *keys,
+                       int threads) {
     key_set set;
     key_set_init(&set);
     PyObject *answers = NULL;
-    if (read_keys(self, keys, ends, &set)) {
-        Py_XINCREF(dtype);
-        answers = answer_keys(self, request, dtype, &set.keys, set.dimensions, set.shape, threads);
+    if (read_keys(self, keys, asked->ends.column ? &asked->ends : NULL, &set)) {
+        answers = answer_keys(self, asked, &set.keys, set.dimensions, set.shape, threads);
     }
     key_set_clear(&set);
     return answers;
-}
-
-PyObject *index_answer(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
-                       PyObject *keys, int threads) {
-    return answer_objects(self, request, dtype, NULL, keys, threads);
 }
 
 /* Keys: keys that are converted once, to be put to several indexes over the same types. */
@@ -265,14 +259,7 @@ static PyObject *index_convert(IndexObject *self, PyObject *keys) {
     return (PyObject *)converted;
 }
 
-typedef struct {
-    bs_request request;
-    key_target ends;
-    PyArray_Descr *dtype;
-} parsed_request;
-
-/* From the Request of binsearch/_request.py. */
-static bool parse_request(core_state *state, PyObject *tuple, parsed_request *parsed) {
+bool parse_request(core_state *state, PyObject *tuple, parsed_request *parsed) {
     int question;
     int after;
     long long missing;
@@ -332,8 +319,7 @@ static PyObject *index_answer_method(IndexObject *self, PyObject *args) {
         return NULL;
     }
     if (!Py_IS_TYPE(keys, self->state->keys_type)) {
-        return answer_objects(self, &parsed.request, parsed.dtype,
-                              parsed.ends.column ? &parsed.ends : NULL, keys, threads);
+        return index_answer(self, &parsed, keys, threads);
     }
     const key_set *set = &((KeysObject *)keys)->set;
     bs_keys chosen = set->keys;
@@ -341,8 +327,7 @@ static PyObject *index_answer_method(IndexObject *self, PyObject *args) {
         chosen.subset = PyArray_DATA(subset);
         chosen.count = PyArray_SIZE(subset);
     }
-    Py_XINCREF(parsed.dtype);
-    return answer_keys(self, &parsed.request, parsed.dtype, &chosen, subset ? 1 : set->dimensions,
+    return answer_keys(self, &parsed, &chosen, subset ? 1 : set->dimensions,
                        subset ? PyArray_SHAPE(subset) : set->shape, threads);
 }
 

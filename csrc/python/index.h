@@ -15,10 +15,17 @@ typedef struct {
     _Atomic int64_t warm_until;
 } IndexObject;
 
-/* A tuple holds a key's leading parts; any other object is its first part. dtype is that of
- * looked-up values, or else NULL. */
-PyObject *index_answer(IndexObject *self, const bs_request *request, PyArray_Descr *dtype,
-                       PyObject *keys, int threads);
+typedef struct {
+    bs_request request;
+    key_target ends;      /* of intervals */
+    PyArray_Descr *dtype; /* of looked-up values */
+} parsed_request;
+
+/* From the Request of binsearch/_request.py, which must outlive it. */
+bool parse_request(core_state *state, PyObject *tuple, parsed_request *parsed);
+
+/* A tuple holds a key's leading parts; any other object is its first part. */
+PyObject *index_answer(IndexObject *self, const parsed_request *asked, PyObject *keys, int threads);
 
 /* A Python value: int, bool, or None for BS_MISSING. */
 PyObject *box_answer(const bs_request *request, const void *answer);

@@ -1,46 +1,58 @@
-/* TableBase: the commonest calls on a Table, with no Python frame. Whatever these do not settle
- * goes to the Python method of the same name with a leading underscore. */
-#include "python/index.h"
-
-typedef struct {
-    PyObject_HEAD
-    PyObject *index;  /* an Index once there is one */
-    PyObject *lookup; /* the last one: (column, default, Column, an array of its type, fill) */
-    int threads;
-    char settled; /* no batch, however large, would bring a better index */
-} TableObject;
+/* The questions that keys put to a table. */
+#include "python/table.h"
 
 static void table_dealloc(TableObject *self) {
     Py_XDECREF(self->index);
-    Py_XDECREF(self->lookup);
+    Py_XDECREF(self->plans);
+    Py_XDECREF(self->rows.origin);
+    Py_XDECREF(self->rows.arrays);
     free_object(self);
 }
 
-/* These give NULL with no exception to leave the call to Python. */
-
-BS_INLINE PyObject *ask_one(IndexObject *index, const bs_request *request, PyArrayObject *like,
-                            one_key *key) {
-    bs_values part = values_of_key(&index->targets[0], key);
-    int64_t answer = 0;
-    if (bs_answer_one(&index->index, request, &part, 1, &answer) != BS_OK ||
-        !files_unchanged_lately(index->files, &index->checked)) {
-        return NULL;
+PyObject *or_python(TableObject *self, PyObject *result, const char *method, call given) {
+    if (result || PyErr_Occurred()) {
+        return result;
     }
-    return like ? PyArray_GETITEM(like, (char *)&answer) : box_answer(request, &answer);
+    PyObject *bound = PyObject_GetAttrString((PyObject *)self, method);
+    result =
+        bound ? PyObject_Vectorcall(bound, given.args, (size_t)given.count, given.names) : NULL;
+    Py_XDECREF(bound);
+    return result;
 }
 
-BS_INLINE PyObject *ask_index(TableObject *self, IndexObject *index, const bs_request *request,
-                              PyArrayObject *like, PyObject *keys) {
-    one_key key;
-    if (read_plain_key(&index->targets[0], keys, index->index.plan.descending, &key)) {
-        return ask_one(index, request, like, &key);
+static const parsed_request LEFT = {.request = {.question = BS_POSITION}};
+static const parsed_request RIGHT = {.request = {.question = BS_POSITION, .after = true}};
+static const parsed_request FIND = {.request = {.question = BS_FIND, .missing = BS_MISSING}};
+static const parsed_request CONTAINS = {.request = {.question = BS_CONTAINS}};
+static const parsed_request ASOF = {
+    .request = {.question = BS_ASOF, .missing = BS_MISSING, .allow_exact = true}};
+
+/* One key as the index takes it and, for an interval, as the ends do. */
+typedef struct {
+    one_key keys[2];
+    bs_values parts[2];
+} lone_key;
+
+BS_INLINE bool read_lone(const IndexObject *index, const key_target *target, PyObject *object,
+                         lone_key *key, int part) {
+    if (!read_plain_key(target, object, index->index.plan.descending, &key->keys[part])) {
+        return false;
     }
+    key->parts[part] = values_of_key(target, &key->keys[part]);
+    return true;
+}
+
+BS_INLINE bool ask_one(IndexObject *index, const parsed_request *asked, const lone_key *key,
+                       int64_t *answer) {
+    return bs_answer_one(&index->index, &asked->request, key->parts, 1, answer) == BS_OK &&
+           files_unchanged_lately(index->files, &index->checked);
+}
+
+static PyObject *ask_many(TableObject *self, IndexObject *index, const parsed_request *asked,
+                          PyObject *keys) {
     bool is_tuple = PyTuple_Check(keys);
-    /* An iterator could not be read again, and one looked-up value is no array. */
-    bool is_batch =
-        PyList_Check(keys) || (PyArray_Check(keys) && PyArray_NDIM((PyArrayObject *)keys));
-    if (!self->settled || !(index->index.part_count == 1 || is_tuple) || PyIter_Check(keys) ||
-        (like && !is_batch)) {
+    /* An iterator could not be read again. */
+    if (!self->settled || !(index->index.part_count == 1 || is_tuple) || PyIter_Check(keys)) {
         return NULL;
     }
     for (Py_ssize_t i = 0; is_tuple && i < PyTuple_GET_SIZE(keys); i++) {
@@ -48,8 +60,7 @@ BS_INLINE PyObject *ask_index(TableObject *self, IndexObject *index, const bs_re
             return NULL;
         }
     }
-    PyObject *result =
-        index_answer(index, request, like ? PyArray_DESCR(like) : NULL, keys, self->threads);
+    PyObject *result = index_answer(index, asked, keys, self->threads);
     if (!result && (PyErr_ExceptionMatches(index->state->StaleIndex) ||
                     PyErr_ExceptionMatches(index->state->RowError))) {
         PyErr_Clear();
@@ -57,139 +68,174 @@ BS_INLINE PyObject *ask_index(TableObject *self, IndexObject *index, const bs_re
     return result;
 }
 
-BS_INLINE PyObject *hold(TableObject *self, PyObject **member) {
-    PyObject *held;
-    (void)self;
-    Py_BEGIN_CRITICAL_SECTION(self);
-    held = *member == Py_None ? NULL : Py_XNewRef(*member);
-    Py_END_CRITICAL_SECTION();
-    return held;
-}
-
-BS_INLINE PyObject *ask(TableObject *self, const bs_request *request, PyArrayObject *like,
+BS_INLINE PyObject *ask(TableObject *self, PyObject *held, const parsed_request *asked,
                         PyObject *keys) {
-    PyObject *index = hold(self, &self->index);
-    PyObject *result = index ? ask_index(self, (IndexObject *)index, request, like, keys) : NULL;
-    Py_XDECREF(index);
-    return result;
+    IndexObject *index = (IndexObject *)held;
+    lone_key key;
+    int64_t answer = 0;
+    if (read_lone(index, index->targets, keys, &key, 0) &&
+        (!asked->ends.column || read_lone(index, &asked->ends, keys, &key, 1))) {
+        return ask_one(index, asked, &key, &answer) ? box_answer(&asked->request, &answer) : NULL;
+    }
+    return ask_many(self, index, asked, keys);
 }
 
 typedef struct {
-    PyObject *const *args;
-    Py_ssize_t count;
-    PyObject *names;
-} call;
-
-static PyObject *leave_to_python(TableObject *self, const char *name, call given) {
-    PyObject *method = PyErr_Occurred() ? NULL : PyObject_GetAttrString((PyObject *)self, name);
-    PyObject *result =
-        method ? PyObject_Vectorcall(method, given.args, (size_t)given.count, given.names) : NULL;
-    Py_XDECREF(method);
-    return result;
-}
-
-static bool is_text(PyObject *object, const char *text) {
-    return PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, text) == 0;
-}
-
-/* Whether the call has just the required arguments, and perhaps the next one, of that name. */
-BS_INLINE bool read_option(call given, Py_ssize_t required, const char *name, PyObject **option) {
-    Py_ssize_t total = given.count + (given.names ? PyTuple_GET_SIZE(given.names) : 0);
-    *option = total == required + 1 ? given.args[required] : NULL;
-    return given.count >= required && total <= required + (name != NULL) &&
-           (total == given.count || is_text(PyTuple_GET_ITEM(given.names, 0), name));
-}
-
-typedef struct {
-    const char *method, *option, *choices[2];
-    bs_request requests[2];
+    const char *method;
+    const parsed_request *usual; /* for a call with no options */
+    planner planner;
 } question;
 
 BS_INLINE PyObject *answer(TableObject *self, const question *asked, call given) {
-    PyObject *option;
     PyObject *result = NULL;
-    if (read_option(given, 1, asked->option, &option)) {
-        bool is_second = option && is_text(option, asked->choices[1]);
-        if (!option || is_second || is_text(option, asked->choices[0])) {
-            result = ask(self, &asked->requests[is_second], NULL, given.args[0]);
+    if (asked->usual && given.count == 1 && !given.names) {
+        PyObject *index = hold(self, &self->index);
+        result = index ? ask(self, index, asked->usual, given.args[0]) : NULL;
+        Py_XDECREF(index);
+    } else if (asked->planner.method) {
+        PlanObject *plan = plan_for(self, &asked->planner, given);
+        result = plan ? ask(self, plan->index, &plan->parsed, given.args[0]) : NULL;
+        Py_XDECREF(plan);
+    }
+    return result ? result : or_python(self, NULL, asked->method, given);
+}
+
+#define QUESTION(name, usual, planning)                                                            \
+    static METHOD(name) {                                                                          \
+        static const question asked = {"_" #name, usual, {planning, 1, true}};                     \
+        return answer(self, &asked, (call){args, count, names});                                   \
+    }
+
+QUESTION(searchsorted, &LEFT, "_plan_searchsorted")
+QUESTION(find, &FIND, "_plan_find")
+QUESTION(contains, &CONTAINS, NULL)
+QUESTION(asof, &ASOF, "_plan_asof")
+QUESTION(find_interval, NULL, "_plan_find_interval")
+
+BS_INLINE PyObject *answer_range(TableObject *self, const char *method, call given,
+                                 PyObject *(*join)(PyObject *stop, PyObject *start)) {
+    PyObject *index = given.count == 1 && !given.names ? hold(self, &self->index) : NULL;
+    PyObject *start = index ? ask(self, index, &LEFT, given.args[0]) : NULL;
+    PyObject *stop = start ? ask(self, index, &RIGHT, given.args[0]) : NULL;
+    PyObject *result = stop ? join(stop, start) : NULL;
+    Py_XDECREF(index);
+    Py_XDECREF(start);
+    Py_XDECREF(stop);
+    return or_python(self, result, method, given);
+}
+
+static PyObject *as_pair(PyObject *stop, PyObject *start) { return PyTuple_Pack(2, start, stop); }
+
+static METHOD(equal_range) {
+    return answer_range(self, "_equal_range", (call){args, count, names}, as_pair);
+}
+
+static METHOD(count) {
+    return answer_range(self, "_count", (call){args, count, names}, PyNumber_InPlaceSubtract);
+}
+
+/* The fields of Lookup in binsearch/_take.py. */
+enum { DIRECT, CELLS, FORM, CONVERT, FOR_MISS, VALUES_AT };
+
+static PyObject *value_at(const PlanObject *plan, int64_t row) {
+    PyObject *const *lookup = &PyTuple_GET_ITEM(plan->made, 0);
+    if (row < 0) {
+        return lookup[FOR_MISS] == Py_Ellipsis ? NULL : Py_NewRef(lookup[FOR_MISS]);
+    }
+    PyObject *value = lookup[CELLS] == Py_None
+                          ? NULL
+                          : read_cell((ColumnObject *)lookup[CELLS], row, lookup[FORM]);
+    if (!value) {
+        return PyObject_CallFunction(lookup[VALUES_AT], "L", (long long)row);
+    }
+    if (value != Py_None && lookup[CONVERT] != Py_None) {
+        Py_SETREF(value, PyObject_CallOneArg(lookup[CONVERT], value));
+    }
+    return value;
+}
+
+static PyObject *look_up(TableObject *self, const PlanObject *plan, PyObject *keys) {
+    IndexObject *index = (IndexObject *)plan->index;
+    lone_key key;
+    int64_t row;
+    if (read_lone(index, index->targets, keys, &key, 0)) {
+        return ask_one(index, &FIND, &key, &row) ? value_at(plan, row) : NULL;
+    }
+    bool is_batch =
+        PyList_Check(keys) || (PyArray_Check(keys) && PyArray_NDIM((PyArrayObject *)keys));
+    if (is_batch && plan->parsed.dtype) {
+        return ask_many(self, index, &plan->parsed, keys);
+    }
+    PyObject *rows = ask_many(self, index, &FIND, keys);
+    PyObject *values = NULL;
+    if (rows && PyArray_Check(rows)) {
+        values = PyObject_CallOneArg(PyTuple_GET_ITEM(plan->made, VALUES_AT), rows);
+    } else if (rows) {
+        values = value_at(plan, rows == Py_None ? BS_MISSING : PyLong_AsLongLong(rows));
+    }
+    Py_XDECREF(rows);
+    if (!values && PyErr_ExceptionMatches(index->state->RowError)) {
+        PyErr_Clear();
+    }
+    return values;
+}
+
+static METHOD(lookup) {
+    static const planner kind = {"_plan_lookup", 1, true};
+    call given = {args, count, names};
+    PlanObject *plan = plan_for(self, &kind, given);
+    PyObject *result = plan ? look_up(self, plan, args[0]) : NULL;
+    Py_XDECREF(plan);
+    return or_python(self, result, "_lookup", given);
+}
+
+/* The plan is (None, whether lo is included, whether hi is). */
+static PyObject *slice_between(TableObject *self, const PlanObject *plan, PyObject *const *bounds) {
+    IndexObject *index = (IndexObject *)plan->index;
+    int64_t rows[2];
+    for (int end = 0; end < 2; end++) {
+        int64_t bound = end ^ index->index.plan.descending;
+        bool is_included = PyTuple_GET_ITEM(plan->made, 1 + bound) == Py_True;
+        lone_key key;
+        if (!read_lone(index, index->targets, bounds[bound], &key, 0) || isnan(key.keys->excess) ||
+            (bs_has_nan(index->targets->column) && key.keys->code == BS_NAN_CODE) ||
+            !ask_one(index, is_included == end ? &RIGHT : &LEFT, &key, &rows[end])) {
+            return NULL;
         }
     }
-    return result ? result : leave_to_python(self, asked->method, given);
+    return table_slice(self, rows[0], rows[1]);
 }
 
-static const question searchsorted = {
-    "_searchsorted",
-    "side",
-    {"left", "right"},
-    {{.question = BS_POSITION}, {.question = BS_POSITION, .after = true}}};
-static const question find = {"_find",
-                              "keep",
-                              {"first", "last"},
-                              {{.question = BS_FIND, .missing = BS_MISSING},
-                               {.question = BS_FIND, .missing = BS_MISSING, .after = true}}};
-static const question contains = {.method = "_contains", .requests = {{.question = BS_CONTAINS}}};
-static const question asof = {
-    "_asof",
-    "direction",
-    {"backward", "forward"},
-    {{.question = BS_ASOF, .missing = BS_MISSING, .allow_exact = true},
-     {.question = BS_ASOF, .missing = BS_MISSING, .allow_exact = true, .direction = BS_FORWARD}}};
-
-#define METHOD(name)                                                                               \
-    static PyObject *table_##name(TableObject *self, PyObject *const *args, Py_ssize_t count,      \
-                                  PyObject *names)
-
-METHOD(searchsorted) { return answer(self, &searchsorted, (call){args, count, names}); }
-METHOD(find) { return answer(self, &find, (call){args, count, names}); }
-METHOD(contains) { return answer(self, &contains, (call){args, count, names}); }
-METHOD(asof) { return answer(self, &asof, (call){args, count, names}); }
-
-/* Gives the stop, and sets the start. */
-static PyObject *ask_range(TableObject *self, call given, PyObject **start) {
-    bool is_plain = given.count == 1 && !given.names;
-    *start = is_plain ? ask(self, &searchsorted.requests[0], NULL, given.args[0]) : NULL;
-    return *start ? ask(self, &searchsorted.requests[1], NULL, given.args[0]) : NULL;
-}
-
-METHOD(equal_range) {
+static METHOD(between) {
+    static const planner kind = {"_plan_between", 2, true};
     call given = {args, count, names};
-    PyObject *start;
-    PyObject *stop = ask_range(self, given, &start);
-    PyObject *result =
-        stop ? PyTuple_Pack(2, start, stop) : leave_to_python(self, "_equal_range", given);
-    Py_XDECREF(start);
-    Py_XDECREF(stop);
-    return result;
+    PlanObject *plan = plan_for(self, &kind, given);
+    PyObject *result = plan ? slice_between(self, plan, args) : NULL;
+    Py_XDECREF(plan);
+    return or_python(self, result, "_between", given);
 }
 
-METHOD(count) {
-    call given = {args, count, names};
-    PyObject *start;
-    PyObject *stop = ask_range(self, given, &start);
-    PyObject *result =
-        stop ? PyNumber_InPlaceSubtract(stop, start) : leave_to_python(self, "_count", given);
-    Py_XDECREF(start);
-    Py_XDECREF(stop);
-    return result;
+static PyObject *get_index(TableObject *self, void *Py_UNUSED(closure)) {
+    PyObject *index = hold(self, &self->index);
+    return index ? index : Py_NewRef(Py_None);
 }
 
-/* A call like the last one, by the identity of its column and its default, is checked already. */
-METHOD(lookup) {
-    call given = {args, count, names};
-    PyObject *fallback;
-    PyObject *result = NULL;
-    PyObject *last = read_option(given, 2, "default", &fallback) ? hold(self, &self->lookup) : NULL;
-    if (last && PyTuple_GET_ITEM(last, 0) == args[1] &&
-        PyTuple_GET_ITEM(last, 1) == (fallback ? fallback : Py_Ellipsis) &&
-        fallback != Py_Ellipsis) {
-        PyObject *fill = PyTuple_GET_ITEM(last, 4);
-        bs_request request = {.question = BS_LOOKUP,
-                              .column = &((ColumnObject *)PyTuple_GET_ITEM(last, 2))->column,
-                              .fill = fallback ? (const uint8_t *)PyBytes_AS_STRING(fill) : NULL};
-        result = ask(self, &request, (PyArrayObject *)PyTuple_GET_ITEM(last, 3), args[0]);
+/* A closed table takes none. */
+static int set_index(TableObject *self, PyObject *value, void *Py_UNUSED(closure)) {
+    bool is_index = value && Py_IS_TYPE(value, state_of_type(Py_TYPE(self))->index_type);
+    PyObject *old[2] = {0};
+    Py_BEGIN_CRITICAL_SECTION(self);
+    PyObject *index = is_index && self->rows.origin ? value : NULL;
+    if (index != self->index) {
+        old[0] = self->index;
+        old[1] = self->plans;
+        self->index = Py_XNewRef(index);
+        self->plans = NULL;
     }
-    Py_XDECREF(last);
-    return result ? result : leave_to_python(self, "_lookup", given);
+    Py_END_CRITICAL_SECTION();
+    Py_XDECREF(old[0]);
+    Py_XDECREF(old[1]);
+    return 0;
 }
 
 static int table_has(TableObject *self, PyObject *key) {
@@ -230,23 +276,37 @@ static PyMethodDef methods[] = {
      "missing=None)\n--\n\n"
      "The row nearest in value to each key, as pandas.merge_asof chooses it.\n\n"
      "The last part given is the one that may differ; those before it must match exactly."},
+    {"find_interval", AS_METHOD(table_find_interval), FAST,
+     "find_interval($self, /, k, end, inclusive='both', *, missing=None)\n--\n\n"
+     "The row whose range, from its key to its `end` column, holds each key.\n\n"
+     "Ranges that overlap raise ValueError. Leading parts of a composite key must match exactly."},
+    {"between", AS_METHOD(table_between), FAST,
+     "between($self, /, lo=None, hi=None, inclusive='both')\n--\n\n"
+     "The rows whose key lies from `lo` to `hi`, without a copy. None is unbounded."},
+    {"take", AS_METHOD(table_take), FAST,
+     "take($self, /, rows, columns=None, fill_value=...)\n--\n\n"
+     "A copy of these rows. A negative row is missing: an error, or else `fill_value`.\n\n"
+     "`fill_value` may be None for nulls, or a dict with a value for each column."},
     {0},
 };
 
 static PyMemberDef members[] = {
-    {"_index", T_OBJECT, offsetof(TableObject, index), 0, NULL},
-    {"_last_lookup", T_OBJECT, offsetof(TableObject, lookup), 0, NULL},
     {"_threads", T_INT, offsetof(TableObject, threads), 0, NULL},
     {"_settled", T_BOOL, offsetof(TableObject, settled), 0, NULL},
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_dealloc, table_dealloc},
-    {Py_tp_methods, methods},
-    {Py_tp_members, members},
-    {Py_sq_contains, table_has},
+static PyGetSetDef properties[] = {
+    {"_index", (getter)get_index, (setter)set_index, NULL, NULL},
+    {"_rows", (getter)table_get_rows, (setter)table_set_rows, NULL, NULL},
     {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, table_dealloc},     {Py_tp_methods, methods},
+    {Py_tp_members, members},           {Py_tp_getset, properties},
+    {Py_sq_contains, table_has},        {Py_mp_length, table_length},
+    {Py_mp_subscript, table_subscript}, {0},
 };
 
 PyType_Spec table_spec = {"binsearch._core.TableBase", sizeof(TableObject), 0,

@@ -162,7 +162,8 @@ BS_INLINE int compare_end(const bs_column *ends, int64_t row, bool descending,
 static void compare_ends(const bs_probe *probe, const bs_column *ends, const bs_values *keys,
                          const int64_t *rows, int64_t *orders) {
     const bs_plan *plan = &probe->index->plan;
-    if (ends->nullable || bs_has_nan(ends) || plan->descending || !ends->rows) {
+    if (ends->nullable || bs_has_nan(ends) || plan->descending || !ends->rows ||
+        probe->count == 1) {
         for (int64_t i = 0; i < probe->count; i++) {
             orders[i] = rows[i] < 0 ? -1 : compare_end(ends, rows[i], plan->descending, keys, i);
         }

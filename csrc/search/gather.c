@@ -61,7 +61,9 @@ static int64_t find_cells(const bs_selection *selection, int64_t first, int64_t 
             bs_abort(BS_NO_SUCH_ROW);
         }
         bool valid = row >= 0 && bs_find_cell(selection->column, row, &cells[i]);
-        selection->valid[first + i] = valid;
+        if (selection->valid) {
+            selection->valid[first + i] = valid;
+        }
         if (valid) {
             BS_PREFETCH(bs_row_address(cells[i].chunk, cells[i].row));
         } else {
@@ -87,6 +89,8 @@ static bool gather_present(const bs_selection *selection, int64_t first, int64_t
     }
     if (!any_outside) {
         bs_gather_plain(column, rows, count, values, false, values); /* no row needs the fill */
+    }
+    if (!any_outside && selection->valid) {
         memset(selection->valid + first, true, (size_t)count);
     }
     return !any_outside;
@@ -166,6 +170,26 @@ bs_status bs_copy_texts(const bs_selection *selection, const bs_runner *runner,
     return run(copy_texts, (gathering){selection, heap, (bs_text *)texts, (int64_t *)offsets},
                runner);
 }
+
+static void copy_cell(void *context) {
+    bs_cell_copy *copy = context;
+    bs_cell cell;
+    if (!bs_find_cell(copy->column, copy->row, &cell)) {
+        return;
+    }
+    const bs_column *column = cell.column;
+    copy->size = column->width;
+    if (column->layout == BS_BIT) {
+        *copy->bytes = bs_row_bit(cell.chunk, cell.chunk->data, cell.row);
+    } else if (column->layout < BS_BIT && column->width == 8) {
+        memcpy(copy->bytes, bs_row_address(cell.chunk, cell.row), 8);
+    } else {
+        copy->size =
+            bs_text_read(bs_cell_text(cell), column->encoding, 0, copy->bytes, copy->capacity);
+    }
+}
+
+bs_status bs_copy_cell(bs_cell_copy *copy) { return bs_guarded(copy_cell, copy); }
 
 static void check_cells(void *context, int64_t start, int64_t stop) {
     const bs_column *column = context;

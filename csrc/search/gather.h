@@ -14,7 +14,7 @@ typedef struct {
     const bs_column *column;
     const int64_t *rows; /* NULL for every row in turn */
     int64_t count;
-    bool *valid; /* false for a null or a missing row */
+    bool *valid; /* false for a null or a missing row. For fixed values, it may be NULL. */
 } bs_selection;
 
 /* Values as stored, a byte for each bit, and zeros where not valid. */
@@ -25,6 +25,17 @@ bs_status bs_measure_texts(const bs_selection *selection, const bs_runner *runne
                            int64_t *offsets);
 bs_status bs_copy_texts(const bs_selection *selection, const bs_runner *runner,
                         const bs_text *texts, const int64_t *offsets, uint8_t *heap);
+
+typedef struct {
+    const bs_column *column;
+    int64_t row; /* known to exist */
+    uint8_t *bytes;
+    int64_t capacity; /* at least 8 */
+    int64_t size;     /* out: above the capacity where it does not fit. A null leaves it alone. */
+} bs_cell_copy;
+
+/* A number as it is stored, or the bytes that a string stands for. */
+bs_status bs_copy_cell(bs_cell_copy *copy);
 
 /* Reads every offset, view and dictionary code, as a program that trusts them will. */
 bs_status bs_check_column(const bs_column *column, const bs_runner *runner);
