@@ -26,15 +26,18 @@ from .harness import label, report, seconds
 
 TABLE_ROWS = (2_503, 3_000_017)
 BATCHES = (1, 100, 10_000, 1_000_000)
-REPEATS = {1: 200, 100: 20}  # of a call, in each timing
-WARM_UP = 2000  # keys
+REPEATS = {1: 1000, 100: 50}  # calls in each timing
 SHOWN = 10
 
 METHODS = ["find", "lookup", "searchsorted", "contains", "count", "equal_range", "asof"]
 METHODS += ["find_interval", "take", "between", "lookup of text"]
 TYPES = ["int64", "uint32", "float64", "time", "text", "bytes", "decimal", "pair"]
 FORMATS = ["arrow", "memory", "npy", "binsrc", "bin", "parquet", "lz4", "shards"]
-CONTAINERS = {"list": np.ndarray.tolist, "pandas": pd.Series, "polars": pl.Series}
+CONTAINERS = {
+    "list": lambda keys: np.asarray(keys).tolist(),
+    "pandas": pd.Series,
+    "polars": pl.Series,
+}
 PAIR = np.dtype([("group", "i4"), ("key", "i8")])
 
 
@@ -140,26 +143,21 @@ class Data:
         return bs.open(path, key, dtype=records.dtype)
 
     def _queries(self, count):
-        """Keys, and the upper bound of a range from the first."""
+        """For each call its own keys, which no branch predictor knows, and the end of a range."""
         pool = self.numbers[:: len(self.numbers) // 7 if self.shape == "repeated" else 1]
-        keys = self.rng.choice(pool, count) + (self.shape == "misses")
-        keys = np.sort(keys) if self.shape == "sorted" else keys
-        keys = np.minimum(keys, self.numbers[-1])
-        return typed(keys, self.type), typed(keys[:1] + 999, self.type).tolist()[0]
+        drawn = self.rng.choice(pool, (REPEATS.get(count, 1), count)) + (self.shape == "misses")
+        drawn = np.minimum(np.sort(drawn) if self.shape == "sorted" else drawn, self.numbers[-1])
+        highs = typed(drawn[:, 0] + 999, self.type).tolist()
+        return [(typed(keys, self.type), high) for keys, high in zip(drawn, highs)]
 
-    def given(self, count, container):
-        keys = self.queries(count)[0]
-        if count == 1:
+    def given(self, keys, container):
+        if len(keys) == 1:
             return keys.tolist()[0]
         if container != "array":
-            return CONTAINERS[container](
-                keys.tolist() if self.type == "text" and container != "list" else keys
-            )
-        return (
-            tuple(keys[name].copy() for name in PAIR.names)
-            if self.type == "pair"
-            else as_column(keys)
-        )
+            return CONTAINERS[container](keys.tolist() if self.type == "text" else keys)
+        if self.type == "pair":
+            return tuple(keys[name].copy() for name in PAIR.names)
+        return as_column(keys)
 
     def question(self, method, search, k, high, columns):
         """In terms of a peer's search. `take` and `between` give arrays, as ours do."""
@@ -192,8 +190,8 @@ class Data:
             "lookup of text": names_of,
         }[method]
 
-    def peers(self, method, count, container):
-        (keys, high), given = self.queries(count), self.given(count, container)
+    def peers(self, method, keys, high, container):
+        given, count = self.given(keys, container), len(keys)
         columns = self.key, self.value, self.end, None
         if count == 1:
             sides, rows = {"left": bisect.bisect_left, "right": bisect.bisect_right}, self.lists[0]
@@ -220,10 +218,10 @@ class Data:
         return peers
 
     def _best_peer(self, method, count, container):
-        peers = self.peers(method, count, container).items()
-        results = sorted(((*timed(work, count), name) for name, work in peers), key=lambda r: r[0])
+        calls = [self.peers(method, *query, container) for query in self.queries(count)]
+        results = [(*timed([each[name] for each in calls]), name) for name in calls[0]]
         assert all(np.array_equal(each[1], results[0][1]) for each in results)
-        return results[0]
+        return min(results, key=lambda result: result[0])
 
 
 def by_us(method, table, k, high):
@@ -237,26 +235,27 @@ def by_us(method, table, k, high):
     }.get(method, lambda: ask(k))
 
 
-def timed(work, count):
-    repeats = range(REPEATS.get(count, 1))
-
-    def repeated():
-        for _ in repeats:
-            answer = work()
+def timed(calls):
+    def in_turn():
+        for call in calls:
+            answer = call()
         return answer
 
-    taken, answer = seconds(repeated, budget=0.015, least=2)
-    return taken / len(repeats), np.ravel(answer)
+    taken, answer = seconds(in_turn, budget=0.015, least=2)
+    return taken / len(calls), np.ravel(answer)
 
 
 def cells_of(data, format, wanted):
     table = data.stored(format)
-    for _ in range(WARM_UP // 100):
-        table.find(data.given(100, "array"))
+    for keys, _ in data.queries(100):
+        table.find(data.given(keys, "array"))
     for case, count, title in wanted:
-        work = by_us(case.method, table, data.given(count, case.container), data.queries(count)[1])
-        work()
-        ours, answer = timed(work, count)
+        calls = [
+            by_us(case.method, table, data.given(keys, case.container), high)
+            for keys, high in data.queries(count)
+        ]
+        calls[0]()
+        ours, answer = timed(calls)
         theirs, expected, name = data.best_peer(case.method, count, case.container)
         assert np.array_equal(answer, expected), title
         yield title, ours, name, theirs

@@ -43,6 +43,7 @@ NUMBERS: Final[int]
 STRINGS: Final[int]
 DIGESTS: Final[int]
 TIMES: Final[int]
+DECIMALS: Final[int]
 ADAPTED: Final[int]
 
 # Proofs

@@ -1,8 +1,8 @@
 """What the core needs to slice a table or take rows of it, and to complete the result later.
 
 A table's rows are an origin, a list with an item for each column, and a start and a stop. An item
-is the whole column as an array; None, until the origin's `view` has been asked; or anything else,
-for a column that only Python can give.
+is the whole column as an array; the core's Column and a dtype, for one in chunks; None, until the
+origin's `view` has given one; or anything else, for a column that only Python can give.
 """
 
 from collections import Counter
@@ -14,8 +14,8 @@ from ._column import Column, make_column
 from ._key import Part
 from ._pickling import Recipe
 from ._search import Searcher, searcher_for
-from ._source import Source, source_of_columns
-from ._types import Array, Type
+from ._source import FEW_FILES, Source, source_of_columns
+from ._types import Type
 
 
 def _positions(names: Sequence[str]) -> dict[str, int]:
@@ -40,10 +40,17 @@ class Whole(NamedTuple):
         origin = _core.Origin(_positions(source.names), source.files, self)
         return origin, [None] * len(source.names), 0, source.rows
 
-    def view(self, position: int) -> Array | bool:
+    def view(self, position: int) -> Any:
         source = self.searcher.source
-        column = None if source.decoded else source.piece(0, position)
-        view = None if column is None or column.may_have_nulls else _gather.as_view(column)
+        column = source.whole(position)
+        if column is None:
+            return None  # but it may come to be kept in memory
+        type = column.type
+        if column.may_have_nulls or not type.is_viewable or len(source.files) > FEW_FILES:
+            return False
+        view = _gather.as_view(column)
+        if view is None and type.width and not type.dtype.shape:
+            return column.core, type.dtype
         return False if view is None else view
 
     def part(self, arrays: list[Any], start: int, stop: int) -> "Whole":

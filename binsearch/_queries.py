@@ -69,6 +69,7 @@ class Adapter:
     def __init__(self, type: Type, label: str) -> None:
         self.type = type
         self.label = label
+        self.scale = type.scale
         if type.kind in TIME_KINDS:
             ticks = TICKS_A_SECOND.get(np.datetime_data(type.dtype), 0) * (type.kind is Kind.TIME)
             self.clock = type.dtype, type.zone is not None, ticks
@@ -161,4 +162,6 @@ def _comparable(given: Type, wanted: Type) -> bool:
 
 
 def target_of(column: _core.Column, type: Type, label: str) -> Target:
-    return column, FAMILIES.get(type.kind, _core.ADAPTED), Adapter(type, label)
+    is_usual_decimal = type.kind is Kind.DECIMAL and type.width == 16
+    family = _core.DECIMALS if is_usual_decimal else FAMILIES.get(type.kind, _core.ADAPTED)
+    return column, family, Adapter(type, label)

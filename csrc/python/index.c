@@ -208,7 +208,7 @@ static PyObject *answer_keys(IndexObject *self, const parsed_request *asked, con
     bs_status status = bs_answer(&self->index, request, keys, cold, &work.runner,
                                  boxed ? &one : PyArray_DATA((PyArrayObject *)answers));
     work_end(&work);
-    bool fine = status == BS_OK && dimensions <= 0
+    bool fine = status == BS_OK && (dimensions <= 0 || asked->is_first_half)
                     ? files_unchanged_lately(self->files, &self->checked)
                     : succeeded(self, status);
     if (!fine) {

@@ -19,6 +19,7 @@ typedef struct {
     bs_request request;
     key_target ends;      /* of intervals */
     PyArray_Descr *dtype; /* of looked-up values */
+    bool is_first_half;   /* of a call whose second half checks the files */
 } parsed_request;
 
 /* From the Request of binsearch/_request.py, which must outlive it. */

@@ -12,6 +12,12 @@ bool parse_target(core_state *state, PyObject *tuple, bool round_floats, key_tar
     target->label = column->label;
     target->family = (key_family)family;
     target->round_floats = round_floats;
+    if (family == BS_DECIMALS) {
+        PyObject *scale = PyObject_GetAttrString(target->adapt, "scale");
+        target->scale = scale ? PyLong_AsLongLong(scale) : 0;
+        Py_XDECREF(scale);
+        return !PyErr_Occurred();
+    }
     if (family != BS_TIMES) {
         return true;
     }
@@ -118,6 +124,9 @@ bool read_plain_key(const key_target *target, PyObject *object, bool descending,
         }
         convert_code(target, (uint64_t)ticks ^ BS_SIGN, BS_SIGNED, 0, false, descending, key);
         return true;
+    }
+    if (target->family == BS_DECIMALS) {
+        return read_decimal(target, object, key);
     }
     return target->family != BS_ADAPTED && convert_text(target, object, key);
 }
@@ -226,12 +235,13 @@ static bool read_items(const reading *part, PyObject *sequence) {
     Py_ssize_t count = PyTuple_GET_SIZE(items);
     bool is_number = bs_is_number(target->column);
     size_t each = sizeof(double) + (is_number ? sizeof(uint64_t) : sizeof(bs_text));
+    one_key key = {0};
+    each += target->family == BS_DECIMALS ? sizeof key.wide : 0;
     double *excess = part->storage->converted = PyMem_Malloc(each * (size_t)count + 1);
     if (!excess) {
         PyErr_NoMemory();
         return false;
     }
-    one_key key = {0};
     bs_values *values = &part->source->values;
     *values = values_of_key(target, &key);
     values->codes = is_number ? (uint64_t *)(excess + count) : NULL;
@@ -246,6 +256,10 @@ static bool read_items(const reading *part, PyObject *sequence) {
             if (!fine) {
                 return false;
             }
+        }
+        if (key.text.bytes == key.wide) {
+            uint8_t *room = (uint8_t *)(values->texts + count) + (size_t)i * sizeof key.wide;
+            key.text.bytes = memcpy(room, key.wide, sizeof key.wide);
         }
         if (is_number) {
             values->codes[i] = key.code;

@@ -7,7 +7,7 @@
 #include "search/answer.h"
 
 /* Which Python objects a column takes as they are. All others go through its adapt function. */
-#define BS_KEY_FAMILIES(X) X(NUMBERS) X(STRINGS) X(DIGESTS) X(TIMES) X(ADAPTED)
+#define BS_KEY_FAMILIES(X) X(NUMBERS) X(STRINGS) X(DIGESTS) X(TIMES) X(DECIMALS) X(ADAPTED)
 #define BS_FAMILY_ID(name) BS_##name,
 typedef enum { BS_KEY_FAMILIES(BS_FAMILY_ID) } key_family;
 
@@ -22,6 +22,7 @@ typedef struct {
     PyArray_Descr *dtype;
     bool is_zoned;
     int64_t ticks_a_second; /* 0 where a datetime has to be adapted */
+    int64_t scale;          /* for BS_DECIMALS, which have 16 bytes */
 } key_target;
 
 bool parse_target(core_state *state, PyObject *tuple, bool round_floats, key_target *target);
@@ -30,6 +31,7 @@ typedef struct {
     uint64_t code;
     bs_text text;
     double excess;
+    uint8_t wide[16]; /* where the text of a decimal lies */
 } one_key;
 
 /* False, with no exception, for an object that the target does not take as it is. */
@@ -37,6 +39,8 @@ bool read_plain_key(const key_target *target, PyObject *object, bool descending,
 
 /* A time of just the target's unit and kind of zone, as a count of that unit. */
 bool read_ticks(const key_target *target, PyObject *object, int64_t *ticks);
+
+bool read_decimal(const key_target *target, PyObject *object, one_key *key);
 
 BS_INLINE bs_values values_of_key(const key_target *target, one_key *key) {
     bool is_wide = bs_values_of(target->column)->layout == BS_WIDE_SIGNED;

@@ -21,19 +21,21 @@ PyObject *or_python(TableObject *self, PyObject *result, const char *method, cal
 }
 
 static const parsed_request LEFT = {.request = {.question = BS_POSITION}};
+static const parsed_request START = {.request = {.question = BS_POSITION}, .is_first_half = true};
 static const parsed_request RIGHT = {.request = {.question = BS_POSITION, .after = true}};
 static const parsed_request FIND = {.request = {.question = BS_FIND, .missing = BS_MISSING}};
 static const parsed_request CONTAINS = {.request = {.question = BS_CONTAINS}};
 static const parsed_request ASOF = {
     .request = {.question = BS_ASOF, .missing = BS_MISSING, .allow_exact = true}};
 
-/* One key as the index takes it and, for an interval, as the ends do. */
+/* One key's parts as the index takes them; for an interval, then the last as the ends do. */
 typedef struct {
-    one_key keys[2];
-    bs_values parts[2];
+    int count;
+    one_key keys[BS_MAX_PARTS + 1];
+    bs_values parts[BS_MAX_PARTS + 1];
 } lone_key;
 
-BS_INLINE bool read_lone(const IndexObject *index, const key_target *target, PyObject *object,
+BS_INLINE bool read_part(const IndexObject *index, const key_target *target, PyObject *object,
                          lone_key *key, int part) {
     if (!read_plain_key(target, object, index->index.plan.descending, &key->keys[part])) {
         return false;
@@ -42,9 +44,26 @@ BS_INLINE bool read_lone(const IndexObject *index, const key_target *target, PyO
     return true;
 }
 
+BS_INLINE bool read_lone(const IndexObject *index, const parsed_request *asked, PyObject *object,
+                         lone_key *key) {
+    bool is_tuple = PyTuple_Check(object);
+    Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(object) : 1;
+    PyObject *const *given = is_tuple ? &PyTuple_GET_ITEM(object, 0) : &object;
+    if (count < 1 || count > index->index.part_count) {
+        return false;
+    }
+    key->count = (int)count;
+    for (int part = 0; part < key->count; part++) {
+        if (!read_part(index, &index->targets[part], given[part], key, part)) {
+            return false;
+        }
+    }
+    return !asked->ends.column || read_part(index, &asked->ends, given[count - 1], key, key->count);
+}
+
 BS_INLINE bool ask_one(IndexObject *index, const parsed_request *asked, const lone_key *key,
                        int64_t *answer) {
-    return bs_answer_one(&index->index, &asked->request, key->parts, 1, answer) == BS_OK &&
+    return bs_answer_one(&index->index, &asked->request, key->parts, key->count, answer) == BS_OK &&
            files_unchanged_lately(index->files, &index->checked);
 }
 
@@ -73,8 +92,7 @@ BS_INLINE PyObject *ask(TableObject *self, PyObject *held, const parsed_request 
     IndexObject *index = (IndexObject *)held;
     lone_key key;
     int64_t answer = 0;
-    if (read_lone(index, index->targets, keys, &key, 0) &&
-        (!asked->ends.column || read_lone(index, &asked->ends, keys, &key, 1))) {
+    if (read_lone(index, asked, keys, &key)) {
         return ask_one(index, asked, &key, &answer) ? box_answer(&asked->request, &answer) : NULL;
     }
     return ask_many(self, index, asked, keys);
@@ -115,7 +133,7 @@ QUESTION(find_interval, NULL, "_plan_find_interval")
 BS_INLINE PyObject *answer_range(TableObject *self, const char *method, call given,
                                  PyObject *(*join)(PyObject *stop, PyObject *start)) {
     PyObject *index = given.count == 1 && !given.names ? hold(self, &self->index) : NULL;
-    PyObject *start = index ? ask(self, index, &LEFT, given.args[0]) : NULL;
+    PyObject *start = index ? ask(self, index, &START, given.args[0]) : NULL;
     PyObject *stop = start ? ask(self, index, &RIGHT, given.args[0]) : NULL;
     PyObject *result = stop ? join(stop, start) : NULL;
     Py_XDECREF(index);
@@ -158,7 +176,7 @@ static PyObject *look_up(TableObject *self, const PlanObject *plan, PyObject *ke
     IndexObject *index = (IndexObject *)plan->index;
     lone_key key;
     int64_t row;
-    if (read_lone(index, index->targets, keys, &key, 0)) {
+    if (read_lone(index, &FIND, keys, &key)) {
         return ask_one(index, &FIND, &key, &row) ? value_at(plan, row) : NULL;
     }
     bool is_batch =
@@ -189,6 +207,16 @@ static METHOD(lookup) {
     return or_python(self, result, "_lookup", given);
 }
 
+static bool has_no_value(const IndexObject *index, const lone_key *key) {
+    for (int part = 0; part < key->count; part++) {
+        if (isnan(key->keys[part].excess) ||
+            (bs_has_nan(index->targets[part].column) && key->keys[part].code == BS_NAN_CODE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The plan is (None, whether lo is included, whether hi is). */
 static PyObject *slice_between(TableObject *self, const PlanObject *plan, PyObject *const *bounds) {
     IndexObject *index = (IndexObject *)plan->index;
@@ -197,8 +225,7 @@ static PyObject *slice_between(TableObject *self, const PlanObject *plan, PyObje
         int64_t bound = end ^ index->index.plan.descending;
         bool is_included = PyTuple_GET_ITEM(plan->made, 1 + bound) == Py_True;
         lone_key key;
-        if (!read_lone(index, index->targets, bounds[bound], &key, 0) || isnan(key.keys->excess) ||
-            (bs_has_nan(index->targets->column) && key.keys->code == BS_NAN_CODE) ||
+        if (!read_lone(index, &LEFT, bounds[bound], &key) || has_no_value(index, &key) ||
             !ask_one(index, is_included == end ? &RIGHT : &LEFT, &key, &rows[end])) {
             return NULL;
         }

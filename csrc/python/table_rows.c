@@ -115,22 +115,41 @@ Py_ssize_t table_length(TableObject *self) {
     return (Py_ssize_t)(rows.stop - rows.start);
 }
 
-static PyObject *view_of(PyArrayObject *whole, int64_t start, int64_t stop) {
-    npy_intp shape[NPY_MAXDIMS];
-    for (int i = 0; i < PyArray_NDIM(whole); i++) {
-        shape[i] = i ? PyArray_DIM(whole, i) : (npy_intp)(stop - start);
-    }
-    Py_INCREF(PyArray_DESCR(whole));
-    PyObject *view = PyArray_NewFromDescr(
-        &PyArray_Type, PyArray_DESCR(whole), PyArray_NDIM(whole), shape, PyArray_STRIDES(whole),
-        PyArray_BYTES(whole) + (start < stop ? start : 0) * PyArray_STRIDE(whole, 0), 0, NULL);
-    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(whole)) < 0) {
+static PyObject *new_view(PyObject *owner, PyArray_Descr *dtype, int dimensions,
+                          const npy_intp *shape, const npy_intp *strides, const void *data) {
+    Py_INCREF(dtype);
+    PyObject *view = PyArray_NewFromDescr(&PyArray_Type, dtype, dimensions, shape, strides,
+                                          (void *)data, 0, NULL);
+    if (view && PyArray_SetBaseObject((PyArrayObject *)view, Py_NewRef(owner)) < 0) {
         Py_CLEAR(view);
     }
     return view;
 }
 
-static PyObject *column_view(row_window rows, PyObject *name) {
+static PyObject *view_of_array(PyArrayObject *whole, int64_t start, int64_t stop) {
+    npy_intp shape[NPY_MAXDIMS];
+    for (int i = 0; i < PyArray_NDIM(whole); i++) {
+        shape[i] = i ? PyArray_DIM(whole, i) : (npy_intp)(stop - start);
+    }
+    return new_view((PyObject *)whole, PyArray_DESCR(whole), PyArray_NDIM(whole), shape,
+                    PyArray_STRIDES(whole),
+                    PyArray_BYTES(whole) + (start < stop ? start : 0) * PyArray_STRIDE(whole, 0));
+}
+
+static PyObject *view_of_chunk(PyObject *chunked, int64_t start, int64_t stop) {
+    PyObject *owner = PyTuple_GET_ITEM(chunked, 0);
+    const bs_column *column = &((ColumnObject *)owner)->column;
+    npy_intp count = (npy_intp)(stop - start);
+    int64_t first = count ? start : 0;
+    const bs_chunk *chunk = bs_chunk_of(column, first);
+    npy_intp stride = (npy_intp)chunk->stride;
+    return first + count > chunk->stop
+               ? NULL
+               : new_view(owner, (PyArray_Descr *)PyTuple_GET_ITEM(chunked, 1), 1, &count, &stride,
+                          bs_row_address(chunk, first));
+}
+
+static PyObject *column_view(core_state *state, row_window rows, PyObject *name) {
     OriginObject *origin = (OriginObject *)rows.origin;
     PyObject *position = PyDict_GetItemWithError(origin->positions, name);
     Py_ssize_t at = position ? PyLong_AsSsize_t(position) : -1;
@@ -141,10 +160,17 @@ static PyObject *column_view(row_window rows, PyObject *name) {
             Py_CLEAR(whole);
         }
     }
-    bool has_view = whole && PyArray_CheckExact(whole) &&
-                    (rows.is_derived ? files_unchanged_lately(origin->files, &origin->checked)
-                                     : files_unchanged(origin->files));
-    PyObject *view = has_view ? view_of((PyArrayObject *)whole, rows.start, rows.stop) : NULL;
+    PyObject *view = NULL;
+    if (whole && PyArray_CheckExact(whole)) {
+        view = view_of_array((PyArrayObject *)whole, rows.start, rows.stop);
+    } else if (whole && PyTuple_Check(whole) &&
+               Py_IS_TYPE(PyTuple_GET_ITEM(whole, 0), state->column_type)) {
+        view = view_of_chunk(whole, rows.start, rows.stop);
+    }
+    if (view && !(rows.is_derived ? files_unchanged_lately(origin->files, &origin->checked)
+                                  : files_unchanged(origin->files))) {
+        Py_CLEAR(view);
+    }
     Py_XDECREF(whole);
     return view;
 }
@@ -156,7 +182,7 @@ PyObject *table_subscript(TableObject *self, PyObject *item) {
     Py_ssize_t stop;
     Py_ssize_t step;
     if (rows.origin && PyUnicode_CheckExact(item)) {
-        result = column_view(rows, item);
+        result = column_view(PyType_GetModuleState(Py_TYPE(rows.origin)), rows, item);
     } else if (rows.origin && PySlice_Check(item)) {
         if (PySlice_Unpack(item, &start, &stop, &step) == 0 && step == 1) {
             PySlice_AdjustIndices((Py_ssize_t)(rows.stop - rows.start), &start, &stop, step);
