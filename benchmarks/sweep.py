@@ -1,7 +1,8 @@
 """Every question, key type and format, and each kind of query, beside the best peer.
 
 The peers get their data in memory: NumPy and polars for batches, and also `bisect` on a list for
-one key. The worst cells come first. BENCH_CASES, a regular expression, picks cells by their titles.
+one key. The worst cells come first. BENCH_CASES, a regular expression, picks cells by their titles,
+and BENCH_ALL lists every one that a peer wins.
 """
 
 import bisect
@@ -27,12 +28,14 @@ from .harness import label, report, seconds
 TABLE_ROWS = (2_503, 3_000_017)
 BATCHES = (1, 100, 10_000, 1_000_000)
 REPEATS = {1: 1000, 100: 50}  # calls in each timing
-SHOWN = 10
+TURNS = 5
+SHOWN = 5
 
 METHODS = ["find", "lookup", "searchsorted", "contains", "count", "equal_range", "asof"]
 METHODS += ["find_interval", "take", "between", "lookup of text"]
 TYPES = ["int64", "uint32", "float64", "time", "text", "bytes", "decimal", "pair"]
 FORMATS = ["arrow", "memory", "npy", "binsrc", "bin", "parquet", "lz4", "shards"]
+STORAGES = {"shards": "shards", "npy": "records", "bin": "records"}
 CONTAINERS = {
     "list": lambda keys: np.asarray(keys).tolist(),
     "pandas": pd.Series,
@@ -69,6 +72,16 @@ CASES += [
     Case(type, "random", "arrow", "find", container)
     for type, container in product(["int64", "time", "text"], CONTAINERS)
 ]
+
+
+class Cell(NamedTuple):
+    title: str
+    ours: float
+    peer: str
+    theirs: float
+    case: Case
+    keys: int
+    rows: int
 
 
 def typed(numbers, type):
@@ -258,7 +271,15 @@ def cells_of(data, format, wanted):
         ours, answer = timed(calls)
         theirs, expected, name = data.best_peer(case.method, count, case.container)
         assert np.array_equal(answer, expected), title
-        yield title, ours, name, theirs
+        if (
+            theirs / 1.2 < ours < 2 * theirs
+        ):  # a close call is timed in turns, for the host is noisy
+            rival = [
+                data.peers(case.method, *each, case.container)[name] for each in data.queries(count)
+            ]
+            for _ in range(TURNS):
+                ours, theirs = min(ours, timed(calls)[0]), min(theirs, timed(rival)[0])
+        yield Cell(title, ours, name, theirs, case, count, len(table))
     table.close()
 
 
@@ -286,12 +307,16 @@ def sweep(folder, rng):
 
 
 def summarize(cells):
-    cells.sort(key=lambda cell: cell[3] / cell[1])
-    slower = sum(ours > theirs for _, ours, _, theirs in cells)
-    for cell in cells[: max(SHOWN, slower)]:
-        report(*cell, 1)
-    median = np.median([theirs / ours for _, ours, _, theirs in cells])
-    print(f"\n{len(cells):,} cells on {bs._core.ISA}: {slower} slower; median {median:.1f}x.")
+    """Cells that a peer wins are grouped by their storage and sizes, and the worst of each shown."""
+    cells.sort(key=lambda cell: cell.theirs / cell.ours)
+    slower, groups = [cell for cell in cells if cell.ours > cell.theirs], {}
+    for cell in slower or cells[:SHOWN]:
+        alike = STORAGES.get(cell.case.format), cell.keys, cell.rows
+        groups.setdefault(cell.title if "BENCH_ALL" in os.environ else alike, []).append(cell)
+    for worst, *others in groups.values():
+        report(worst.title + f" (and {len(others)} alike)" * bool(others), *worst[1:4], 1)
+    median = np.median([cell.theirs / cell.ours for cell in cells])
+    print(f"\n{len(cells):,} cells on {bs._core.ISA}: {len(slower)} slower; median {median:.1f}x.")
 
 
 GROUPS = [sweep]

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ._source import Source, source_of_columns
 from ._table import Table
 from ._types import Array, DTypeLike, Field, type_of_field, unpack_metadata
 from .errors import ArgumentError, KeyTypeError
+
+if TYPE_CHECKING:
+    from ._core import _Many, _One, _Rows
 
 Names = Sequence[str] | Mapping[str, str]
 OPEN_SHARDS = 16  # so few keep their descriptors, by which they are quicker to watch
@@ -239,6 +242,12 @@ def open(
     return table
 
 
+@overload
+def find(source: Any, keys: "_One", **open_options: Any) -> int | None: ...
+@overload
+def find(source: Any, keys: "_Many", **open_options: Any) -> "_Rows": ...
+@overload
+def find(source: Any, keys: object, **open_options: Any) -> Any: ...
 def find(source: Any, keys: Any, **open_options: Any) -> Any:
     """`open(source, **open_options).find(keys)`, closing the table afterwards."""
     with open(source, **open_options) as table:

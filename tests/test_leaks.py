@@ -9,6 +9,7 @@ import os
 import pickle
 import sys
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,9 @@ KINDS = """
     t.lookup(key, "v"); t.lookup(big, "v"); t.lookup(keys, "v", key); t.lookup(listed, "s", None)
     t.asof(key); t.asof(keys, "nearest", key); t.find_interval(keys, "k"); t.find_interval(key, "s")
     t.between(key, big); t.take(keys[:1]); t.take([big]); t["v"]; t["s"]; t[text]
+    t.find(key, missing=-key); t.lookup(key, "s"); t.lookup(keys[1:], "s"); times.lookup(time, 0, None)
+    t.between(key, key)["v"]; t[1:].find(key); t.take(1, ["v", "s"])["s"]; t.take(keys, ["v"])
+    chunked[:]["k"]; prices.find(price); prices.find([price, key]); pairs.between((key, text), key)
     words.find(text); words.find([text, None]); words.find(key)
     times.find(time); times.find([time, text]); pairs.find((key, text)); pairs.find((keys, listed))
     bs.searchsorted(keys, key); bs.searchsorted(keys, listed); bs.searchsorted(keys, text)
@@ -57,6 +61,7 @@ def names(tmp_path_factory):
     text = "".join(["10", "50"])
     given = {"key": int(text), "big": 2**70 + int(text), "text": text, "keys": np.array([5, 1007])}
     given |= {"listed": [1001, 7, 1050.5], "time": datetime.datetime(1970, 1, 1)}
+    given["price"] = Decimal("1.5")
     return (
         given,
         folder,
@@ -64,6 +69,8 @@ def names(tmp_path_factory):
             "t": bs.open(folder / "f.arrow"),
             "words": bs.open(folder / "f.arrow", "s"),
             "pairs": bs.open(folder / "f.arrow", ("k", "s")),
+            "chunked": bs.open(pa.Table.from_batches(pa.table(columns).to_batches(30))),
+            "prices": bs.open([given["price"]]),
             "decoded": bs.open(folder / "f.parquet"),
             "times": bs.open(numbers.astype("M8[s]")),
             "handle": bs.mmap_binfile(str(folder / "f.bin"), [])[0],

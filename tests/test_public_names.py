@@ -20,6 +20,10 @@ assert_type(table.between(1, 2).take([0]), bs.Table)
 assert_type(table.find(1), int | None)
 assert_type(table.contains("a"), bool)
 table.find([1, 2]).max()
+table.lookup([1, 2], "v").max()
+assert_type(table.find_interval(1, "end"), int | None)
+assert_type(bs.find("f.arrow", 1), int | None)
+assert_type(table[1:], bs.Table)
 for change in bs.binlog.open("logs").changes():
     assert_type(change.time, datetime.datetime)
 with bs.catalog.open("lake") as catalog:

@@ -94,6 +94,17 @@ PyObject *gather_raw(core_state *state, ColumnObject *column, bs_selection selec
 }
 
 static PyObject *new_string(const void *bytes, int64_t size, bool as_text) {
+    uint8_t bits = 0;
+    for (int64_t i = 0; as_text && i < size; i++) {
+        bits |= ((const uint8_t *)bytes)[i];
+    }
+    if (as_text && bits < 0x80 && size > 1) { /* decoding takes a third longer */
+        PyObject *ascii = PyUnicode_New((Py_ssize_t)size, 127);
+        if (ascii) {
+            memcpy(PyUnicode_1BYTE_DATA(ascii), bytes, (size_t)size);
+        }
+        return ascii;
+    }
     return as_text ? PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "surrogatepass")
                    : PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
 }

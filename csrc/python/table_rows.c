@@ -136,20 +136,24 @@ static PyObject *view_of_array(PyArrayObject *whole, int64_t start, int64_t stop
                     PyArray_BYTES(whole) + (start < stop ? start : 0) * PyArray_STRIDE(whole, 0));
 }
 
-static PyObject *view_of_chunk(PyObject *chunked, int64_t start, int64_t stop) {
-    PyObject *owner = PyTuple_GET_ITEM(chunked, 0);
-    const bs_column *column = &((ColumnObject *)owner)->column;
-    npy_intp count = (npy_intp)(stop - start);
-    int64_t first = count ? start : 0;
-    const bs_chunk *chunk = bs_chunk_of(column, first);
+/* A copy where the rows lie in several chunks. */
+static PyObject *rows_of_chunks(core_state *state, PyObject *chunked, row_window rows,
+                                int threads) {
+    ColumnObject *owner = (ColumnObject *)PyTuple_GET_ITEM(chunked, 0);
+    PyArray_Descr *dtype = (PyArray_Descr *)PyTuple_GET_ITEM(chunked, 1);
+    npy_intp count = (npy_intp)(rows.stop - rows.start);
+    int64_t first = count ? rows.start : 0;
+    const bs_chunk *chunk = bs_chunk_of(&owner->column, first);
     npy_intp stride = (npy_intp)chunk->stride;
     return first + count > chunk->stop
-               ? NULL
-               : new_view(owner, (PyArray_Descr *)PyTuple_GET_ITEM(chunked, 1), 1, &count, &stride,
+               ? gather_array(state, owner, (bs_selection){.first = first, .count = count}, dtype,
+                              threads)
+               : new_view((PyObject *)owner, dtype, 1, &count, &stride,
                           bs_row_address(chunk, first));
 }
 
-static PyObject *column_view(core_state *state, row_window rows, PyObject *name) {
+static PyObject *column_view(row_window rows, PyObject *name, int threads) {
+    core_state *state = PyType_GetModuleState(Py_TYPE(rows.origin));
     OriginObject *origin = (OriginObject *)rows.origin;
     PyObject *position = PyDict_GetItemWithError(origin->positions, name);
     Py_ssize_t at = position ? PyLong_AsSsize_t(position) : -1;
@@ -165,7 +169,7 @@ static PyObject *column_view(core_state *state, row_window rows, PyObject *name)
         view = view_of_array((PyArrayObject *)whole, rows.start, rows.stop);
     } else if (whole && PyTuple_Check(whole) &&
                Py_IS_TYPE(PyTuple_GET_ITEM(whole, 0), state->column_type)) {
-        view = view_of_chunk(whole, rows.start, rows.stop);
+        view = rows_of_chunks(state, whole, rows, threads);
     }
     if (view && !(rows.is_derived ? files_unchanged_lately(origin->files, &origin->checked)
                                   : files_unchanged(origin->files))) {
@@ -182,7 +186,7 @@ PyObject *table_subscript(TableObject *self, PyObject *item) {
     Py_ssize_t stop;
     Py_ssize_t step;
     if (rows.origin && PyUnicode_CheckExact(item)) {
-        result = column_view(PyType_GetModuleState(Py_TYPE(rows.origin)), rows, item);
+        result = column_view(rows, item, self->threads);
     } else if (rows.origin && PySlice_Check(item)) {
         if (PySlice_Unpack(item, &start, &stop, &step) == 0 && step == 1) {
             PySlice_AdjustIndices((Py_ssize_t)(rows.stop - rows.start), &start, &stop, step);
@@ -215,20 +219,12 @@ static PyObject *gather_each(core_state *state, PyObject *sources, bs_selection 
     return arrays;
 }
 
-static bool are_rows(bs_selection selection, int64_t rows) {
-    uint64_t any_outside = 0;
-    for (int64_t i = 0; i < selection.count; i++) {
-        any_outside |= (uint64_t)selection.rows[i] | (uint64_t)(rows - 1 - selection.rows[i]);
-    }
-    return !(any_outside & BS_SIGN);
-}
-
 /* The plan is (None, the new table's Origin, sources). */
 static PyObject *take_rows(TableObject *self, const PlanObject *plan, bs_selection selection) {
     row_window own = hold_rows(self);
     OriginObject *origin = (OriginObject *)own.origin;
     PyObject *arrays = NULL;
-    if (origin && are_rows(selection, own.stop - own.start)) {
+    if (origin && bs_are_rows(selection.rows, selection.count, own.stop - own.start)) {
         arrays = gather_each(PyType_GetModuleState(Py_TYPE(plan)), PyTuple_GET_ITEM(plan->made, 2),
                              selection, self->threads);
     }

@@ -67,7 +67,8 @@ static void answer_slice(void *context, int64_t start, int64_t stop) {
     const bs_request *request = task->request;
     const bs_keys *keys = task->keys;
     int source_count = keys->part_count + (request->question == BS_INTERVAL);
-    _Alignas(BS_CACHE_LINE) bs_key_room rooms[BS_MAX_PARTS + 1];
+    _Alignas(BS_CACHE_LINE)
+        bs_key_room rooms[source_count]; /* all that there may be would fill a small stack */
     bs_values parts[BS_MAX_PARTS + 1];
     for (int64_t first = start; first < stop; first += BS_BATCH) {
         int64_t count = bs_min(BS_BATCH, stop - first);

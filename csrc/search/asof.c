@@ -1,6 +1,7 @@
 #include "search/asof.h"
 
 #include "search/compare.h"
+#include "search/gather.h"
 #include "search/order.h"
 
 #define NO_ROW (-1)
@@ -18,6 +19,18 @@ BS_INLINE bool have_values(const bs_column *column, int64_t row, const bs_values
            !(bs_has_nan(column) && keys->codes[i] == BS_NAN_CODE);
 }
 
+/* For a key of one part, whose NaNs come last. */
+static bool meets_nan(const bs_probe *probe) {
+    const bs_index *index = probe->index;
+    bs_cell cell;
+    bool any = index->part_count > 1 || !index->window ||
+               !bs_find_cell(index->parts[0], index->plan.stop - 1, &cell) || is_nan_cell(cell);
+    for (int64_t i = 0; i < probe->count; i++) {
+        any |= probe->parts->codes[i] == BS_NAN_CODE;
+    }
+    return any;
+}
+
 /* The nearest row of each key's group that comes before it, or after it, in row order. */
 static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact, int64_t *rows) {
     const bs_plan *plan = &keys->index->plan;
@@ -31,11 +44,12 @@ static void find_neighbours(const bs_probe *keys, bool before, bool allow_exact,
     int64_t owners[BS_BATCH];
     int64_t orders[BS_BATCH];
     int64_t count = 0;
-    bool may_lack = column->nullable || bs_has_nan(column) || probe.parts[last].excess;
+    bool may_lack = column->nullable || probe.parts[last].excess ||
+                    (bs_has_nan(column) && (last || meets_nan(&probe)));
     if (!last && !may_lack) {
         for (int64_t i = 0, first = plan->first, stop = plan->stop; i < probe.count; i++) {
             int64_t row = rows[i] - before;
-            rows[i] = row >= first && row < stop ? row : NO_ROW;
+            rows[i] = row | ((row - first) | (stop - 1 - row)) >> 63; /* NO_ROW outside them */
         }
         return;
     }
@@ -124,22 +138,23 @@ void bs_find_asof(const bs_probe *probe, const bs_request *request, int64_t *row
     if (nearest) {
         find_neighbours(probe, !before, request->allow_exact, others);
     }
-    for (int64_t i = 0; i < probe->count; i++) {
+    for (int64_t i = 0; (nearest || request->has_tolerance) && i < probe->count; i++) {
         int64_t row = rows[i];
-        if (nearest || request->has_tolerance) {
-            bs_distance distance = row < 0 ? (bs_distance){0} : distance_to(probe, i, row, before);
-            if (nearest && others[i] >= 0) {
-                bs_distance other = distance_to(probe, i, others[i], !before);
-                if (row < 0 || !is_within(distance, other, slack)) {
-                    row = others[i];
-                    distance = other;
-                }
-            }
-            if (request->has_tolerance && !is_within(distance, request->tolerance, slack)) {
-                row = NO_ROW;
+        bs_distance distance = row < 0 ? (bs_distance){0} : distance_to(probe, i, row, before);
+        if (nearest && others[i] >= 0) {
+            bs_distance other = distance_to(probe, i, others[i], !before);
+            if (row < 0 || !is_within(distance, other, slack)) {
+                row = others[i];
+                distance = other;
             }
         }
-        rows[i] = row < 0 ? request->missing : row;
+        if (request->has_tolerance && !is_within(distance, request->tolerance, slack)) {
+            row = NO_ROW;
+        }
+        rows[i] = row;
+    }
+    for (int64_t i = 0, count = probe->count, missing = request->missing; i < count; i++) {
+        rows[i] ^= (rows[i] ^ missing) & rows[i] >> 63;
     }
 }
 
@@ -158,12 +173,31 @@ BS_INLINE int compare_end(const bs_column *ends, int64_t row, bool descending,
     return descending ? -order : order;
 }
 
-/* The same for a batch. What a key with no row gets is unspecified. */
+/* For numbers that lie as they are, rising, and keys that they can equal. */
+static void compare_plain_ends(const bs_probe *probe, const bs_column *ends, const uint64_t *keys,
+                               const int64_t *rows, int64_t *restrict orders) {
+    uint64_t stored[BS_BATCH];
+    uint64_t codes[BS_BATCH];
+    bs_gather_plain(ends, rows, probe->count, (const uint8_t *)&(uint64_t){0}, probe->cold,
+                    (uint8_t *)stored);
+    bs_kernels->forms[ends->form].decode((const uint8_t *)stored, ends->width, probe->count,
+                                         ends->coding, codes);
+    bool has_nan = bs_has_nan(ends);
+    for (int64_t i = 0, count = probe->count; i < count; i++) {
+        orders[i] = bs_compare_codes(codes[i], keys[i]) | -(has_nan & (codes[i] == BS_NAN_CODE));
+    }
+}
+
+/* The same as compare_end for a batch. What a key with no row gets is unspecified. */
 static void compare_ends(const bs_probe *probe, const bs_column *ends, const bs_values *keys,
                          const int64_t *rows, int64_t *orders) {
     const bs_plan *plan = &probe->index->plan;
-    if (ends->nullable || bs_has_nan(ends) || plan->descending || !ends->rows ||
-        probe->count == 1) {
+    bool is_simple = !ends->nullable && !plan->descending && ends->rows && probe->count > 1;
+    if (is_simple && bs_is_plain_number(ends) && !keys->excess) {
+        compare_plain_ends(probe, ends, keys->codes, rows, orders);
+        return;
+    }
+    if (!is_simple || bs_has_nan(ends)) {
         for (int64_t i = 0; i < probe->count; i++) {
             orders[i] = rows[i] < 0 ? -1 : compare_end(ends, rows[i], plan->descending, keys, i);
         }
@@ -187,10 +221,11 @@ void bs_find_intervals(const bs_probe *probe, const bs_request *request, int64_t
     find_neighbours(probe, !descending, request->allow_exact, rows);
     int64_t orders[BS_BATCH];
     compare_ends(probe, ends, keys, rows, orders);
-    for (int64_t i = 0; i < probe->count; i++) {
-        int64_t order = rows[i] < 0 ? -1 : orders[i];
-        int64_t holds = bs_mask_if(order + request->end_inclusive > 0);
-        rows[i] = (rows[i] & holds) | (request->missing & ~holds);
+    const int64_t reach = request->end_inclusive;
+    const int64_t missing = request->missing;
+    for (int64_t i = 0, count = probe->count; i < count; i++) {
+        int64_t misses = (rows[i] | (orders[i] + reach - 1)) >> 63;
+        rows[i] ^= (rows[i] ^ missing) & misses;
     }
 }
 

@@ -79,10 +79,15 @@ static void compare_part(const bs_probe *probe, int part, bs_pairs pairs, int64_
     const uint8_t *addresses[BS_BATCH];
     find_addresses(probe, column, pairs, addresses);
     /* The rows that are searched have no nulls in their first part. */
-    bool is_direct = !column->dictionary && !(part && column->nullable) &&
-                     column->layout != BS_BIT && column->encoding == BS_AS_BYTES &&
-                     keys->encoding == BS_AS_BYTES;
-    if (!is_direct) {
+    bool is_there = !column->dictionary && !(part && column->nullable) && column->layout != BS_BIT;
+    if (is_there && column->width == 16 && column->encoding == BS_AS_SIGNED_LITTLE &&
+        keys->encoding == BS_AS_SIGNED_LITTLE && !keys->excess) {
+        int64_t direction = plan->descending ? -1 : 1;
+        for (int64_t i = 0; i < pairs.count; i++) {
+            orders[i] =
+                direction * bs_compare_int128(addresses[i], keys->texts[pairs.keys[i]].bytes);
+        }
+    } else if (!is_there || column->encoding != BS_AS_BYTES || keys->encoding != BS_AS_BYTES) {
         compare_cells(plan, column, keys, pairs, orders);
     } else if (!bs_is_number(column)) {
         compare_bytes(probe, column, keys->texts, addresses, pairs, orders);

@@ -8,15 +8,11 @@ BS_INLINE bool digest_text(bs_text text, bs_encoding encoding, int64_t skip, int
                            uint64_t *words) {
     uint8_t copy[8 * BS_MAX_WORDS];
     int64_t room = 8 * count - 1;
-    int64_t length = bs_max(text.size - skip, 0);
-    const uint8_t *bytes = text.bytes + bs_min(skip, text.size);
-    if (encoding != BS_AS_BYTES) {
-        length = bs_text_read(text, encoding, skip, copy, room + 1);
-        bytes = copy;
-    }
+    bs_text rest = bs_text_bytes(text, encoding, skip, copy, room + 1);
+    int64_t length = rest.size;
     for (int64_t word = 0; word < count; word++) {
         int64_t done = bs_min(8 * word, length);
-        words[word] = bs_leading_word(bytes + done, length - done);
+        words[word] = bs_leading_word(bs_text_after(rest, done).bytes, length - done);
     }
     words[count - 1] = (words[count - 1] & ~UINT64_C(0xFF)) | (uint64_t)bs_min(length, room + 1);
     return length <= room;

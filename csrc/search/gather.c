@@ -5,42 +5,60 @@
 
 #define SLICE_ROWS (INT64_C(32) * BS_BATCH)
 
-BS_INLINE void copy_values(const uint8_t *const *sources, int64_t count, size_t width,
-                           uint8_t *values) {
-    for (int64_t i = 0; i < count; i++) {
+#define NEAR_BYTES (256 << 10) /* a column this small is in the cache */
+
+/* From where the sources say, or with none, from the chunk's rows. */
+BS_INLINE void copy_values(const uint8_t *const *sources, bs_chunk chunk, const int64_t *rows,
+                           int64_t count, size_t width, uint8_t *restrict values) {
+    for (int64_t i = 0; sources && i < count; i++) {
         memcpy(values + (size_t)i * width, sources[i], width);
+    }
+    BS_UNROLL(4)
+    for (int64_t i = 0; i < count * !sources; i++) {
+        memcpy(values + (size_t)i * width, chunk.data + rows[i] * chunk.stride, width);
+    }
+}
+
+static void find_sources(const bs_column *column, const int64_t *rows, int64_t count,
+                         const uint8_t *fill, const uint8_t **restrict sources) {
+    const bs_column own = *column;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t missing = bs_mask_if(rows[i] < 0);
+        int64_t row = rows[i] & ~missing;
+        uintptr_t found = own.rows ? (uintptr_t)bs_row_address(bs_chunk_of(&own, row), row) : 0;
+        sources[i] = (const uint8_t *)(found ^ ((found ^ (uintptr_t)fill) & (uintptr_t)missing));
+        BS_PREFETCH(sources[i]);
     }
 }
 
 void bs_gather_plain(const bs_column *column, const int64_t *rows, int64_t count,
                      const uint8_t *fill, bool cold, uint8_t *values) {
-    const uint8_t *sources[BS_BATCH];
-    int64_t any_missing = 0;
+    const uint8_t *room[BS_BATCH];
+    const uint8_t **sources = NULL;
+    int64_t signs = 0;
     for (int64_t i = 0; i < count; i++) {
-        int64_t missing = bs_mask_if(rows[i] < 0);
-        int64_t row = rows[i] & ~missing;
-        uintptr_t found =
-            column->rows ? (uintptr_t)bs_row_address(bs_chunk_of(column, row), row) : 0;
-        sources[i] = (const uint8_t *)(found ^ ((found ^ (uintptr_t)fill) & (uintptr_t)missing));
-        BS_PREFETCH(sources[i]);
-        any_missing |= missing;
+        signs |= rows[i];
     }
-    if (any_missing && !fill) {
+    if (signs < 0 && !fill) {
         bs_abort(BS_NO_SUCH_ROW);
+    }
+    if (signs < 0 || cold || column->chunk_count != 1 ||
+        column->rows > NEAR_BYTES / column->width) {
+        find_sources(column, rows, count, fill, sources = room);
     }
     for (int64_t i = 0; cold && i < count; i++) {
         bs_announce(sources[i], column->width);
     }
     if (column->width == 8) { /* a constant width makes each copy one move */
-        copy_values(sources, count, 8, values);
+        copy_values(sources, *column->chunks, rows, count, 8, values);
     } else if (column->width == 4) {
-        copy_values(sources, count, 4, values);
+        copy_values(sources, *column->chunks, rows, count, 4, values);
     } else if (column->width == 2) {
-        copy_values(sources, count, 2, values);
+        copy_values(sources, *column->chunks, rows, count, 2, values);
     } else if (column->width == 1) {
-        copy_values(sources, count, 1, values);
+        copy_values(sources, *column->chunks, rows, count, 1, values);
     } else {
-        copy_values(sources, count, (size_t)column->width, values);
+        copy_values(sources, *column->chunks, rows, count, (size_t)column->width, values);
     }
 }
 
@@ -56,7 +74,7 @@ static int64_t find_cells(const bs_selection *selection, int64_t first, int64_t 
                           bs_cell *cells) {
     int64_t count = bs_min(BS_BATCH, stop - first);
     for (int64_t i = 0; i < count; i++) {
-        int64_t row = selection->rows ? selection->rows[first + i] : first + i;
+        int64_t row = selection->rows ? selection->rows[first + i] : selection->first + first + i;
         if (row >= selection->column->rows) {
             bs_abort(BS_NO_SUCH_ROW);
         }
@@ -73,27 +91,43 @@ static int64_t find_cells(const bs_selection *selection, int64_t first, int64_t 
     return count;
 }
 
+static void copy_runs(const bs_column *column, int64_t row, int64_t stop, uint8_t *values) {
+    while (row < stop) {
+        const bs_chunk *chunk = bs_chunk_of(column, row);
+        int64_t run = bs_min(chunk->stop, stop) - row;
+        memcpy(values, bs_row_address(chunk, row), (size_t)(run * column->width));
+        values += run * column->width;
+        row += run;
+    }
+}
+
+static bool copy_rows(const bs_column *column, const int64_t *given, int64_t count,
+                      uint8_t *values) {
+    int64_t rows[BS_BATCH]; /* a copy, which no other thread can change once it is checked */
+    memcpy(rows, given, (size_t)count * sizeof *rows);
+    bool are_rows = bs_are_rows(rows, count, column->rows);
+    if (are_rows) {
+        bs_gather_plain(column, rows, count, NULL, false, values);
+    }
+    return are_rows;
+}
+
 /* False, with no value copied, unless every row is there and holds its own bytes. */
 static bool gather_present(const bs_selection *selection, int64_t first, int64_t count,
                            uint8_t *values) {
     const bs_column *column = selection->column;
-    if (!selection->rows || column->nullable || column->dictionary || column->layout == BS_BIT ||
-        !column->width) {
+    if (column->nullable || column->dictionary || column->layout == BS_BIT || !column->width ||
+        !(selection->rows ? copy_rows(column, selection->rows + first, count, values)
+                          : column->dense)) {
         return false;
     }
-    int64_t rows[BS_BATCH]; /* a copy, which no other thread can change once it is checked */
-    uint64_t any_outside = 0;
-    for (int64_t i = 0; i < count; i++) {
-        rows[i] = selection->rows[first + i];
-        any_outside |= (uint64_t)rows[i] >= (uint64_t)column->rows;
+    if (!selection->rows) {
+        copy_runs(column, selection->first + first, selection->first + first + count, values);
     }
-    if (!any_outside) {
-        bs_gather_plain(column, rows, count, values, false, values); /* no row needs the fill */
-    }
-    if (!any_outside && selection->valid) {
+    if (selection->valid) {
         memset(selection->valid + first, true, (size_t)count);
     }
-    return !any_outside;
+    return true;
 }
 
 static void gather_fixed(void *context, int64_t start, int64_t stop) {

@@ -5,6 +5,14 @@
 #include "os/workers.h"
 #include "search/column.h"
 
+BS_INLINE bool bs_are_rows(const int64_t *rows, int64_t count, int64_t row_count) {
+    uint64_t signs = 0;
+    for (int64_t i = 0; i < count; i++) {
+        signs |= (uint64_t)rows[i] | ((uint64_t)row_count - 1 - (uint64_t)rows[i]);
+    }
+    return !(signs & BS_SIGN);
+}
+
 /* Up to BS_BATCH rows, known to exist, of a fixed-width column with no dictionary or bits. A
  * missing row gets the fill, or aborts with BS_NO_SUCH_ROW if that is NULL. Guarded. */
 void bs_gather_plain(const bs_column *column, const int64_t *rows, int64_t count,
@@ -12,8 +20,8 @@ void bs_gather_plain(const bs_column *column, const int64_t *rows, int64_t count
 
 typedef struct {
     const bs_column *column;
-    const int64_t *rows; /* NULL for every row in turn */
-    int64_t count;
+    const int64_t *rows; /* NULL for the rows in turn, from first on */
+    int64_t first, count;
     bool *valid; /* false for a null or a missing row. For fixed values, it may be NULL. */
 } bs_selection;
 

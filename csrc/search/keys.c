@@ -166,6 +166,21 @@ static bs_values read_numbers(const bs_key_source *source, const bs_column *targ
                        .excess = inexact || column->nullable ? room->excess : NULL};
 }
 
+/* Turns the keys into UTF-8 once, and not at every comparison. False if they do not fit. */
+static bool recode(bs_key_room *room, bs_encoding encoding, int64_t count) {
+    bs_text recoded[BS_BATCH];
+    int64_t left = sizeof room->recoded;
+    for (int64_t i = 0; i < count && left >= 0; i++) {
+        uint8_t *next = room->recoded + sizeof room->recoded - left;
+        recoded[i] = (bs_text){next, bs_text_read(room->texts[i], encoding, 0, next, left)};
+        left -= recoded[i].size;
+    }
+    if (left >= 0) {
+        memcpy(room->texts, recoded, (size_t)count * sizeof *recoded);
+    }
+    return left >= 0;
+}
+
 static bs_values read_texts(const bs_column *column, const bs_column *target, const int64_t *subset,
                             int64_t first, int64_t count, bs_key_room *room) {
     bool strip = bs_values_of(target)->layout == BS_PADDED && column->encoding == BS_AS_BYTES;
@@ -177,9 +192,11 @@ static bs_values read_texts(const bs_column *column, const bs_column *target, co
         room->texts[i] = strip ? bs_strip_padding(text, 1) : text;
         room->excess[i] = valid ? 0 : BS_ABSENT;
     }
+    bool is_recoded = bs_values_of(column)->layout == BS_UCS4 && target->encoding == BS_AS_BYTES &&
+                      recode(room, column->encoding, count);
     return (bs_values){.texts = room->texts,
                        .excess = column->nullable ? room->excess : NULL,
-                       .encoding = column->encoding};
+                       .encoding = is_recoded ? BS_AS_BYTES : column->encoding};
 }
 
 static bs_values pick_values(const bs_key_source *source, const int64_t *subset, int64_t first,

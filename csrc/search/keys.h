@@ -45,6 +45,7 @@ typedef struct {
         bs_text texts[BS_BATCH];
     };
     double excess[BS_BATCH];
+    uint8_t recoded[32 * BS_BATCH];
 } bs_key_room;
 
 /* Up to BS_BATCH keys: those from first on, or those numbered in subset from first on. */

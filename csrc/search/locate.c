@@ -69,10 +69,13 @@ static uint8_t bisect_alone(const bs_probe *probe, const brackets *open) {
 
 static void bisect(const bs_probe *probe, int64_t skip, brackets *open) {
     const bs_plan *plan = &probe->index->plan;
-    uint8_t seen[BS_BATCH] = {0};
+    uint8_t seen[BS_BATCH];
     int64_t keys[BS_BATCH];
     int64_t count = open->count;
-    memcpy(keys, open->keys, (size_t)count * sizeof *keys);
+    for (int64_t i = 0; i < count; i++) {
+        keys[i] = open->keys[i];
+        seen[keys[i]] = 0;
+    }
     if (count == 1 && probe->part_count == 1 && !probe->parts->excess &&
         !probe->index->parts[0]->dictionary) {
         seen[keys[0]] = bisect_alone(probe, open);
@@ -118,31 +121,34 @@ static bool fence_ties(const bs_index *index, int64_t fence, const bs_digest *di
     return true;
 }
 
-/* Reads the bytes that every row begins with, and that digests leave out. */
-static void read_prefix(const bs_index *index, uint8_t *prefix) {
+/* The bytes that every row begins with, and that digests leave out. */
+static bs_text read_prefix(const bs_index *index, uint8_t *room) {
     const bs_plan *plan = &index->plan;
     const bs_column *column = index->parts[0];
-    bs_text first = bs_text_or_empty(column, plan->first);
-    bs_text last = bs_text_or_empty(column, plan->stop - 1);
-    if (bs_text_shared(first, last, column->encoding, plan->skip) < plan->skip) {
+    uint8_t other[BS_MAX_SKIP];
+    bs_text first =
+        bs_text_bytes(bs_text_or_empty(column, plan->first), column->encoding, 0, room, plan->skip);
+    bs_text last = bs_text_bytes(bs_text_or_empty(column, plan->stop - 1), column->encoding, 0,
+                                 other, plan->skip);
+    bool are_long_enough = bs_min(first.size, last.size) >= plan->skip;
+    first.size = last.size = plan->skip;
+    if (!are_long_enough || bs_compare_bytes(first, last)) {
         bs_abort(BS_STALE);
     }
-    bs_text_read(first, column->encoding, 0, prefix, plan->skip);
+    return first;
 }
 
 /* -1 or 1 for a key that goes before or after every row, since it lacks their prefix. */
-static int side_of_prefix(const bs_probe *probe, int64_t i, const uint8_t *prefix) {
+static int side_of_prefix(const bs_probe *probe, int64_t i, bs_text prefix) {
     const bs_plan *plan = &probe->index->plan;
     uint8_t copy[BS_MAX_SKIP];
-    bs_text key = probe->parts->texts[i];
     if (isnan(bs_excess(probe->parts, i))) {
         return 1;
     }
-    if (probe->parts->encoding != BS_AS_BYTES) {
-        key = (bs_text){copy, bs_text_read(key, probe->parts->encoding, 0, copy, plan->skip)};
-    }
+    bs_text key =
+        bs_text_bytes(probe->parts->texts[i], probe->parts->encoding, 0, copy, plan->skip);
     key.size = bs_min(key.size, plan->skip);
-    int order = bs_compare_bytes(key, (bs_text){prefix, plan->skip});
+    int order = bs_compare_bytes(key, prefix);
     return plan->descending ? -order : order;
 }
 
@@ -158,11 +164,9 @@ void bs_locate_by_comparing(const bs_probe *probe) {
     const bs_plan *plan = &index->plan;
     bs_digest digests[BS_BATCH];
     int64_t fences[BS_BATCH];
-    uint8_t prefix[BS_MAX_SKIP];
+    uint8_t room[BS_MAX_SKIP];
     int64_t skip = index->fences ? plan->skip : 0;
-    if (skip) {
-        read_prefix(index, prefix);
-    }
+    bs_text prefix = skip ? read_prefix(index, room) : (bs_text){0};
     if (index->fences) {
         bs_digest_keys(index, probe->parts, probe->part_count, probe->count, probe->after, digests);
         bs_kernels->count_fences(probe, digests, fences);

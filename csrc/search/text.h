@@ -77,11 +77,41 @@ BS_INLINE int bs_compare_bytes(bs_text a, bs_text b) {
     return (order > 0) - (order < 0);
 }
 
+BS_INLINE bool bs_is_int128(bs_text text, bs_encoding encoding) {
+    return encoding == BS_AS_SIGNED_LITTLE && text.size == 16;
+}
+
+BS_INLINE __int128 bs_load_int128(const uint8_t *bytes) {
+    unsigned __int128 high = bs_load(bytes + 8, 8, BS_BIG_ENDIAN);
+    return (__int128)(high << 64 | bs_load(bytes, 8, BS_BIG_ENDIAN));
+}
+
+BS_INLINE int bs_compare_int128(const uint8_t *a, const uint8_t *b) {
+    return (bs_load_int128(a) > bs_load_int128(b)) - (bs_load_int128(a) < bs_load_int128(b));
+}
+
 BS_INLINE int bs_compare_texts(bs_text a, bs_encoding a_encoding, bs_text b,
                                bs_encoding b_encoding) {
+    if (bs_is_int128(a, a_encoding) && bs_is_int128(b, b_encoding)) {
+        return bs_compare_int128(a.bytes, b.bytes);
+    }
     return a_encoding == BS_AS_BYTES && b_encoding == BS_AS_BYTES
                ? bs_compare_bytes(a, b)
                : bs_compare_encoded(a, a_encoding, b, b_encoding);
+}
+
+/* The bytes that it stands for, from skip on, in the room if need be. The size is as bs_text_read
+ * gives it, and the room holds the capacity and at least 16 bytes. */
+BS_INLINE bs_text bs_text_bytes(bs_text text, bs_encoding encoding, int64_t skip, uint8_t *room,
+                                int64_t capacity) {
+    if (bs_is_int128(text, encoding)) {
+        uint64_t words[2] = {bs_load(text.bytes + 8, 8, true), bs_load(text.bytes, 8, true)};
+        *words ^= BS_BIG_ENDIAN ? UINT64_C(1) << 63 : 0x80;
+        return bs_text_after((bs_text){memcpy(room, words, sizeof words), sizeof words}, skip);
+    }
+    return encoding == BS_AS_BYTES
+               ? bs_text_after(text, skip)
+               : (bs_text){room, bs_text_read(text, encoding, skip, room, capacity)};
 }
 
 /* Drops the trailing zero units with which NumPy pads fixed-width strings. */
