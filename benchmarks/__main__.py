@@ -12,7 +12,7 @@ import numpy as np
 
 import binsearch as bs
 
-from . import binlog, catalog_index, catalog_rows, formats, jobs, scale, search, sweep
+from . import binlog, catalog_index, catalog_rows, commands, formats, jobs, scale, search, sweep
 from .harness import heading
 
 if tuple(map(int, np.__version__.split(".")[:2])) < (2, 5):
@@ -24,7 +24,7 @@ peers = ", ".join(
 print(f"{os.cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}")
 compileall.compile_dir(Path(bs.__file__).parent, quiet=1)  # as installing does
 os.environ.pop("BINSEARCH_CACHE_DIR", None)
-for module in (search, formats, jobs, binlog, catalog_index, catalog_rows, sweep, scale):
+for module in (search, formats, jobs, binlog, catalog_index, catalog_rows, sweep, commands, scale):
     for group in module.GROUPS:
         if any(word in f"{module.__name__}.{group.__name__}" for word in sys.argv[1:] or [""]):
             heading(group.__doc__)

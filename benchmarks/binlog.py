@@ -76,12 +76,17 @@ def compare(path):
         report(f"{title}: {name}", taken, "`--start-datetime`", skipping, target)
 
 
-def memory(folder, path):
-    """One file of 2 GB, made of the transactions of one log again and again."""
+def repeated(path, target, copies):
+    """One file, made of the transactions of a log again and again."""
     log, data = bs.binlog.open(path), path.read_bytes()
     first, last = next(log.changes()).position.offset, int(log.events["position"][-1])
-    with open(folder / "large", "wb") as file:
-        file.writelines([data[:first], *[data[first:last]] * COPIES])
+    with open(target, "wb") as file:
+        file.writelines([data[:first], *[data[first:last]] * copies])
+    return target
+
+
+def memory(folder, path):
+    repeated(path, folder / "large", COPIES)
     watch = """
 import binsearch as bs, re, sys, threading, time
 peak = 0

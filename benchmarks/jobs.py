@@ -143,14 +143,18 @@ def measured(command):
     return time.perf_counter() - started, peak
 
 
-def build(folder, rng):
-    """`binsearch build` from a 5 GB CSV to Parquet, within 1 GiB"""
-    source, ours, theirs = folder / "in.csv", folder / "ours.parquet", folder / "theirs.parquet"
-    rows = int(os.environ.get("BENCH_CSV_ROWS", CSV_ROWS))
+def write_csv(path, rows):
     duckdb.sql(f"""
         SELECT (hash(i) >> 2)::BIGINT AS id, hash(i, 1) % 100000 AS n,
             (hash(i, 2) % 100000) / 100 AS price, 'item-' || hash(i, 3) % 1000000 AS name
-        FROM range({rows}) AS numbers(i)""").write_csv(str(source))
+        FROM range({rows}) AS numbers(i)""").write_csv(str(path))
+    return path
+
+
+def build(folder, rng):
+    """`binsearch build` from a 5 GB CSV to Parquet, within 1 GiB"""
+    source = write_csv(folder / "in.csv", int(os.environ.get("BENCH_CSV_ROWS", CSV_ROWS)))
+    ours, theirs = folder / "ours.parquet", folder / "theirs.parquet"
     settings = {"memory_limit": "700MiB", "temp_directory": str(folder / "spill")}
     copy = f"SET enable_progress_bar = false; COPY (FROM '{source}' ORDER BY id) TO '{theirs}'"
     peer = measured(

@@ -1,54 +1,116 @@
 """Ten times the size of the other benchmarks, in a process whose memory is capped."""
 
+import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from . import binlog, jobs
 from .catalog_rows import START, fill
 from .harness import MILLION, label, report, seconds
 
 MEMORY_CAP = 1 << 30
-SEARCH = f"""
+STEP = 2 * MILLION
+TIMING = f"""
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
 import numpy as np, binsearch as bs
-table = bs.open(sys.argv[1], dtype="u8")
+path, setup, *works = sys.argv[1:]
+exec(setup)
+for work in works:
+    times = []
+    for _ in range(2):
+        started = time.perf_counter()
+        exec(work)
+        times.append(time.perf_counter() - started)
+    print(min(times))
+"""
+SEARCH = """
+table = bs.open(path, key={!r})
 rows = np.random.default_rng(1).integers(0, len(table), 1_000_000)
-for work in table.verify, lambda: np.testing.assert_array_equal(table.find(3 * rows), rows):
-    work()
-    started = time.perf_counter()
-    work()
-    print(time.perf_counter() - started)
+keys = table.take(rows, table.key)
+keys = tuple(keys[name] for name in keys.columns)
 """
 
 
-def _search(folder, rows):
-    with open(folder / "keys.bin", "wb") as file:
-        for start in range(0, rows, 10 * MILLION):
-            np.arange(3 * start, 3 * (start + 10 * MILLION), 3).tofile(file)
-    printed = subprocess.check_output([sys.executable, "-c", SEARCH, folder / "keys.bin"])
-    return dict(zip(["first pass", "1M keys"], map(float, printed.split())))
+def _texts(numbers):
+    return pa.array(numbers + 10**10).cast(pa.large_string())
 
 
-def _catalog(folder, rng, hours):
-    table, first = fill(folder / str(hours), rng, hours, 7, 1000), 1000 * START
-    times = {}
-    times["one hour's rows"], found = seconds(lambda: table.read(first, first + 3600 * 10**9 - 1))
-    times["one key"], matches = seconds(lambda: table.lookup("id", found["id"][0]))
+def _hashes(numbers):
+    words = np.zeros((len(numbers), 5), ">u4")
+    words[:, 0], words[:, 1] = numbers * 7, numbers * 2654435761 % 2**32
+    return pa.Array.from_buffers(pa.binary(20), len(numbers), [None, pa.py_buffer(words)])
+
+
+# The rows of the usual benchmark, the columns for some row numbers, and the question.
+SEARCHES = {
+    "integers": (100 * MILLION, lambda n: {"a": 3 * n}, "find(keys)"),
+    "hashes": (50 * MILLION, lambda n: {"a": _hashes(n)}, "find(keys)"),
+    "texts": (10 * MILLION, lambda n: {"a": _texts(n)}, "find(keys)"),
+    "as-of": (20 * MILLION, lambda n: {"a": n >> 16, "b": n * 5}, "asof(keys)"),
+    "ranges": (4 * MILLION, lambda n: {"a": 3 * n, "end": 3 * n + 1}, "find_interval(keys, 'end')"),
+    "Parquet": (10 * MILLION, lambda n: {"a": 3 * n}, "find(keys)"),
+}
+
+
+def _capped(path, setup, works):
+    printed = subprocess.check_output([sys.executable, "-c", TIMING, path, setup, *works.values()])
+    os.unlink(path)
+    return dict(zip(works, map(float, printed.split())))
+
+
+def _search(folder, name, times):
+    rows, columns, question = SEARCHES[name]
+    path, schema = folder / name, pa.table(columns(np.arange(1))).schema
+    with (pq.ParquetWriter if name == "Parquet" else pa.ipc.new_file)(path, schema) as writer:
+        for start in range(0, times * rows, STEP):
+            writer.write_table(pa.table(columns(np.arange(start, start + STEP))))
+    key = tuple(name for name in schema.names if name != "end")
+    works = {"first pass": "table.verify()", "1M keys": f"assert (table.{question} == rows).all()"}
+    title = f"{name}, {label(times * rows)} rows, {path.stat().st_size / 1e9:.2g} GB"
+    return title, _capped(path, SEARCH.format(key), works)
+
+
+def _binlog(folder, log, times):
+    path = binlog.repeated(log, folder / "large", times)
+    works = {
+        "first seek": "assert bs.binlog.open(path).seek(('large', 4))",
+        "every change": "assert sum(1 for _ in bs.binlog.open(path).changes())",
+        "undo SQL": "assert sum(1 for _ in bs.binlog.open(path).sql(start=first, undo=True))",
+    }
+    title = f"a binlog of {path.stat().st_size / 1e9:.2g} GB"
+    return title, _capped(path, "first = next(bs.binlog.open(path).changes()).position", works)
+
+
+def _build(folder, times):
+    source = jobs.write_csv(folder / "in.csv", jobs.CSV_ROWS // 10 * times)
+    command = ["build", source, folder / "out.parquet", "--key", "id", "--memory", "1GiB"]
+    taken, peak = jobs.measured([jobs.COMMAND, *command])
+    assert peak < MEMORY_CAP
+    return f"a CSV of {source.stat().st_size / 1e9:.2g} GB", {"build": taken}
+
+
+def _catalog(folder, rng, times):
+    table, first = fill(folder / str(times), rng, 720 * times, 7, 1000), 1000 * START
+    taken = {}
+    taken["one hour's rows"], found = seconds(lambda: table.read(first, first + 3600 * 10**9 - 1))
+    taken["one key"], matches = seconds(lambda: table.lookup("id", found["id"][0]))
     assert len(found) == 7000 and len(matches)
-    return times
+    return f"{5040 * times:,} files", taken
 
 
 def tenfold(folder, rng):
     """Ten times the data. The target is work that grows no faster than the data"""
-    for title, small, large in [
-        (
-            f"{label(1000 * MILLION)} rows (8 GB) in 1 GiB",
-            *(_search(folder, n * MILLION) for n in (100, 1000)),
-        ),
-        ("50,400 files", *(_catalog(folder, rng, hours) for hours in (720, 7200))),
-    ]:
+    sized = [partial(_search, folder, name) for name in SEARCHES]
+    if binlog.program("mysqld"):
+        sized.append(partial(_binlog, folder, binlog.written(folder, "shop")))
+    for measure in [*sized, partial(_build, folder), partial(_catalog, folder, rng)]:
+        (_, small), (title, large) = measure(1), measure(10)
         for work, taken in large.items():
             report(f"{title}: {work}", taken, "ours at a tenth", small[work], 0.1)
 

@@ -307,7 +307,7 @@ def sweep(folder, rng):
 
 
 def summarize(cells):
-    """Cells that a peer wins are grouped by their storage and sizes, and the worst of each shown."""
+    """Cells that a peer wins are grouped by storage and sizes, and the worst of each shown."""
     cells.sort(key=lambda cell: cell.theirs / cell.ours)
     slower, groups = [cell for cell in cells if cell.ours > cell.theirs], {}
     for cell in slower or cells[:SHOWN]:

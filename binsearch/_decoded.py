@@ -33,12 +33,12 @@ def _drop(key: tuple[int, int, int]) -> None:
     _used -= _pieces.pop(key, (None, 0))[1]
 
 
-def _capacity() -> int:
+def capacity() -> int:
     return from_environment("BINSEARCH_DECODED_BYTES", DEFAULT_BYTES)
 
 
 def room_to_reserve() -> int:
-    return _capacity() // 2 - _reserved
+    return capacity() // 2 - _reserved
 
 
 def _release(size: int) -> None:
@@ -53,7 +53,7 @@ def reserve(holder: object, size: int) -> bool:
         if size > room_to_reserve():
             return False
         _release(-size)
-        while _used > _capacity() and _pieces:
+        while _used > capacity() and _pieces:
             _drop(next(iter(_pieces)))
     weakref.finalize(holder, _release, size)
     return True
@@ -75,13 +75,13 @@ class DecodedPieces:
                 _pieces.move_to_end(key)
                 return _pieces[key][0]
         column, size = self._decode(piece, position)
-        capacity = _capacity()
+        most = capacity()
         with _lock:
             _drop(key)
             _pieces[key] = column, size + OVERHEAD_BYTES
             _used += size + OVERHEAD_BYTES
             self._keys.add(key)
-            while _used > capacity and len(_pieces) > 1:
+            while _used > most and len(_pieces) > 1:
                 _drop(next(iter(_pieces)))
         return column
 

@@ -124,6 +124,8 @@ def _number(value: Any, type: Type, label: str) -> Converted:
     if type.kind is Kind.FLOAT:
         if isinstance(ratio, float):
             return ratio, 0
+        if not ratio[0]:
+            return float(value), 0  # which keeps the sign of a zero
         nearest = _excess(*ratio)
         top, bottom = nearest.as_integer_ratio()
         return nearest, _excess(ratio[0] * bottom - top * ratio[1], ratio[1] * bottom)

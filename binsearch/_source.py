@@ -14,6 +14,7 @@ from ._types import Array, Type
 from .errors import ColumnError
 
 FEW_FILES = 64  # up to here, every search checks every file
+FEW_ROWS = 4096  # threads would cost more than copying these
 
 
 class Source:
@@ -128,6 +129,20 @@ class Source:
             self.check()
             yield [self.piece(piece, position) for position in range(len(self.names))]
 
+    def _among(self, position: int, pieces: Array, rows: Array) -> tuple[Column, Array] | None:
+        """The pieces side by side, if the cache can hold them all. They are likely there."""
+        from . import _decoded
+
+        parts, room = [], _decoded.capacity() // 2
+        shifts, total = np.zeros(self.piece_count + 1, np.int64), 0
+        for piece in sorted({*pieces.tolist()} - {-1}):
+            parts.append(self.piece(piece, position))
+            shifts[piece], total = total - self.starts[piece], total + parts[-1].rows
+            room -= size_of(parts[-1])
+            if room < 0 or parts[-1].entries or parts[-1].type.layout == _core.VIEWS:
+                return None
+        return (concatenate(parts), rows + shifts[pieces]) if parts else None
+
     def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
         """A column that holds these rows, and where they are in it. Decodes only what it must."""
         if whole := self.whole(position):
@@ -136,6 +151,8 @@ class Source:
             piece = bisect_right(self.starts, rows[0]) - 1
             return self.piece(piece, position), rows - self.starts[piece]
         pieces = _core.searchsorted(np.array(self.starts), rows, "right") - 1
+        if self.is_busy and len(rows) < FEW_ROWS and (near := self._among(position, pieces, rows)):
+            return near
         groups = list(group_by_piece(pieces, self.piece_count).items())
 
         def take_group(group: tuple[int, Array]) -> Column:

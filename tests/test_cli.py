@@ -1,5 +1,7 @@
+import csv
 import io
 import json
+import math
 import os
 import pty
 import subprocess
@@ -144,3 +146,25 @@ def test_binlog(run):
     assert len(run("binlog changes logs --start 2999-01-01T00:00Z", 1)) == 1
     assert "needs a zone" in run("binlog changes logs --start 2024-01-01T10:00", 2)
     assert "not a binlog" in run("binlog info f.arrow", 2)
+
+
+def test_csv_is_what_pythons_own_module_writes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    rng = np.random.default_rng(3)
+    floats = [*rng.integers(0, 2**64, 300, "u8").view("f8").tolist(), 0.0, -0.0, 1e16, -math.inf]
+    floats += [round(rng.normal() * 10.0 ** (n % 20 - 6), n % 9) for n in range(600)]
+    texts = ["", None, "a,b", 'say "é"', "two\nlines", " x "]
+    columns = {
+        "n": list(range(-5, len(floats) - 5)),
+        "big": pa.array([2**64 - 1, None] * (len(floats) // 2), pa.uint64()),
+        "x": floats,
+        "s,t": pa.array([texts[n % 6] for n in range(len(floats))]).dictionary_encode(),
+        "flag": [n % 2 == 0 for n in range(len(floats))],
+    }
+    data = pa.table(columns)
+    bs.write(tmp_path / "t.arrow", data)
+    for chosen in range(5), [3]:
+        expected, rows = io.StringIO(), data.select(chosen).to_pydict()
+        csv.writer(expected, lineterminator="\n").writerows([rows, *zip(*rows.values())])
+        main(["head", str(tmp_path / "t.arrow"), "-n", "999", "-c", ",".join(map(str, chosen))])
+        assert capsys.readouterr().out == expected.getvalue()

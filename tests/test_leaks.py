@@ -31,7 +31,8 @@ KINDS = """
     t.lookup(key, "v"); t.lookup(big, "v"); t.lookup(keys, "v", key); t.lookup(listed, "s", None)
     t.asof(key); t.asof(keys, "nearest", key); t.find_interval(keys, "k"); t.find_interval(key, "s")
     t.between(key, big); t.take(keys[:1]); t.take([big]); t["v"]; t["s"]; t[text]
-    t.find(key, missing=-key); t.lookup(key, "s"); t.lookup(keys[1:], "s"); times.lookup(time, 0, None)
+    t.find(key, missing=-key); t.lookup(key, "s"); t.lookup(keys[1:], "s")
+    times.lookup(time, 0, None)
     t.between(key, key)["v"]; t[1:].find(key); t.take(1, ["v", "s"])["s"]; t.take(keys, ["v"])
     chunked[:]["k"]; prices.find(price); prices.find([price, key]); pairs.between((key, text), key)
     words.find(text); words.find([text, None]); words.find(key)

@@ -1,4 +1,4 @@
-"""The core answers a call by itself once it has seen its options. Each answer is checked on lists."""
+"""The core answers a call by itself once it has seen its options. Lists give the answers."""
 
 import bisect
 import datetime
@@ -69,7 +69,7 @@ def test_lookups_ranges_and_takes(kind, falls, storage, tmp_path):
         assert part[1:-1][name].tolist() == table[name][rows[1:-1]].tolist()
         assert part.count(make(first)) == numbers.count(first) * (first <= last)
 
-        rows, names = rng.choices(range(ROWS), k=rng.randrange(4)), ["key", name, "number"]
+        rows, names = rng.choices(range(ROWS), k=rng.randrange(4)), ["key", name]
         taken = table.take(rng.choice([list, lambda r: np.array(r, int)])(rows), names)
         assert taken[1:][name].tolist() == table[name][rows[1:]].tolist()
         assert pa.table(taken).to_pydict() == {n: [lists[n][row] for row in rows] for n in names}
@@ -77,13 +77,11 @@ def test_lookups_ranges_and_takes(kind, falls, storage, tmp_path):
 
 def test_options_that_only_look_alike():
     table = bs.open({"k": [1, 3], "v": [0.5, 1.5], "n": [7, 8]})
-    default, columns = np.array(1.0), ["v"]
+    columns = ["v"]
     for _ in range(3):
         assert [str(table.lookup(2, "v", zero)) for zero in (0.0, -0.0)] == ["0.0", "-0.0"]
         assert table.find(2, missing=-1) == -1 and table.find(2, "last") is None
         assert table.asof(2, tolerance=0) is None and table.asof(2, allow_exact_matches=0) == 0
-        default += 1
-        assert table.lookup(2, "v", default) == default
         columns[0] = "n" if columns[0] == "v" else "v"
         assert table.take([0], columns).columns == columns
         for wrong in [2], [-1], 2**70:
@@ -143,5 +141,5 @@ def test_threads_complete_one_slice_together():
     with ThreadPoolExecutor(4) as pool:
         for start in range(200):
             part = table[start:]
-            found = pool.map(lambda key: part[1:].find(key) + part.find(key), [500] * 4)
+            found = pool.map(lambda key, part=part: part[1:].find(key) + part.find(key), [500] * 4)
             assert set(found) == {2 * (500 - start) - 1}

@@ -1,7 +1,7 @@
 """What each command does. Each returns its exit status."""
 
-import itertools
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _cache, _gather
+from .. import _cache, _core, _gather
 from .._column import Column
 from .._files import STANDARD_INPUT, printable
 from .._key import Bits
@@ -21,6 +21,8 @@ from .._write import write
 from ..errors import ArgumentError, ColumnError
 from .keys import read_keys
 from .output import BATCH_ROWS, Printer
+
+BATCH_CHARACTERS = 1 << 19
 
 
 def _by_position(key: Any) -> Any:
@@ -71,7 +73,7 @@ def print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> 
         else:
             columns = [_gather.take(*source.select(at, rows)) for at in positions]
         source.check(rows)
-        printer.print(columns, rows.tolist() if options.row_numbers else None)
+        printer.print(columns, rows if options.row_numbers else None)
     printer.finish()
 
 
@@ -81,7 +83,7 @@ def _runs(starts: Any, stops: Any) -> Iterator[Array]:
     total = int(ends[-1])
     for first in range(0, total, BATCH_ROWS):
         places = np.arange(first, min(first + BATCH_ROWS, total))
-        runs = ends.searchsorted(places, "right")
+        runs = _core.searchsorted(ends, places, "right")
         yield np.asarray(stops)[runs] - (ends[runs] - places)
 
 
@@ -122,9 +124,12 @@ def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
     if arguments and arguments != ["-"]:
         yield arguments
         return
-    lines = filter(None, (line.rstrip("\r\n").removeprefix("\ufeff") for line in sys.stdin))
-    step = 1 if sys.stdin.isatty() else BATCH_ROWS
-    yield from iter(lambda: list(itertools.islice(lines, step)), [])
+    size = 0 if sys.stdin.isatty() else BATCH_CHARACTERS
+    while text := sys.stdin.read(size) + sys.stdin.readline():
+        if "\r" in text or "\ufeff" in text:
+            text = re.sub("(?m)^\ufeff|\r+$", "", text)
+        if keys := list(filter(None, text.split("\n"))):
+            yield keys
 
 
 def find(options: Namespace) -> int:

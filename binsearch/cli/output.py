@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _gather
+from .. import _core, _gather
 from .._cells import plain, plain_values
-from .._column import Column
+from .._column import Column, column_of_array, column_of_strings
 from .._files import printable
+from .._types import Array, Kind
 from ..errors import ArgumentError
 
 BATCH_ROWS = 1 << 16
@@ -27,6 +28,29 @@ def _finite(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _spelled(values: Sequence[Any], for_terminal: bool = False) -> Column:
+    if isinstance(next((value for value in values if value is not None), 0), (list, dict)):
+        import json
+
+        values = [None if value is None else json.dumps(_finite(value)) for value in values]
+    texts = ("" if value is None else str(value) for value in values)
+    shown = map(printable, texts) if for_terminal else texts
+    column = column_of_strings([text.encode(errors="backslashreplace") for text in shown], "text")
+    assert column is not None
+    return column
+
+
+def _as_csv_takes(column: Column) -> Column:
+    type = column.type.values
+    is_number = type.kind is Kind.INTEGER or (type.kind is Kind.FLOAT and type.width == 8)
+    is_plain = is_number or (type.kind is Kind.TEXT and type.is_variable)
+    return column if is_plain and not type.holds_addresses else _spelled(plain_values(column))
+
+
+def _write_csv(columns: Sequence[Column]) -> None:
+    sys.stdout.write(_core.csv_lines(tuple(column.core for column in columns)))
+
+
 class Printer:
     def __init__(self, names: Sequence[str], format: str | None, header: bool) -> None:
         self._names = names
@@ -35,12 +59,20 @@ class Printer:
         self._header = [list(names)] if header else []
         self._widths = [0] * len(names)
 
-    def print(self, columns: Sequence[Column], numbers: Sequence[int] | None = None) -> None:
+    def print(self, columns: Sequence[Column], numbers: Array | None = None) -> None:
         if self.format == "hex":
             self._hex(columns)
+        elif self.format == "csv" and not self._is_terminal:
+            leading = [] if numbers is None else [column_of_array(numbers, "the rows")]
+            self.finish()
+            try:
+                _write_csv([*leading, *map(_as_csv_takes, columns)])
+            except UnicodeDecodeError:
+                list(map(plain_values, columns))  # which names the column
+                raise
         else:
-            leading = [] if numbers is None else [numbers]
-            self.print_values([*leading, *map(plain_values, columns)])
+            listed = [] if numbers is None else [numbers.tolist()]
+            self.print_values([*listed, *map(plain_values, columns)])
 
     def print_values(self, columns: Sequence[Sequence[Any]]) -> None:
         getattr(self, f"_{self.format}")(columns)
@@ -59,20 +91,8 @@ class Printer:
             print(aligned(grid, self._widths))
 
     def _csv(self, columns: Sequence[Sequence[Any]]) -> None:
-        import csv
-
-        rows: Any = [*self._header, *zip(*map(self._flat, columns))]
-        if self._is_terminal:
-            rows = [[printable(v) if isinstance(v, str) else v for v in row] for row in rows]
-        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
-
-    @staticmethod
-    def _flat(values: Sequence[Any]) -> Sequence[Any]:
-        if not isinstance(next((value for value in values if value is not None), 0), (list, dict)):
-            return values
-        import json
-
-        return [None if value is None else json.dumps(_finite(value)) for value in values]
+        for part in filter(None, [[*zip(*self._header)], columns]):
+            _write_csv([_spelled(values, self._is_terminal) for values in part])
 
     def _jsonl(self, columns: Sequence[Sequence[Any]]) -> None:
         import json

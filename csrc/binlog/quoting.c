@@ -1,13 +1,5 @@
 #include "binlog/quoting.h"
 
-bool bl_is_ascii(bs_text text) {
-    uint8_t all = 0;
-    for (int64_t i = 0; i < text.size; i++) {
-        all |= text.bytes[i];
-    }
-    return all < 0x80;
-}
-
 bool bl_is_utf8(bs_text text) {
     static const uint32_t lowest[] = {0, 0x80, 0x800, 0x10000};
     for (int64_t at = 0; at < text.size;) {

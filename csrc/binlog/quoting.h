@@ -5,7 +5,6 @@
 #include "base/buffer.h"
 #include "search/text.h"
 
-bool bl_is_ascii(bs_text text);
 bool bl_is_utf8(bs_text text);
 /* With an exponent, without which it would be a decimal. */
 void bl_put_sql_double(bs_buffer *out, double number);

@@ -58,7 +58,7 @@ static void put_edits(const writer *state, int64_t i, bs_span edits) {
 /* The server stores binary literals as they are, so other character sets lose nothing. */
 static void put_string(const writer *state, const bl_column *column, bs_text stored) {
     bs_text text = bl_stored_string(state->decoder, column, stored);
-    bool reads_as_utf8 = column->charset == BL_UTF8 || (column->extends_ascii && bl_is_ascii(text));
+    bool reads_as_utf8 = column->charset == BL_UTF8 || (column->extends_ascii && bs_is_ascii(text));
     (reads_as_utf8 ? bl_put_sql_text : bl_put_sql_bytes)(state->out, text);
 }
 

@@ -45,7 +45,7 @@ static bs_text convert(bl_decoder *decoder, int task, int64_t size) {
 
 BS_INLINE bs_text decode_string(bl_decoder *decoder, const bl_column *column, bs_text stored) {
     bs_text text = stored_string(decoder, column, stored);
-    if (column->charset >= 0 && text.size && !(column->extends_ascii && bl_is_ascii(text))) {
+    if (column->charset >= 0 && text.size && !(column->extends_ascii && bs_is_ascii(text))) {
         keep(&decoder->scratch, text);
         text = convert(decoder, column->charset, 0);
     }

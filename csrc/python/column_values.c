@@ -94,11 +94,7 @@ PyObject *gather_raw(core_state *state, ColumnObject *column, bs_selection selec
 }
 
 static PyObject *new_string(const void *bytes, int64_t size, bool as_text) {
-    uint8_t bits = 0;
-    for (int64_t i = 0; as_text && i < size; i++) {
-        bits |= ((const uint8_t *)bytes)[i];
-    }
-    if (as_text && bits < 0x80 && size > 1) { /* decoding takes a third longer */
+    if (as_text && size > 1 && bs_is_ascii((bs_text){bytes, size})) { /* quicker than decoding */
         PyObject *ascii = PyUnicode_New((Py_ssize_t)size, 127);
         if (ascii) {
             memcpy(PyUnicode_1BYTE_DATA(ascii), bytes, (size_t)size);

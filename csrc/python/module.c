@@ -149,7 +149,7 @@ static int execute(PyObject *module) {
     CORE_TYPES(ADD_TYPE)
     PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
                              format_functions,  arrow_import_functions, arrow_export_functions,
-                             classic_functions, entry_functions};
+                             classic_functions, entry_functions,        csv_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

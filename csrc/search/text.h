@@ -46,6 +46,14 @@ BS_INLINE uint64_t bs_leading_word(const uint8_t *bytes, int64_t size) {
            (uint64_t)bytes[size - 1] << (64 - 8 * size);
 }
 
+BS_INLINE bool bs_is_ascii(bs_text text) {
+    uint8_t all = 0;
+    for (int64_t i = 0; i < text.size; i++) {
+        all |= text.bytes[i];
+    }
+    return all < 0x80;
+}
+
 BS_INLINE int bs_compare_codes(uint64_t a, uint64_t b) { return (a > b) - (a < b); }
 
 BS_INLINE bs_text bs_text_after(bs_text text, int64_t skip) {

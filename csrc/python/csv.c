@@ -1,0 +1,98 @@
+/* Columns as the lines that Python's csv module would write. */
+#include "python/core.h"
+
+#include <math.h>
+
+#include "base/buffer.h"
+
+typedef struct {
+    PyObject *columns;
+    bs_buffer out;
+} writing;
+
+static void put_float(bs_buffer *out, double number) {
+    double size = fabs(number);
+    if (size >= 1e-4 && size < 1e9 && nearbyint(size * 1e6) / 1e6 == size) {
+        bs_put_double(out, number); /* which is quick for these, and spells them as Python does */
+        return;
+    }
+    char letters[32];
+    char *spelled = PyOS_double_to_string(number, 'r', 0, Py_DTSF_ADD_DOT_0, NULL);
+    if (!spelled) {
+        bs_abort(BS_NO_MEMORY);
+    }
+    memcpy(letters, spelled, strlen(spelled) + 1);
+    PyMem_Free(spelled);
+    bs_put_words(out, letters);
+}
+
+static void put_text(bs_buffer *out, bs_text text) {
+    uint8_t needs_quotes = 0;
+    for (int64_t i = 0; i < text.size; i++) {
+        uint8_t letter = text.bytes[i];
+        needs_quotes |= (letter == ',') | (letter == '"') | (letter == '\n') | (letter == '\r');
+    }
+    if (!needs_quotes) {
+        bs_put(out, text.bytes, text.size);
+        return;
+    }
+    bs_put_char(out, '"');
+    for (int64_t i = 0; i < text.size; i++) {
+        bs_put(out, "\"", text.bytes[i] == '"');
+        bs_put_char(out, text.bytes[i]);
+    }
+    bs_put_char(out, '"');
+}
+
+static void put_cell(bs_buffer *out, const bs_column *column, int64_t row) {
+    bs_cell cell;
+    if (!bs_find_cell(column, row, &cell)) {
+        return;
+    }
+    column = cell.column;
+    const uint8_t *at = bs_row_address(cell.chunk, cell.row);
+    if (column->layout == BS_SIGNED) {
+        bs_put_signed(out, bs_load_signed(at, column->width, column->swap));
+    } else if (column->layout == BS_UNSIGNED) {
+        bs_put_unsigned(out, bs_load(at, column->width, column->swap), 1);
+    } else if (column->layout == BS_FLOAT) {
+        put_float(out, bs_bits_double(bs_load(at, 8, column->swap)));
+    } else {
+        put_text(out, bs_cell_text(cell));
+    }
+}
+
+static const bs_column *column_at(const writing *task, Py_ssize_t at) {
+    return &((ColumnObject *)PyTuple_GET_ITEM(task->columns, at))->column;
+}
+
+static void put_lines(void *context) {
+    writing *task = context;
+    Py_ssize_t count = PyTuple_GET_SIZE(task->columns);
+    for (int64_t row = 0; count && row < column_at(task, 0)->rows; row++) {
+        int64_t start = task->out.size;
+        for (Py_ssize_t at = 0; at < count; at++) {
+            bs_put(&task->out, ",", at > 0);
+            put_cell(&task->out, column_at(task, at), row);
+        }
+        bs_put_words(&task->out, task->out.size > start ? "\n" : "\"\"\n");
+    }
+}
+
+/* csv_lines(a tuple of Columns, each of integers, doubles or UTF-8, of one length) -> str */
+static PyObject *csv_lines(PyObject *module, PyObject *args) {
+    writing task = {0};
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &task.columns)) {
+        return NULL;
+    }
+    bs_status status = bs_guarded(put_lines, &task);
+    PyObject *lines =
+        status == BS_OK ? PyUnicode_DecodeUTF8((const char *)task.out.bytes,
+                                               (Py_ssize_t)task.out.size, "surrogatepass")
+                        : raise_status(PyModule_GetState(module), status,
+                                       ((ColumnObject *)PyTuple_GET_ITEM(task.columns, 0))->label);
+    bs_buffer_clear(&task.out);
+    return lines;
+}
+
+PyMethodDef csv_functions[] = {{"csv_lines", csv_lines, METH_VARARGS, NULL}, {0}};
