@@ -57,7 +57,7 @@ sanitized: $(TOOLS)
 
 sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and UBSan
 	$(SANITIZED) $(BIN)/pytest -n auto $(addprefix tests/test_,$(addsuffix .py,\
-		binlog cache catalog_index classic formats fuzz open properties shards traps write))
+		binlog cache catalog_index classic formats fuzz open properties repeats shards streaming traps write))
 
 fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \

@@ -39,6 +39,7 @@ def test_find(run):
     assert run("find f.arrow --keep last -f jsonl 16") == ['{"id": 16, "name": null}']
     assert run("find f.arrow --no-header", 1, stdin="30\r\n\n2\n") == ["30,é"]
     assert run("find f.arrow -5 1.5", 1) == ["id,name"]
+    assert run(f"find f.arrow --no-header 030 {2**64 + 1}", 1) == ["30,é"]
 
 
 def test_range_head_info_verify_cache(run):

@@ -77,11 +77,17 @@ READERS: dict[Kind, tuple[Callable[[str, Type], Any], str]] = {
 }
 
 
-def read_values(texts: Sequence[str], type: Type, label: str) -> list[Any]:
+def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
     if type.kind is Kind.TEXT:
         return list(texts)
-    if type.kind is Kind.INTEGER and all(map(str.isdecimal, texts)):
-        return list(map(int, texts))
+    if (
+        type.kind is Kind.INTEGER
+        and all(texts)
+        and "".join(texts).encode(errors="replace").isdigit()
+    ):
+        numbers = np.fromstring(" ".join(texts), np.int64, sep=" ")
+        if numbers.max() < 2**63 - 1:  # where larger ones stop
+            return numbers
     read, wanted = READERS.get(type.kind, (_number, "a number"))
     values = []
     for text in texts:
@@ -94,8 +100,8 @@ def read_values(texts: Sequence[str], type: Type, label: str) -> list[Any]:
     return values
 
 
-def read_keys(texts: Sequence[str], key: Key) -> tuple[list[Any], ...]:
-    """A list for each part. The parts of a composite key are parted as in CSV."""
+def read_keys(texts: Sequence[str], key: Key) -> tuple[Any, ...]:
+    """A list or an array for each part. The parts of a composite key are parted as in CSV."""
     columns: Sequence[Sequence[str]] = [texts]
     if len(key.parts) > 1:
         import csv

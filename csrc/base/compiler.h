@@ -11,6 +11,7 @@
 #define BS_INLINE static inline __attribute__((always_inline, unused))
 #define BS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define BS_PREFETCH(address) __builtin_prefetch(address)
+#define BS_PREFETCH_ONCE(address) __builtin_prefetch(address, 0, 0)
 /* Hides a value from the optimizer, which would turn a mask back into a jump. */
 #define BS_OPAQUE(value) __asm__("" : "+r"(value))
 

@@ -132,7 +132,7 @@ void bs_find_asof(const bs_probe *probe, const bs_request *request, int64_t *row
     const bs_column *column = bs_values_of(probe->index->parts[probe->part_count - 1]);
     double slack = column->layout == BS_TIME ? TIME_ROUNDING : 0;
     bool nearest = request->direction == BS_NEAREST;
-    bool before = (request->direction != BS_FORWARD) != probe->index->plan.descending;
+    bool before = bs_looks_before(probe->index, request);
     int64_t others[BS_BATCH];
     find_neighbours(probe, before, request->allow_exact, rows);
     if (nearest) {
@@ -217,8 +217,7 @@ static void compare_ends(const bs_probe *probe, const bs_column *ends, const bs_
 void bs_find_intervals(const bs_probe *probe, const bs_request *request, int64_t *rows) {
     const bs_column *ends = request->column;
     const bs_values *keys = &probe->parts[probe->part_count];
-    bool descending = probe->index->plan.descending;
-    find_neighbours(probe, !descending, request->allow_exact, rows);
+    find_neighbours(probe, bs_looks_before(probe->index, request), request->allow_exact, rows);
     int64_t orders[BS_BATCH];
     compare_ends(probe, ends, keys, rows, orders);
     const int64_t reach = request->end_inclusive;

@@ -5,6 +5,11 @@
 #include "search/answer.h"
 #include "search/locate.h"
 
+/* Whether the row that is wanted, or tried first, comes before its key in row order. */
+BS_INLINE bool bs_looks_before(const bs_index *index, const bs_request *request) {
+    return (request->direction != BS_FORWARD) != index->plan.descending;
+}
+
 void bs_find_asof(const bs_probe *probe, const bs_request *request, int64_t *rows);
 void bs_find_intervals(const bs_probe *probe, const bs_request *request, int64_t *rows);
 

@@ -108,20 +108,25 @@ BS_INLINE void take_shortcut(const bs_index *index, int64_t count, const uint64_
     }
 }
 
+/* Puts each key at a node, and gives the level of those. */
+BS_INLINE int start_descent(const bs_index *index, int64_t count, tree_keys keys,
+                            int64_t *restrict at) {
+    if (!keys.are_digests && index->shortcut.bounds) {
+        take_shortcut(index, count, keys.thresholds, at);
+        return index->shortcut.level;
+    }
+    memset(at, 0, (size_t)count * sizeof *at);
+    return index->levels - 1;
+}
+
 /* Finds how many fences come before each key. */
 BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, block_rows rows,
                        int64_t *restrict at) {
     const bs_index *index = probe->index;
     int64_t node_bytes = keys.words * BS_CACHE_LINE;
-    int highest = index->levels - 1;
-    if (!keys.are_digests && index->shortcut.bounds) {
-        highest = index->shortcut.level;
-        take_shortcut(index, count, keys.thresholds, at);
-        if (count == 1 && rows.bytes) {
-            foresee(index, at[0], keys.thresholds[0], rows);
-        }
-    } else {
-        memset(at, 0, (size_t)count * sizeof *at);
+    int highest = start_descent(index, count, keys, at);
+    if (!keys.are_digests && index->shortcut.bounds && count == 1 && rows.bytes) {
+        foresee(index, at[0], keys.thresholds[0], rows);
     }
     int lowest = rows.bytes && index->levels;
     while (lowest <= highest &&

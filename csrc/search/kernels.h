@@ -5,9 +5,11 @@
 #include "search/digest.h"
 
 #define BS_SWEEP_KEYS 32
+#define BS_STREAMED_KEYS (INT64_C(16) * BS_BATCH)
+#define BS_UNSETTLED (-1)
 
 /* A batch of keys on its way to rows. */
-typedef struct {
+typedef struct bs_probe {
     const bs_index *index;
     const bs_values *parts;
     int part_count;
@@ -15,8 +17,9 @@ typedef struct {
     bool after; /* place each key after the rows that equal it, not before them */
     bool cold;  /* pages may be on disk, so announce them together before touching any */
     int64_t *positions;
-    bool *matched;    /* whether any row equals the key; NULL if not wanted */
-    int64_t all_keys; /* of the call that this batch belongs to */
+    bool *matched;                  /* whether any row equals the key; NULL if not wanted */
+    int64_t all_keys;               /* of the call that this batch belongs to */
+    const struct bs_probe *located; /* the same keys with their answers, or NULL */
 } bs_probe;
 
 typedef struct {
@@ -28,10 +31,13 @@ typedef struct {
     /* For an index with a roomy chunk. */
     void (*locate)(const bs_probe *probe);
     void (*locate_one)(const bs_probe *probe);
+    /* For BS_BATCH to BS_STREAMED_KEYS keys with no excess. It leaves some BS_UNSETTLED. */
+    void (*stream)(const bs_probe *probe);
 } bs_form_kernels;
 
 typedef struct {
     const char *name;
+    int64_t leaf_bytes; /* of rows that are compared at once; 0 if they are bisected */
     /* Where steps[i] is 0, sets it to the sign of codes[i + 1] - codes[i]. */
     void (*break_ties)(const uint64_t *codes, int64_t count, int8_t *steps);
     /* How many fences come before each digest. */

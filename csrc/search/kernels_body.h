@@ -289,6 +289,8 @@ static bool never_fall(const uint64_t *codes, int64_t count) {
     return !falls;
 }
 
+#include "search/stream_body.h"
+
 #define DEFINE_FORM(name, is_float, width, swap)                                                   \
     static void decode_##name(const uint8_t *data, int64_t stride, int64_t count,                  \
                               const bs_coding *coding, uint64_t *codes) {                          \
@@ -302,12 +304,16 @@ static bool never_fall(const uint64_t *codes, int64_t count) {
     static void locate_##name(const bs_probe *probe) {                                             \
         locate(probe, probe->count, (bs_form){is_float, width, swap});                             \
     }                                                                                              \
+    static void stream_##name(const bs_probe *probe) {                                             \
+        stream(probe, (bs_form){is_float, width, swap});                                           \
+    }                                                                                              \
     static void locate_one_##name(const bs_probe *probe) {                                         \
         locate(probe, 1, (bs_form){is_float, width, swap});                                        \
     }
 BS_FORMS(DEFINE_FORM)
 
 #define LIST_FORM(name, is_float, width, swap)                                                     \
-    {decode_##name, count_below_##name, locate_##name, locate_one_##name},
-const bs_kernel_set KERNEL_SET = {KERNEL_NAME, break_ties,       count_fences,
-                                  never_fall,  count_rows_below, {BS_FORMS(LIST_FORM)}};
+    {decode_##name, count_below_##name, locate_##name, locate_one_##name, stream_##name},
+const bs_kernel_set KERNEL_SET = {
+    KERNEL_NAME,      VECTOR_LEAF ? LEAF_BYTES : 0, break_ties, count_fences, never_fall,
+    count_rows_below, {BS_FORMS(LIST_FORM)}};

@@ -11,10 +11,30 @@ void bs_locate_by_comparing(const bs_probe *probe);
  * negative block is left alone. */
 void bs_locate_in_blocks(const bs_probe *probe, const int64_t *blocks);
 
+#define BS_ROWS_PER_RISING_KEY 3
+
+/* Without this estimate, sparse keys would wait for two searches that lead nowhere. */
+BS_INLINE bool bs_are_dense(const bs_index *index, int64_t key_count) {
+    return (index->plan.stop - index->plan.first) / (INT64_C(4) * BS_ROWS_PER_RISING_KEY) <=
+           key_count;
+}
+
 /* For an index with a roomy chunk. False, with nothing done, unless the keys span few rows. */
 bool bs_locate_by_sweeping(const bs_probe *probe);
 
+/* Whether long runs of keys should go to bs_locate_by_streaming, which takes no excess. */
+bool bs_is_streamed(const bs_index *index);
+void bs_locate_by_streaming(const bs_probe *probe);
+
 BS_INLINE void bs_locate(const bs_probe *probe) {
+    const bs_probe *located = probe->located;
+    if (located && located->after == probe->after) {
+        memcpy(probe->positions, located->positions, (size_t)probe->count * sizeof(int64_t));
+        if (probe->matched) {
+            memcpy(probe->matched, located->matched, (size_t)probe->count * sizeof(bool));
+        }
+        return;
+    }
     if (!probe->index->roomy) {
         bs_locate_by_comparing(probe);
     } else {

@@ -2,7 +2,6 @@
 #include "search/locate.h"
 
 #define TINY_ROWS 32
-#define ROWS_PER_RISING_KEY 3
 
 static bool may_rise(const uint64_t *codes, int64_t count) {
     int64_t step = (count - 1) / 4;
@@ -13,7 +12,7 @@ static bool may_rise(const uint64_t *codes, int64_t count) {
 static void locate_ends(const bs_probe *probe, int64_t positions[2]) {
     uint64_t codes[2] = {probe->parts->codes[0], probe->parts->codes[probe->count - 1]};
     bs_values ends = {.codes = codes};
-    bs_probe both = {probe->index, &ends, 1, 2, probe->after, false, positions, NULL, 2};
+    bs_probe both = {probe->index, &ends, 1, 2, probe->after, false, positions, NULL, 2, NULL};
     bs_kernels->forms[probe->index->parts[0]->form].locate(&both);
 }
 
@@ -23,13 +22,12 @@ bool bs_locate_by_sweeping(const bs_probe *probe) {
     const uint64_t *keys = probe->parts->codes;
     int64_t count = probe->count;
     int64_t span[2] = {plan->first, plan->stop};
-    int64_t most_rows = ROWS_PER_RISING_KEY * count;
+    int64_t most_rows = BS_ROWS_PER_RISING_KEY * count;
     if (probe->parts->excess || probe->cold) {
         return false;
     }
-    /* Without this estimate, sparse keys would wait for two searches that lead nowhere. */
-    bool rising = (plan->stop - plan->first) / most_rows <= probe->all_keys / count * 4 &&
-                  may_rise(keys, count) && bs_kernels->never_fall(keys, count);
+    bool rising = bs_are_dense(index, probe->all_keys) && may_rise(keys, count) &&
+                  bs_kernels->never_fall(keys, count);
     if (rising) {
         locate_ends(probe, span);
     }
@@ -39,7 +37,7 @@ bool bs_locate_by_sweeping(const bs_probe *probe) {
     /* A row on each side, where there is one, tells whether the keys at the ends match. */
     int64_t first = bs_max(span[0] - 1, plan->first);
     int64_t rows = bs_min(span[1] + 1, plan->stop) - first;
-    uint64_t codes[ROWS_PER_RISING_KEY * BS_BATCH + 2];
+    uint64_t codes[BS_ROWS_PER_RISING_KEY * BS_BATCH + 2];
     bs_read_codes(index->parts[0], plan->descending, first, rows, codes);
     bool wraps = false;
     for (int64_t i = rising ? count - 1 : 0; probe->after && i < count; i++) {
