@@ -1,7 +1,6 @@
 """Copying rows out of a column: as a new column, as a NumPy array, or as Python values."""
 
 import datetime
-import sys
 from typing import Any
 
 import numpy as np
@@ -84,6 +83,14 @@ def _has_one_dictionary(column: Column) -> bool:
     return not used[:, FIRST_ENTRY].any() and bool((used[:, ENTRIES] == column.entries.rows).all())
 
 
+def with_one_dictionary(column: Column) -> tuple[Column, Column]:
+    """A dictionary column as ranks, and the distinct values that they number."""
+    assert column.entries is not None
+    first_rows = distinct_entries(column.entries)
+    entries = gather(column.entries, np.array(list(first_rows.values()), np.int64))
+    return ranked(column, {value: rank for rank, value in enumerate(first_rows)}), entries
+
+
 def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
     """Like gather, for every type, and a dictionary stays one."""
     if column.type.is_nested:
@@ -97,9 +104,7 @@ def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
         entries = column.entries
         entries = gather(entries) if entries.type.layout == _core.VIEWS else entries
         return with_entries(gather(column.codes(), rows, threads), entries, column.type)
-    first_rows = distinct_entries(column.entries)
-    entries = gather(column.entries, np.array(list(first_rows.values()), np.int64))
-    ranks = ranked(column, {value: rank for rank, value in enumerate(first_rows)})
+    ranks, entries = with_one_dictionary(column)
     codes = gather(ranks, rows, threads)
     code_type = column.type if ranks.entries is None else codes.type
     format = column.type.field.format if ranks.entries is None else "i"
@@ -110,8 +115,7 @@ def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
 def _decimals(data: Array, type: Type) -> Array:
     from decimal import Decimal
 
-    order: Any = "little" if type.swap == (sys.byteorder == "big") else "big"
-    whole = (int.from_bytes(stored, order, signed=True) for stored in data.tolist())
+    whole = (int.from_bytes(stored, type.byte_order, signed=True) for stored in data.tolist())
     return np.array([Decimal(f"{number}e{-type.scale}") for number in whole], OBJECT)
 
 

@@ -194,7 +194,8 @@ def open_source(
         source = list(source)  # as Path.glob gives
     if not is_shards(source):
         return open_one(source, **options)
-    from ._shards import join_shards, list_shards
+    from ._listing import list_shards
+    from ._shards import join_shards
 
     members, label = list_shards(source)
     shards = []

@@ -14,10 +14,7 @@ from ._types import ORDERED, Kind
 def _values(pandas: Any, column: Column, threads: int) -> Any:
     type = column.type
     if type.entries and type.field and not type.is_nested:
-        assert column.entries is not None
-        first_rows = _gather.distinct_entries(column.entries)
-        entries = _gather.gather(column.entries, np.array(list(first_rows.values()), np.int64))
-        ranks = _gather.ranked(column, {value: rank for rank, value in enumerate(first_rows)})
+        ranks, entries = _gather.with_one_dictionary(column)
         codes = np.ma.filled(_gather.to_array(ranks, None, threads).astype(np.int64), -1)
         categories = pandas.Index(_values(pandas, entries, threads))
         return pandas.Categorical.from_codes(codes, categories, bool(type.field.flags & ORDERED))

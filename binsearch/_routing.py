@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _cache, _core
-from ._column import Column, concatenate, empty_column, make_column
+from ._column import Column, empty_column, make_column
+from ._edges import Edges, find_edges, joined, order_of, plain_keys
 from ._gather import gather, gather_raw, gathered_type, ranked
 from ._key import Key, readings, sample_index
 from ._parallel import in_order
-from ._queries import Target, count_of
+from ._queries import count_of
 from ._request import BACKWARD, FORWARD, LEFT, MISSING, NEAREST, RIGHT, Request
 from ._search import ALL_FENCES, MappedSearcher, Order, Searcher, ends_target, first_overlap
 from ._source import FEW_FILES, Source, group_by_piece
@@ -23,49 +24,6 @@ from ._types import Array, type_of_dtype
 
 CACHED_ROWS = 1 << 16
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
-
-
-class Edges(NamedTuple):
-    """The rows at which a piece and its values begin and end, with their keys."""
-
-    first: int
-    stop: int
-    descending: bool
-    rows: Array
-    columns: list[Column]
-
-
-def order_of(
-    targets: tuple[Target, ...], proof: int, descending: bool = False
-) -> _core.Index | int:
-    return _core.build_index(targets, (), proof, descending, 0, False, 1, None)
-
-
-def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[Column]:
-    """Copies that have the same type whichever piece they come from."""
-    copies = [gather(column, rows, 1) for column in columns]
-    for at, copy in enumerate(copies):
-        if key.by_entry[at]:
-            data, _, valid = gather_raw(copy, None)
-            ranks = data.view(copy.type.dtype).astype(np.int64)
-            copies[at] = make_column(type_of_dtype(ranks.dtype), ranks, copy.label, valid)
-    return copies
-
-
-def find_edges(key: Key, columns: Sequence[Column], proof: int) -> Edges | int:
-    index = order_of(key.targets(columns), proof)
-    if isinstance(index, int):
-        return index
-    count = columns[0].rows
-    inner = [index.first, index.stop - 1] if index.first < index.stop else []
-    rows = np.array([0, *inner, count - 1] if count else [], np.int64)
-    return Edges(
-        index.first, index.stop, bool(index.descending), rows, plain_keys(key, columns, rows)
-    )
-
-
-def joined(groups: Sequence[Sequence[Column]]) -> list[Column]:
-    return [concatenate(columns) for columns in zip(*groups)]
 
 
 class Outline(NamedTuple):

@@ -275,7 +275,7 @@ def stored_bytes(value: Any, type: Type, label: str) -> bytes:
     if type.kind is Kind.OTHER:
         return np.full(1, value, type.dtype).tobytes()
     converted = convert(value, type, label)
-    order: Any = "little" if type.swap == (sys.byteorder == "big") else "big"
+    order = type.byte_order
     if converted is not None and not converted[1]:
         stored = converted[0]
         if type.kind is Kind.FLOAT:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,10 @@ class Type(NamedTuple):
     @property
     def values(self) -> "Type":
         return self.entries or self
+
+    @property
+    def byte_order(self) -> Literal["little", "big"]:
+        return "little" if self.swap == (sys.byteorder == "big") else "big"
 
     @property
     def is_variable(self) -> bool:

@@ -1,33 +1,26 @@
-"""Putting rows in order, and handing them to a format in batches."""
+"""Putting rows in order, and handing them to a sink in batches."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any, BinaryIO
 
 import numpy as np
 
 from . import _gather, _pyarrow
-from ._column import Column, concatenate, empty_column, size_of
+from ._column import Column, concatenate, size_of
 from ._extras import require
-from ._files import Path, printable, replacing
-from ._formats import binsrc, npy, records
-from ._key import Key, Part, key_record, readings
-from ._progress import Progress
+from ._files import Path
+from ._key import Key, Part, readings
 from ._search import searcher_for
+from ._sink import Batches, Sink
 from ._source import Source
-from ._types import KEY_METADATA, Array, Kind, Type
-from .errors import ArgumentError, FormatError, NotSortedError
+from ._types import Array, Kind, Type
+from .errors import NotSortedError
 
 BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
 PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
 GUESSED_VALUE_BYTES = 32
-ARROW_FORMATS = ("arrow", "feather", "parquet")
-
-Batches = Iterable[Sequence[Column]]
 
 
 def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
@@ -110,136 +103,3 @@ def write_source(
         sink.measure(columns)
     order = None if in_order else sort_order(source, next(readings(source, parts)))
     sink.write(source.rows, _batches(source, order, batch_rows(format, source.types, memory)))
-
-
-@contextmanager
-def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -> Iterator[Any]:
-    pyarrow = require("pyarrow", f"writing .{format}")
-    try:
-        if format == "parquet":
-            texts = [field.name for field in schema if not pyarrow.types.is_primitive(field.type)]
-            parquet = require("pyarrow.parquet", "writing .parquet")
-            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts, **for_parquet)
-        else:
-            options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
-            writer = pyarrow.ipc.new_file(file, schema, options=options)
-        with writer:
-            yield writer
-    except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
-        raise FormatError(f"the data cannot be written as .{format}: {error}") from error
-
-
-class Sink:
-    """A file to be written. It refuses at once whatever its format could not give back."""
-
-    def __init__(
-        self,
-        path: Path,
-        format: str,
-        names: Sequence[str],
-        types: Sequence[Type],
-        parts: Sequence[Part],
-    ) -> None:
-        self.path, self.format = path, format
-        self.names, self.types, self.parts = names, types, parts
-        self.is_arrow = format in ARROW_FORMATS
-        self._lengths: dict[int, set[int]] = {
-            at: set() for at, type in enumerate(types) if type.is_variable and not self.is_arrow
-        }
-        self._ending_in_zero: set[int] = set()
-        self.needs_lengths = bool(self._lengths)
-        if not names or len(set(names)) < len(names):
-            raise ArgumentError(
-                f"the data needs columns with distinct names, and has {list(names)}"
-            )
-        if not self.is_arrow:
-            self._check_plain()
-
-    def _refusal(self, reason: str) -> FormatError:
-        name = printable(os.fsdecode(self.path))
-        return FormatError(f"{name}: .{self.format} {reason}; write .arrow or .parquet instead")
-
-    def _check_plain(self) -> None:
-        columns = list(dict.fromkeys(part.position for part in self.parts))
-        top = 8 * self.types[0].values.width
-        first = self.parts[0]
-        if columns != list(range(len(columns))) or (
-            first.width and first.shift + first.width < top
-        ):
-            raise self._refusal("cannot record a key, so the key must lead the columns")
-        if self.format == "binsrc" and len(self.names) > binsrc.MOST_COLUMNS:
-            raise self._refusal(f"holds at most {binsrc.MOST_COLUMNS} columns")
-        for name, type in zip(self.names, self.types):
-            values = type.values
-            if self.format == "binsrc" and values.dtype.kind != "u":
-                raise self._refusal(f"holds only unsigned integers, and {name!r} is {type}")
-            if type.is_nested or values.zone or values.kind is Kind.DECIMAL or type.entries:
-                raise self._refusal(f"cannot give back {name!r}, which is {type}")
-
-    def measure(self, columns: Sequence[Column]) -> None:
-        """Records have a fixed length, so every string must be seen before the first is written."""
-        for at, lengths in self._lengths.items():
-            values = np.ma.compressed(_gather.to_array(columns[at])).tolist()
-            lengths.update(map(len, values))
-            if any(value[-1:] in ("\0", b"\0") for value in values):
-                self._ending_in_zero.add(at)
-
-    def _dtype(self, at: int) -> np.dtype[Any]:
-        if at not in self._lengths:
-            return self.types[at].dtype
-        lengths = self._lengths[at]
-        is_text = self.types[at].kind is Kind.TEXT
-        if len(lengths) == 1 and 0 not in lengths and not is_text:
-            return np.dtype(f"V{max(lengths)}")
-        if at in self._ending_in_zero:
-            raise self._refusal(f"would drop the zeros that end values of {self.names[at]!r}")
-        return np.dtype(f"{'U' if is_text else 'S'}{max([1, *lengths])}")
-
-    def _arrays(self, batches: Batches) -> Iterator[list[Array]]:
-        for columns in batches:
-            arrays = [_gather.to_array(column) for column in columns]
-            for name, array in zip(self.names, arrays):
-                if np.ma.is_masked(array):
-                    raise self._refusal(f"cannot hold the nulls of {name!r}")
-            yield arrays
-
-    def _write_plain(self, file: BinaryIO, rows: int, batches: Batches) -> None:
-        dtypes = list(map(self._dtype, range(len(self.types))))
-        if self.format == "binsrc":
-            binsrc.write(file, [dtype.itemsize for dtype in dtypes], rows, self._arrays(batches))
-            return
-        record = records.record_dtype(self.names, dtypes)
-        if self.format == "npy":
-            npy.write_header(file, record, rows)
-        records.write(file, record, self._arrays(batches))
-
-    def _write_arrow(self, file: BinaryIO, batches: Batches) -> None:
-        purpose = f"writing .{self.format}"
-        pyarrow = require("pyarrow", purpose)
-        empty = [empty_column(type, "the data") for type in self.types]
-        empty = [_gather.take(each, None) if each.entries else each for each in empty]
-        record = {KEY_METADATA: key_record(self.names, self.parts)}
-        schema = _pyarrow.to_table(self.names, empty, purpose).schema.with_metadata(record)
-        schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
-        with arrow_writer(file, self.format, schema) as writer:
-            for columns in batches:
-                writer.write_table(_pyarrow.to_table(self.names, columns, purpose).cast(schema))
-
-    def write(self, rows: int | None, batches: Batches) -> None:
-        """Only Arrow and Parquet can do without the number of rows."""
-
-        def counted() -> Iterator[Sequence[Column]]:
-            done = 0
-            for columns in batches:
-                yield columns
-                done += columns[0].rows
-                progress(done, rows)
-            if rows not in (None, done):
-                raise FormatError(f"the data changed while it was read: {rows} rows became {done}")
-
-        name = printable(os.path.basename(os.fsdecode(self.path)))
-        with Progress(f"Writing {name}") as progress, replacing(self.path) as file:
-            if self.is_arrow:
-                self._write_arrow(file, counted())
-            else:
-                self._write_plain(file, rows or 0, counted())

@@ -9,8 +9,8 @@ from typing import Any
 from .. import _formats, _writing
 from .._files import STANDARD_INPUT, Bytes, Path, map_path, temporary_beside
 from .._key import KeySpec, describe_key, resolve_key
+from .._listing import list_shards
 from .._open import is_path, is_shards, open_source
-from .._shards import list_shards
 from .._source import Source
 from ..errors import ArgumentError, FormatError
 from .options import TextOptions as TextOptions

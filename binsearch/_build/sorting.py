@@ -12,7 +12,8 @@ from .._files import Path
 from .._key import KeySpec, Part, resolve_key
 from .._open import open_one
 from .._progress import Progress
-from .._writing import Sink, batch_rows, regrouped
+from .._sink import Sink
+from .._writing import batch_rows, regrouped
 from .database import batches_of, connect, reporting_resources
 from .values import pyarrow
 

@@ -113,7 +113,8 @@ class Binlog:
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
     ) -> None:
         """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
-        from .._writing import ARROW_FORMATS, Sink, regrouped
+        from .._sink import ARROW_FORMATS, Sink
+        from .._writing import regrouped
 
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:

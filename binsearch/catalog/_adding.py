@@ -1,6 +1,5 @@
-"""append and register: new files for a table, in one commit."""
+"""append, and what it shares with register: new files for a table, in one commit."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,37 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from .._files import printable
 from .._objects import is_pandas
-from .._open import is_path, is_shards, open_source
+from .._open import open_source
 from .._parallel import in_order
 from .._progress import Progress
 from .._questions import choice
-from .._shards import list_shards
 from .._table import Table
 from ..errors import (
     ArgumentError,
     ConflictError,
     Error,
-    FileChangedError,
     KeyTypeError,
-    NoFilesError,
     UnknownOutcomeError,
 )
 from . import _ordering, _schema
 from ._arrow import pa
-from ._data_files import Listed, opened, schema_of
 from ._index import TableIndex
 from ._journal import Journal
-from ._measuring import Measure
-from ._names import DOCUMENT, folder_at, folder_of, new_path
+from ._names import folder_at, new_path
 from ._new_files import write_file
 from ._records import Entry
 from ._schema import Roles
 from ._snapshot import Columns, settings
-from ._store import Draft, Want
+from ._store import Draft
 from ._times import EARLIEST, HOUR, LATEST
-from ._watching import WATCHED
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
 Hook = Callable[[Draft], None]
@@ -187,91 +179,4 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
         journal.close(is_lost)
         raise
     journal.close(True)
-    return entries
-
-
-def _files_of(paths: Any) -> list[str]:
-    found = []
-    for path in [paths] if is_path(paths) else list(paths):
-        if not is_path(path):
-            raise ArgumentError(f"register takes paths, not {type(path).__name__}")
-        if is_shards(path):
-            members = list_shards(path, most=None)[0]
-            found += [
-                each
-                for each in members
-                if not os.path.basename(each).startswith((DOCUMENT, "kv.json"))
-            ]
-        elif os.path.isfile(path):
-            found.append(os.fsdecode(path))
-        else:
-            raise NoFilesError(f"there is no file {printable(os.fsdecode(path))}")
-    return list(dict.fromkeys(map(os.path.realpath, found)))
-
-
-def _check_unchanged(merged: Entry) -> None:
-    if os.path.getsize(merged.source or "") != merged.size_bytes:
-        raise FileChangedError(
-            f"{merged.source!r} changed after its rows were merged into the table; append just "
-            "the new rows, and move the file away"
-        )
-
-
-def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> list[Entry]:
-    sources, places = _files_of(paths), table._places
-    asked, live = set(sources), dict[str, Entry]()
-    taken: set[str] = set()  # their rows are, or were, in the table by other means
-    for partition in table._store.read(Want()).partitions.values():
-        for entry in partition.entries.values():
-            if entry.source:
-                live[entry.source] = entry
-            elif places.folders:
-                taken.add(places.of(entry))
-        for entry, _, by_plan in partition.retired.values() if places.folders else ():
-            taken.update([places.of(entry)] * (by_plan or not entry.source))
-            if by_plan and entry.source in asked and entry.size_bytes:
-                _check_unchanged(entry)
-        for lease in partition.leases.values() if places.folders else ():
-            taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
-    files = [Listed(source, (0, 0)) for source in sources if source not in taken]
-    addition = Addition(table)
-    addition.schema = schema_of(files, addition.schema)
-
-    def adopt(listed: Listed) -> Entry | None:
-        with opened(listed) as file:
-            measure, schema = Measure(), _schema.narrowed(addition.schema, file.names)
-            _schema.field_of(schema, addition.roles.time, file.label, "time")
-            _schema.field_of(schema, addition.roles.key, file.label, "key")
-            for rows in filter(len, file.batches(schema)):
-                addition.times(rows, file.label)
-                measure.add(rows)
-        if not measure.rows:
-            return None
-        first, last = measure.ends[addition.roles.time]
-        name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
-        path = f"{folder_at(first)}/{name}.1.{file.suffix}"
-        fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
-        written = None if manage else file.written  # a managed file's delays count from now
-        return Entry(path, first, last, file.size, chunk_time=written, **fields)
-
-    entries = []
-    with Progress("Registering", "files") as progress:
-        for done, found in enumerate(in_order(adopt, files, 0), 1):
-            entries += [found] if found else []
-            progress(done, len(files))
-    paths_now = {entry.path for entry in entries}
-    former = [live[file.path] for file in files if file.path in live]
-
-    def settle(draft: Draft) -> None:
-        if not manage and not immutable:
-            draft.state[WATCHED] = True
-        for entry in former:
-            partition = draft.edit((folder_of(entry.path), entry.layer or ""))
-            if entry.path not in partition.entries:
-                raise ConflictError(f"{entry.source!r} was merged or removed just now; try again")
-            if entry.path not in paths_now or entry.layer != places.layers.first:
-                partition.do("forget", [entry.path])
-
-    if entries or former:
-        addition.commit(entries, (folder_of(entry.path) for entry in former), settle)
     return entries

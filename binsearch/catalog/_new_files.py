@@ -6,8 +6,8 @@ from typing import Any
 
 from .._files import make_folders, replacing
 from .._key import Part, key_record
+from .._sink import arrow_writer
 from .._types import KEY_METADATA
-from .._writing import arrow_writer
 from ._arrow import pa
 from ._measuring import Measure
 from ._ordering import slabs

@@ -40,7 +40,7 @@ class CatalogTable(TableIndex):
         They are never merged, moved or deleted, unless `manage` is true. Otherwise every read
         checks that none has changed, unless `immutable` promises that.
         """
-        from ._adding import register
+        from ._registering import register
 
         return register(self, paths, manage, immutable)
 

@@ -5,6 +5,7 @@
 #include "search/gather.h"
 
 #define SLICE_KEYS (INT64_C(32) * BS_BATCH)
+#define FEWEST_STREAMED_KEYS (INT64_C(2) * BS_BATCH)
 #define READ_AHEAD_BYTES (64 << 10) /* with keys closer than this, reading it all is faster */
 
 typedef struct {
@@ -135,8 +136,8 @@ __attribute__((noinline)) static void answer_run(const work *task, int64_t start
 
 static void answer_slice(void *context, int64_t start, int64_t stop) {
     const work *task = context;
-    bool streams = stop - start >= 2 * BS_BATCH && bs_is_streamed(task->index);
-    while (streams && stop - start >= 2 * BS_BATCH) {
+    bool streams = stop - start >= FEWEST_STREAMED_KEYS && bs_is_streamed(task->index);
+    while (streams && stop - start >= FEWEST_STREAMED_KEYS) {
         int64_t next = bs_min(start + BS_STREAMED_KEYS, stop);
         answer_run(task, start, next);
         start = next;

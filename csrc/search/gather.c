@@ -10,11 +10,15 @@
 /* From where the sources say, or with none, from the chunk's rows. */
 BS_INLINE void copy_values(const uint8_t *const *sources, bs_chunk chunk, const int64_t *rows,
                            int64_t count, size_t width, uint8_t *restrict values) {
-    for (int64_t i = 0; sources && i < count; i++) {
-        memcpy(values + (size_t)i * width, sources[i], width);
+    if (sources) {
+        for (int64_t i = 0; i < count; i++) {
+            // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each is a row or the fill
+            memcpy(values + (size_t)i * width, sources[i], width);
+        }
+        return;
     }
     BS_UNROLL(4)
-    for (int64_t i = 0; i < count * !sources; i++) {
+    for (int64_t i = 0; i < count; i++) {
         memcpy(values + (size_t)i * width, chunk.data + rows[i] * chunk.stride, width);
     }
 }
