@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _gather
 from ._column import Column
+from ._scalars import is_instance
 from ._types import Kind
 
 NO_FRACTION = re.compile(r"\.0+(?=Z?$)")
@@ -30,6 +31,8 @@ def plain(value: Any) -> Any:
         return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple, np.ndarray)):
         return list(map(plain, value))
+    if is_instance(value, "decimal", "Decimal"):
+        return f"{value:f}"
     return value.isoformat() if isinstance(value, (datetime.date, datetime.time)) else str(value)
 
 

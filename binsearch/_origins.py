@@ -57,6 +57,7 @@ class Whole(NamedTuple):
         own = self.searcher
         source, order = own.source.slice(start, stop), own.order or own.inherited
         searcher = searcher_for(source, own.parts, own.assume_sorted, own.threads, order)
+        searcher.parent = None if order else own
         return Whole(searcher, self.recipe and self.recipe.sliced(start, stop))
 
 

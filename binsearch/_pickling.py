@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _gather
 from ._column import Column, make_column, with_entries
+from ._files import printable
 from ._key import Key, Part
 from ._search import Order, Searcher
 from ._source import Source, source_of_columns
-from .errors import FileChangedError
+from .errors import FileChangedError, FormatError
 
 VERSION = 1
 
@@ -55,6 +57,8 @@ def _from_value(value: Any, label: str) -> Column:
 
 def reduce_table(searcher: Searcher, recipe: Recipe | None) -> tuple[Any, ...]:
     source = searcher.source
+    with searcher.lock:
+        searcher.inherit()
     order = searcher.order or searcher.inherited
     hint = order and (order.key.by_entry, order.descending)
     rows: Any = recipe
@@ -76,11 +80,12 @@ def _reopen(recipe: Recipe) -> Source:
     from ._open import open_source
 
     paths = list(map(os.fsdecode, recipe.paths))
-    source = open_source(paths[0] if len(paths) == 1 else paths, **recipe.options)
-    if stamps_of(source) != recipe.stamps:
-        raise FileChangedError(
-            f"{source.label} has changed since its table was made; open it again"
-        )
+    source = None
+    with suppress(FormatError):  # it could be read when it was pickled
+        source = open_source(paths[0] if len(paths) == 1 else paths, **recipe.options)
+    if source is None or stamps_of(source) != recipe.stamps:
+        label = printable(paths[0]) + " or a shard beside it" * (len(paths) > 1)
+        raise FileChangedError(f"{label} has changed since its table was made; open it again")
     return source if recipe.window == (0, source.rows) else source.slice(*recipe.window)
 
 

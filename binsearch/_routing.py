@@ -123,6 +123,7 @@ class RoutedSearcher(Searcher):
 
     def prove(self) -> Order:
         with self.lock:
+            self.inherit()
             entry = self._entry()
             if entry:
                 entry.wait_until_settled()

@@ -274,7 +274,7 @@ def stored_bytes(value: Any, type: Type, label: str) -> bytes:
     """The bytes with which the column would store a value. It is an error if it cannot."""
     if type.kind is Kind.OTHER:
         return np.full(1, value, type.dtype).tobytes()
-    converted = convert(value, type, label)
+    converted = convert(value, type, f"{label}, which the default or fill is for,")
     order = type.byte_order
     if converted is not None and not converted[1]:
         stored = converted[0]

@@ -4,11 +4,12 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _cache, _core
+from . import _cache, _core, _gather
 from ._key import Key, Part, describe_key, readings
 from ._progress import Progress
 from ._queries import Adapter, Target, count_of, target_of
@@ -37,6 +38,7 @@ class Searcher:
     """Proves a key's order when first asked, once, and then answers requests."""
 
     resident: "Searcher | None" = None  # over the same rows, once they are kept in memory
+    parent: "Searcher | None" = None  # that this was cut from, before its order was known
 
     def __init__(
         self,
@@ -79,6 +81,22 @@ class Searcher:
 
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         raise NotImplementedError
+
+    def _shows_direction(self) -> bool:
+        rows = np.array([0, self.source.rows - 1])
+        for part in self.parts if self.source.rows > 1 else ():
+            values = _gather.to_array(*self.source.select(part.position, rows))
+            first, last = part.field_of(values).tolist()
+            if None not in (first, last) and first == first != last == last:
+                return True
+        return False
+
+    def inherit(self) -> None:
+        """Rows that are all equal run in the direction of the table that they were cut from."""
+        parent, self.parent = self.parent, None
+        if parent and not self.inherited and not self._shows_direction():
+            with suppress(NotSortedError):
+                self.inherited = parent.prepare()
 
     def check_apart(self, end: int, may_touch: bool) -> None:
         if (end, may_touch) in self._apart or (end, False) in self._apart:
@@ -180,6 +198,7 @@ class MappedSearcher(Searcher):
 
     def prove(self) -> Order:
         with self.lock:
+            self.inherit()
             entry = self._entry()
             if entry:
                 entry.wait_until_settled()
@@ -223,6 +242,7 @@ class MappedSearcher(Searcher):
         return self._load(False)
 
     def _take_on_trust(self, full: bool) -> Order | None:
+        self.inherit()
         inherited = self.inherited
         # Memory can change between a proof and a slice, so only files pass a proof on.
         trusted = bool(inherited and inherited.proven and self.source.files)

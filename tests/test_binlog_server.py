@@ -169,13 +169,30 @@ def test_a_script_stops_where_it_would_leave_other_rows(programs):
         run(script_for(f"SET foreign_key_checks = 0; DELETE FROM {parent}"))
         run(script_for("DELETE FROM app.child"))
         assert run("SELECT * FROM app.child ORDER BY id").split() == ["1", "2"]
-        refused(script_for(f"DELETE FROM {parent} WHERE id = 1"), "owned did to rows of child")
+        refused(
+            script_for(f"DELETE FROM {parent} WHERE id = 1"),
+            "app.child may be lost through the key owned",
+        )
         run(script_for(f"DELETE FROM {parent}", ignore_cascades=True))
         assert run(f"SELECT * FROM {parent}").split() == ["2", "3"]
+
+        name = "app.it's é\\"
+        refused(script_for(f"INSERT INTO {parent} VALUES (4)", table=name), "the key owned")
+        script = script_for(f"DELETE FROM {parent} WHERE id = 4")
+        run("ALTER TABLE app.child DROP FOREIGN KEY owned")
+        refused(script, "gone or hidden from this user")
+        run(f"""USE app; CREATE TABLE p (id INT PRIMARY KEY, code INT UNIQUE);
+            CREATE TABLE c (code INT, FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE);
+            CREATE TABLE m (id INT KEY,
+                FOREIGN KEY (id) REFERENCES {parent} (id) ON UPDATE CASCADE);
+            CREATE TABLE g (id INT, FOREIGN KEY (id) REFERENCES m (id) ON UPDATE SET NULL);
+            INSERT INTO p VALUES (1, 7); INSERT INTO c VALUES (7)""")
+        refused(script_for("UPDATE app.p SET code = NULL"), "app.c may be lost")
+        refused(script_for(f"UPDATE {parent} SET id = 6 WHERE id = 2"), "app.m may be lost")
 
         run(f"""USE app; CREATE TRIGGER noting AFTER INSERT ON {parent}
             FOR EACH ROW INSERT INTO audit VALUES (NEW.id)""")
         run(script_for(f"INSERT INTO {parent} VALUES (7)"))
         assert run("SELECT * FROM app.audit") == ""
-        refused(script_for(f"INSERT INTO {parent} VALUES (8)", False), "trigger noting would")
-        refused(script_for(f"DELETE FROM {parent}", ignore_cascades=True), "trigger noting would")
+        refused(script_for(f"INSERT INTO {parent} VALUES (8)", False), "fire again: noting")
+        refused(script_for(f"DELETE FROM {parent}", ignore_cascades=True), "fire again: noting")

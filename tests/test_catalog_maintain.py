@@ -208,6 +208,25 @@ def test_a_file_that_a_live_entry_names_is_not_dropped(catalog, tmp_path):
     assert path.exists() and data_files(tmp_path) == []
 
 
+@pytest.mark.parametrize("is_merged_first", [False, True])
+def test_a_managed_file_that_was_rewritten_is_kept(catalog, tmp_path, wait, is_merged_first):
+    table = catalog(merge_levels=[(0, 1 << 30)]).table("db", "t")
+    table.append(rows([0]), format="arrow")
+    path = tmp_path / "hot/mine.arrow"
+    bs.write(path, rows([1, 2]))
+    table.register(path, manage=True)
+    assert not is_merged_first or table.maintain()
+    bs.write(path, rows([3, 4]))  # of the same size
+    os.utime(path, (1, 1))
+    wait(7200)
+    table.maintain()
+    assert bs.column(path, "n").tolist() == [3, 4]
+    assert table.lookup("n", [1, 3])["n"].tolist() == [1 if is_merged_first else 3]
+    if is_merged_first:
+        with pytest.raises(bs.FileChangedError, match="merged"):
+            table.register(path, manage=True)
+
+
 def append_and_stall(root, index, is_committed, stalled):
     def stall(*_):
         stalled.touch()

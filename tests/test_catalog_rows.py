@@ -428,3 +428,5 @@ def test_columns_of_a_file_that_was_committed_by_hand_are_read(table):
     assert "extra" in table.to_dask().columns
     with pytest.raises(KeyError, match="no column 'other'"):
         table.read(columns="other")
+    with pytest.raises(TypeError, match="'extra' is int64"):
+        table.append(rows([3], extra=[5]))

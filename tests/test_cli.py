@@ -66,6 +66,14 @@ def test_times_and_composite_keys(run):
     assert "offset" in run("find t.parquet a,1970-01-01T02:00", 2)
 
 
+def test_printed_durations_are_keys(run):
+    spans = pa.array([-1500, 90_000, 90_000_000], pa.duration("ms"))
+    bs.write("spans.arrow", {"span": spans, "d": pa.array([0] * 3).cast(pa.decimal128(30, 9))})
+    printed = run("head spans.arrow --no-header -c span")
+    keys = "\n".join(line.strip('"') for line in printed)
+    assert run("find spans.arrow --no-header -c d", stdin=keys) == ["0.000000000"] * 3
+
+
 def test_hex_rows_are_the_records(run):
     records = bytes.fromhex("00000001aabb 00000102ccdd")
     with open("r.bin", "wb") as file:

@@ -143,3 +143,20 @@ def test_threads_complete_one_slice_together():
             part = table[start:]
             found = pool.map(lambda key, part=part: part[1:].find(key) + part.find(key), [500] * 4)
             assert set(found) == {2 * (500 - start) - 1}
+
+
+@pytest.mark.parametrize("storage", ["memory", "parquet"])
+@pytest.mark.parametrize("rows", [slice(1, 3), slice(1, 2)])
+def test_equal_rows_keep_their_tables_direction_before_it_is_searched(storage, rows, tmp_path):
+    for copy in lambda t: t, lambda t: t[:], lambda t: pickle.loads(pickle.dumps(t)):
+        part = copy(opened(pa.table({"k": [5, 3, 3, 1]}), storage, tmp_path)[rows])
+        assert (part.searchsorted(4), part.asof(4), part.descending) == (0, 0, True)
+    assert not bs.open([1, 3, 3, 0, 2])[rows].descending
+
+
+def test_a_pickle_of_a_file_that_was_cut(tmp_path):
+    bs.write(tmp_path / "t.arrow", {"k": [1, 2]})
+    pickled = pickle.dumps(bs.open(tmp_path / "t.arrow"))
+    (tmp_path / "t.arrow").write_bytes(b"ARROW1\0\0")
+    with pytest.raises(bs.FileChangedError, match="t.arrow"):
+        pickle.loads(pickled)

@@ -11,7 +11,7 @@ from .._parallel import in_order
 from ..errors import FormatError
 from ._engine import GROUP_BYTES, Engine, Group
 from ._files import Resolve
-from ._guards import Deed, guards
+from ._guards import Deed, against_cascades, against_triggers
 from ._index import Selection, within
 from ._shapes import Version, quoted
 from ._statements import Statement
@@ -125,7 +125,9 @@ def script(
     deeds = {Deed(*names[deed[0]], *deed[1:]) for found in seen for deed in found}
     if not names:
         engine.check_known(table)
-    opening = [*SESSION, *guards(deeds, undo, ignore_cascades)]
+    opening = [*SESSION, *against_triggers(deeds, undo)]
+    if undo and not ignore_cascades:
+        opening += against_cascades(deeds, table is not None)
     if not definitions:
         return chain(opening, _rows(engine, groups, resolve, undo))
 

@@ -23,14 +23,14 @@ from ..errors import (
 )
 from . import _ordering, _schema
 from ._arrow import pa
-from ._index import TableIndex
+from ._index import BY_HAND, TableIndex
 from ._journal import Journal
 from ._names import folder_at, new_path
 from ._new_files import write_file
 from ._records import Entry
 from ._schema import Roles
 from ._snapshot import Columns, settings
-from ._store import Draft
+from ._store import ONLY_STATE, Draft
 from ._times import EARLIEST, HOUR, LATEST
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
@@ -44,12 +44,16 @@ class Addition:
         self._table = table
         columns = Columns.now(table)
         self.schema, self.roles = columns.schema, columns.roles
+        self._may_lack_columns = columns.view.state.get(BY_HAND)
         self.roles.check_writable(table._given)
 
     def admit(self, schema: Any, label: str) -> Any:
         """Gives those columns in the table's types."""
         _schema.field_of(schema, self.roles.time, label, "time")
         key = _schema.field_of(schema, self.roles.key, label, "key")
+        if self._may_lack_columns and not set(schema.names) <= set(self.schema.names):
+            asked = Columns(self._table, self._table._store.read(ONLY_STATE), thorough=True)
+            self.schema = _schema.joined(self.schema, asked.schema, "the table's files")
         self.schema = _schema.joined(self.schema, schema, label)
         if pa.types.is_nested(_schema.plain(key.type)):
             raise KeyTypeError(f"the key {key.name!r} of {label} is {key.type}, which has no order")

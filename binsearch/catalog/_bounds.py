@@ -122,7 +122,9 @@ def summarize(entries: Collection[Entry]) -> str:
             pick = itemgetter(name)
             ends = [min(map(pick, lows)), max(map(pick, highs))]
             lines.append(f"\n{json.dumps(name)}:{json.dumps(ends)}")
-    stamps = [(e.source, e.size_bytes, e.chunk_time) for e in entries if e.source and not e.managed]
+    stamps = [
+        (e.source, e.size_bytes, e.source_mtime) for e in entries if e.source_mtime is not None
+    ]
     if stamps:
         lines.append(f"{STAMPS}{json.dumps(stamps)}")
     return "".join(lines) + "\n"
@@ -134,7 +136,7 @@ def _lines(summaries: Collection[str], label: str, otherwise: str) -> list[list[
 
 
 def stamps_in(summaries: Collection[str]) -> list[list[Any]]:
-    """From each summary, the place, size and time of the files that are not the table's own."""
+    """From each summary, the place, size and time of the registered files that may change."""
     return _lines(summaries, STAMPS, "[]")
 
 

@@ -87,6 +87,8 @@ def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
             raise ArgumentError(f"the source {source!r} is not an absolute path")
     if set(map(type, fields["managed"])) != {bool}:
         raise KeyTypeError("an entry's managed must be True or False")
+    if not set(map(type, fields["source_mtime"])) <= {int, type(None)}:
+        raise KeyTypeError("an entry's source_mtime must be an int or None")
     has_bounds = False
     for name, outward in [("min", -math.inf), ("max", math.inf)]:
         if set(map(type, fields[name])) != {type(None)}:

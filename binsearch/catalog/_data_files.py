@@ -276,7 +276,7 @@ def opened(listed: Listed) -> Iterator[DataFile]:
     except FileNotFoundError:
         error = NoFilesError(
             f"{printable(listed.path)} is listed in the catalog, but has vanished; restore it, or "
-            "remove its entry with commit"
+            "find its entry in entries() and pass that to commit(remove=)"
         )
         error.path = listed.path  # type: ignore[attr-defined]
         raise error from None

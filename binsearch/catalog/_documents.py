@@ -19,7 +19,7 @@ from ._times import LATEST, SECOND, is_whole
 ROW_NUMBER = -1
 MARK = re.compile(rb'\{"wal_sequence":(\d{1,19}),')
 OPTIONAL_FIELDS = {"size_bytes": 0, "row_count": 0, "chunk_time": 0} | dict.fromkeys(["min", "max"])
-OPTIONAL_FIELDS |= {"writer_id": "", "source": None, "managed": True}
+OPTIONAL_FIELDS |= {"writer_id": "", "source": None, "managed": True, "source_mtime": None}
 
 
 def _text(value: Any) -> bytes:
@@ -37,6 +37,9 @@ def retired_of(item: Mapping[str, Any], layer: str) -> Retired | None:
     if not path:
         return None
     entry = Entry(path, 0, 0, layer=layer, source=item.get("source"))
+    entry = entry._replace(
+        size_bytes=item.get("size_bytes", 0), source_mtime=item.get("source_mtime")
+    )
     is_time = is_whole(due) or isinstance(due, float)
     due = min(int(due * SECOND), LATEST) if is_time else LATEST
     return Retired(checked([entry], layer, 0)[0], due, bool(item.get("by_plan")))
@@ -124,6 +127,9 @@ class Writer:
 
     def _drop_item(self, retired: Retired, label: str) -> dict[str, Any]:
         entry = retired.entry
+        registered = {
+            name: getattr(entry, name) for name in ("source", "size_bytes", "source_mtime")
+        }
         return {
             "writer_id": entry.writer_id,
             "layer": label,
@@ -131,7 +137,7 @@ class Writer:
             "table": self._table,
             "path": entry.path,
             "time_s": min(retired.due // SECOND, 2**31 - 1),
-        } | ({"source": entry.source, "by_plan": retired.by_plan} if entry.source else {})
+        } | ({"by_plan": retired.by_plan, **registered} if entry.source else {})
 
     def text(
         self,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ._submitting import Submission, Submitter
 
 IN_ORDER = itemgetter(1, 0, LAYER)
+BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
 
 
 def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
@@ -124,6 +125,8 @@ class TableIndex:
             (first or self._remember)(draft)
             for batch in batches:
                 batch.apply(draft)
+                if batch.added and not first and "schema" in draft.state:
+                    draft.state[BY_HAND] = True
 
         if self._given and self._had_files is None:
             self._had_files = any(self._own_store.read(ONLY_KEYS).has_files.values())

@@ -83,6 +83,8 @@ class Partition:
         layer = self.key[1]
         for row in rows:
             row[LAYER] = layer
+        for row in rows if len(rows[0]) < len(Entry._fields) else ():
+            row.append(None)  # a log may lack source_mtime
         entries = as_entries(rows)
         return entries if verb == "add" else [Retired(e, *i[1:]) for e, i in zip(entries, items)]
 

@@ -16,6 +16,7 @@ from ._records import Entry, MergeLevel, Plan, PlanKind
 from ._settling import Settler, abandon
 from ._store import ONLY_KEYS, ONLY_STATE, Draft, TableStore, Want
 from ._times import is_whole, span
+from ._watching import has_changed
 
 FOLDERS_AT_ONCE = 64
 MIB = 1 << 20
@@ -103,6 +104,7 @@ class Planner(Settler):
             if time <= now
             and entry.path not in busy
             and (not entry.source or self._places.may_change(entry.source))
+            and not has_changed(entry)
         ]
         if due:
             yield _plan("drop", due, None, partition.key[1])
@@ -114,6 +116,7 @@ class Planner(Settler):
         if kind == "drop":
             return self._drops(partition, busy, now)
         free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
+        free = [entry for entry in free if entry.source_mtime is None or not has_changed(entry)]
         if kind == "move":
             return self._moves(partition, free, now)
         return self._merges(partition, free, now, level)

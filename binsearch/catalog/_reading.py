@@ -113,7 +113,7 @@ def _persistently(table: TableIndex, attempt: Callable[[bool], Table]) -> Table:
 
 def _with_changed(table: TableIndex, view: View, entries: list[Entry]) -> tuple[list[Entry], int]:
     """The files that have changed come last. Also gives how many others there are."""
-    changed = changed_files(table, view)
+    changed = changed_files(table._store, view)
     sources = {entry.source for entry in changed}
     others = [entry for entry in entries if entry.source not in sources] if changed else entries
     return others + changed, len(others)

@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     min, max: for some columns, a bound on their values.
     source: where a registered file really lies.
     managed: whether plans may merge, move and delete it.
+    source_mtime: in nanoseconds. With the size, it tells whether a registered file has changed.
     """
 
     path: str
@@ -51,6 +52,7 @@ class Entry(NamedTuple):
     writer_id: str = ""
     source: str | None = None
     managed: bool = True
+    source_mtime: int | None = None
 
     def __hash__(self) -> int:
         return hash(self[:6])  # the bounds are dicts

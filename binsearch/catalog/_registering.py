@@ -23,7 +23,7 @@ from ._measuring import Measure
 from ._names import DOCUMENT, folder_at, folder_of
 from ._records import Entry
 from ._store import Draft, Want
-from ._watching import WATCHED
+from ._watching import WATCHED, has_changed
 
 
 def _files_of(paths: Any) -> list[str]:
@@ -46,7 +46,7 @@ def _files_of(paths: Any) -> list[str]:
 
 
 def _check_unchanged(merged: Entry) -> None:
-    if os.path.getsize(merged.source or "") != merged.size_bytes:
+    if has_changed(merged) or os.path.getsize(merged.source or "") != merged.size_bytes:
         raise FileChangedError(
             f"{merged.source!r} changed after its rows were merged into the table; append just "
             "the new rows, and move the file away"
@@ -87,8 +87,8 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
         name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
         path = f"{folder_at(first)}/{name}.1.{file.suffix}"
         fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
-        written = None if manage else file.written  # a managed file's delays count from now
-        return Entry(path, first, last, file.size, chunk_time=written, **fields)
+        mtime = None if immutable else file.written
+        return Entry(path, first, last, file.size, source_mtime=mtime, **fields)
 
     entries = []
     with Progress("Registering", "files") as progress:
@@ -99,7 +99,7 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
     former = [live[file.path] for file in files if file.path in live]
 
     def settle(draft: Draft) -> None:
-        if not manage and not immutable:
+        if not immutable:
             draft.state[WATCHED] = True
         for entry in former:
             partition = draft.edit((folder_of(entry.path), entry.layer or ""))

@@ -52,7 +52,9 @@ def _new_entries(plan: Plan, result: Entry | None) -> list[Entry]:
     if result is None and plan.kind == "merge":
         raise ArgumentError("finishing a merge needs the Entry of the merged file")
     if result is None:
-        result = plan.inputs[0]._replace(path=plan.path, layer=None, chunk_time=None, source=None)
+        result = plan.inputs[0]._replace(
+            path=plan.path, layer=None, chunk_time=None, source=None, source_mtime=None
+        )
     entries = checked([result], plan.layer, time.time_ns())
     if (entries[0].path, entries[0].layer) != (plan.path, plan.layer):
         raise ArgumentError(f"the plan's result must be {plan.path!r} in {plan.layer!r}")

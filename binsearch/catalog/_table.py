@@ -37,8 +37,8 @@ class CatalogTable(TableIndex):
     ) -> list[Entry]:
         """Adopts files where they lie: paths, folders or patterns. Each is read once.
 
-        They are never merged, moved or deleted, unless `manage` is true. Otherwise every read
-        checks that none has changed, unless `immutable` promises that.
+        They are never merged, moved or deleted, unless `manage` is true. Every read checks
+        that none has changed, unless `immutable` promises that.
         """
         from ._registering import register
 

@@ -1,38 +1,39 @@
-"""Registered files stay their owner's, who may rewrite one. Its bounds then rule nothing out."""
+"""A registered file may be rewritten by its owner. Its bounds then rule nothing out, and it is
+not the file that plans were allowed to merge or delete."""
 
 import os
 from collections.abc import Sequence
 
 from ._bounds import stamps_in
-from ._index import TableIndex, entries_during
 from ._records import Entry
-from ._store import View, Want
+from ._store import TableStore, View, Want
 
 WATCHED = "watched"  # in the state: some file was registered with no promise that it stays so
 
 
-def _has_changed(source: str, size: int, written: int) -> bool:
+def _differs(source: str | None, size: int, mtime: int | None) -> bool:
+    if not source or mtime is None:
+        return False
     try:
         found = os.stat(source)
     except (FileNotFoundError, NotADirectoryError):
         return False  # only a call that needs its rows complains
-    return found.st_size != size or found.st_mtime_ns != written
+    return found.st_size != size or found.st_mtime_ns != mtime
+
+
+def has_changed(entry: Entry) -> bool:
+    return _differs(entry.source, entry.size_bytes, entry.source_mtime)
 
 
 def _sieve(summaries: Sequence[str]) -> Sequence[bool]:
     return [
-        not summary or any(_has_changed(*stamp) for stamp in stamps)
+        not summary or any(_differs(*stamp) for stamp in stamps)
         for summary, stamps in zip(summaries, stamps_in(summaries))
     ]
 
 
-def changed_files(table: TableIndex, view: View) -> list[Entry]:
+def changed_files(store: TableStore, view: View) -> list[Entry]:
     if not view.state.get(WATCHED):
         return []
-    return [
-        entry
-        for entry in entries_during(table._store.read(Want(sieve=_sieve)))
-        if entry.source
-        and not entry.managed
-        and _has_changed(entry.source, entry.size_bytes, entry.chunk_time)
-    ]
+    partitions = store.read(Want(sieve=_sieve)).partitions.values()
+    return [entry for each in partitions for entry in each.entries.values() if has_changed(entry)]

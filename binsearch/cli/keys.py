@@ -13,6 +13,7 @@ from .._types import Kind, Type
 from ..errors import ArgumentError
 
 UNITS = r"(-?\d+) ?(D|h|m|s|ms|us|ns)"
+PRINTED_DURATION = r"(?:(-?\d+) days?, )?(\d\d?):(\d\d):(\d\d(?:\.\d{1,6})?)"
 ISO_TIME = r"(\d{4}(?:-\d\d(?:-\d\d(?:[T ][\d:.]+)?)?)?) ?(Z|[-+]\d\d:?(?:\d\d)?)?"
 
 
@@ -55,6 +56,9 @@ def read_time(text: str, type: Type) -> Any:
 
 
 def _duration(text: str, type: Type) -> Any:
+    if printed := re.fullmatch(PRINTED_DURATION, text):
+        days, hours, minutes, seconds = (float(part or 0) for part in printed.groups())
+        return datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
     parts: Any = re.fullmatch(UNITS, text)
     return np.timedelta64(int(parts[1]), parts[2]) if parts else datetime.time.fromisoformat(text)
 

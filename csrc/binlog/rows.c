@@ -1,10 +1,12 @@
 #include "binlog/rows.h"
 
-#define NO_FOREIGN_KEY_CHECKS 2
+enum { ENDS_STATEMENT = 1, NO_FOREIGN_KEY_CHECKS = 2 }; /* flags of rows */
+enum { IS_REFERRED_TO = 2 };                            /* and of a table map */
 
 typedef struct {
     int64_t id;
     const bl_shape *shape;
+    bool is_referred_to, has_rows;
 } mapped;
 
 static mapped *find_mapped(const bl_reader *reader, int64_t id) {
@@ -22,7 +24,7 @@ static void take_map(bl_reader *reader, bs_span body) {
     int64_t id = bl_number(&body, cursor->table_id_bytes);
     int64_t epoch = reader->items[reader->item].epoch;
     bl_map *map = &reader->known[id % BL_KNOWN_MAPS];
-    bl_take(&body, 2);
+    int64_t flags = bl_number(&body, 2);
     bs_text text = bl_text_of(body);
     if (!map->body.size || map->epoch != epoch || map->body.size != text.size ||
         memcmp(map->body.bytes, text.bytes, (size_t)text.size) != 0) {
@@ -35,7 +37,11 @@ static void take_map(bl_reader *reader, bs_span body) {
     }
     mapped *entry = find_mapped(reader, id);
     entry = entry ? entry : (mapped *)bs_extend(&reader->current, sizeof *entry);
-    *entry = (mapped){id, map->shape};
+    *entry = (mapped){id, map->shape, flags & IS_REFERRED_TO, false};
+    if (!reader->statement.is_begun) {
+        reader->statement = (bl_statement){.first_id = id, .is_begun = true};
+    }
+    reader->statement.idle_maps++;
 }
 
 typedef struct {
@@ -140,15 +146,41 @@ static void note_deed(bl_reader *reader, int64_t id, bl_deed deed) {
     map->noted |= bit;
 }
 
+static void follow_statement(bl_reader *reader, mapped *map, int type, int64_t flags) {
+    bl_statement *statement = &reader->statement;
+    bool may_cascade = map && map->shape && operation_of(type) == BL_DELETED &&
+                       !(flags & NO_FOREIGN_KEY_CHECKS) && !is_skipped(reader);
+    if (may_cascade && map->is_referred_to) {
+        note_deed(reader, map->id, (bl_deed){map->shape, BL_DELETED_FROM_PARENT, false});
+    } else if (may_cascade && map->id == statement->first_id) {
+        statement->deleted_from = map->shape;
+    }
+    if (map && !map->has_rows) {
+        map->has_rows = true;
+        statement->idle_maps--;
+    }
+    if (flags & ENDS_STATEMENT) {
+        if (statement->deleted_from && statement->idle_maps > 0) {
+            note_deed(reader, statement->first_id,
+                      (bl_deed){statement->deleted_from, BL_DELETED_FROM_PARENT, false});
+        }
+        *statement = (bl_statement){0};
+    }
+}
+
 static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *event) {
     bl_cursor *cursor = &reader->decoder.cursor;
     bs_span body = event->body;
     int type = event->type;
-    const mapped *map = find_mapped(reader, bl_number(&body, cursor->table_id_bytes));
+    mapped *map = find_mapped(reader, bl_number(&body, cursor->table_id_bytes));
+    int64_t flags = bl_number(&body, 2);
+    if (!sink->take) {
+        follow_statement(reader, map, type, flags);
+    }
     if ((map && !map->shape) || is_skipped(reader)) {
         return;
     }
-    bool is_unchecked = bl_number(&body, 2) & NO_FOREIGN_KEY_CHECKS;
+    bool is_unchecked = flags & NO_FOREIGN_KEY_CHECKS;
     if ((type >= BL_WRITE_V2 && type <= BL_PARTIAL_UPDATE) || type >= BL_PACKED_WRITE_V2) {
         bl_take(&body, bl_number(&body, 2) - 2);
     }
@@ -171,7 +203,7 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
             type >= BL_PACKED_WRITE_V1 ? bl_unpack(cursor, body, BL_ZLIB, &cursor->unpacked) : body;
         take_images(reader, sink, change, body, layouts, type == BL_PARTIAL_UPDATE);
     } else {
-        note_deed(reader, map->id, (bl_deed){change.shape, change.operation, is_unchecked});
+        note_deed(reader, map->id, (bl_deed){change.shape, (int)change.operation, is_unchecked});
     }
 }
 
@@ -182,6 +214,7 @@ static bool next_event(bl_reader *reader, bl_event *event) {
         if (reader->ordinal < 0) {
             cursor->file.start = transaction->start;
             reader->current.size = 0;
+            reader->statement = (bl_statement){0};
         }
         if (bl_next(cursor, transaction->stop, event)) {
             reader->ordinal++;

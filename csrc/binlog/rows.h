@@ -45,9 +45,19 @@ typedef struct {
 /* A kind of change that a table had. */
 typedef struct {
     const bl_shape *shape;
-    bl_operation operation;
+    int operation; /* a bl_operation, or else BL_DELETED_FROM_PARENT */
     bool is_unchecked;
 } bl_deed;
+
+/* MySQL flags a table that a foreign key refers to. MariaDB maps the tables that a delete may
+ * cascade to after the table itself, and logs no rows for them. */
+#define BL_DELETED_FROM_PARENT 3
+
+typedef struct {
+    int64_t first_id, idle_maps;
+    bool is_begun;
+    const bl_shape *deleted_from; /* the first table, if rows of it were deleted */
+} bl_statement;
 
 typedef struct {
     bl_decoder decoder;
@@ -59,6 +69,7 @@ typedef struct {
     bl_map known[BL_KNOWN_MAPS]; /* by id, so that the host is seldom asked */
     bs_buffer current;           /* the ids and shapes that the transaction has mapped */
     bs_buffer cells;
+    bl_statement statement;
     bs_buffer deeds; /* of the events that were only looked at; some may stand twice */
 } bl_reader;
 

@@ -192,7 +192,7 @@ static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     Py_ssize_t count = (Py_ssize_t)self->reader.deeds.size / (Py_ssize_t)sizeof *deeds;
     PyObject *list = fine ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; list && i < count; i++) {
-        PyObject *deed = Py_BuildValue("OiN", shape_object(deeds[i].shape), (int)deeds[i].operation,
+        PyObject *deed = Py_BuildValue("OiN", shape_object(deeds[i].shape), deeds[i].operation,
                                        PyBool_FromLong(!deeds[i].is_unchecked));
         if (!deed || PyList_SetItem(list, i, deed) < 0) {
             Py_CLEAR(list);
