@@ -109,3 +109,17 @@ def test_nothing_is_left_behind(names, call, monkeypatch):
     before, after = held_after(1000), held_after(CALLS)
     assert after[:2] == before[:2]
     assert after[2] - before[2] < 1000 and after[3] - before[3] < 6 << 20
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "npy", "parquet"])
+def test_closing_unmaps_the_file_with_no_help_from_the_collector(suffix, tmp_path):
+    path = tmp_path / f"t.{suffix}"
+    bs.write(path, {"k": [1, 2], "v": [3, 4]})
+    gc.disable()
+    try:
+        with bs.open(path) as table:
+            for _ in range(3):
+                assert table.lookup(1, "v") == table.between(1, 1)["v"][0] == table.take(0)["v"][0]
+        assert str(path) not in [each.path for each in psutil.Process().memory_maps()]
+    finally:
+        gc.enable()

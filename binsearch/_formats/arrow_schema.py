@@ -81,31 +81,32 @@ def read_metadata(contents: Bytes, pairs: Array, first: int, count: int) -> byte
     return pack_metadata([contents.read(*span) for span in spans])
 
 
-def read_fields(contents: Bytes, fields: Array, pairs: Array) -> list[Node]:
-    def read_node(row: list[int], rest: Iterator[list[int]]) -> Node:
-        name, kind = contents.text(*row[:2]), row[2]
-        nullable, child_count, is_dictionary, dictionary_id, bits, signed, ordered = row[8:15]
-        nodes = tuple(read_node(next(rest), rest) for _ in range(child_count))
-        children = tuple(node.field for node in nodes)
-        format = _format(contents, kind, row[3:6], row[6:8], child_count)
-        codes = _integer(bits, signed)
-        if (
-            not format
-            or not codes
-            or "\0" in format + name
-            or not _has_fitting_children(format, children)
-        ):
-            raise FormatError(
-                f"{contents.label}: the column {name!r} has a type (number {kind}) that is damaged "
-                "or newer than binsearch; write the file again without it"
-            )
-        metadata = read_metadata(contents, pairs, *row[15:]) if row[16] else b""
-        flags = (NULLABLE if nullable else 0) | (KEYS_SORTED if kind == MAP and row[3] else 0)
-        if not is_dictionary:
-            return Node(Field(format, name, metadata, flags, children), nodes)
-        entries = Node(Field(format, children=children), nodes)
-        field = Field(codes, name, metadata, flags | (ORDERED if ordered else 0), (), entries.field)
-        return Node(field, (), dictionary_id, entries)
+def _read_node(contents: Bytes, pairs: Array, row: list[int], rest: Iterator[list[int]]) -> Node:
+    name, kind = contents.text(*row[:2]), row[2]
+    nullable, child_count, is_dictionary, dictionary_id, bits, signed, ordered = row[8:15]
+    nodes = tuple(_read_node(contents, pairs, next(rest), rest) for _ in range(child_count))
+    children = tuple(node.field for node in nodes)
+    format = _format(contents, kind, row[3:6], row[6:8], child_count)
+    codes = _integer(bits, signed)
+    if (
+        not format
+        or not codes
+        or "\0" in format + name
+        or not _has_fitting_children(format, children)
+    ):
+        raise FormatError(
+            f"{contents.label}: the column {name!r} has a type (number {kind}) that is damaged "
+            "or newer than binsearch; write the file again without it"
+        )
+    metadata = read_metadata(contents, pairs, *row[15:]) if row[16] else b""
+    flags = (NULLABLE if nullable else 0) | (KEYS_SORTED if kind == MAP and row[3] else 0)
+    if not is_dictionary:
+        return Node(Field(format, name, metadata, flags, children), nodes)
+    entries = Node(Field(format, children=children), nodes)
+    field = Field(codes, name, metadata, flags | (ORDERED if ordered else 0), (), entries.field)
+    return Node(field, (), dictionary_id, entries)
 
+
+def read_fields(contents: Bytes, fields: Array, pairs: Array) -> list[Node]:
     rows = iter(fields.reshape(-1, FIELD_ITEMS).tolist())
-    return [read_node(row, rows) for row in rows]
+    return [_read_node(contents, pairs, row, rows) for row in rows]
