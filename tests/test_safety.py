@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,15 +87,16 @@ def test_a_fault_of_someone_else_is_passed_on(run_python):
 
 
 def test_threads_share_a_table_while_it_closes(path):
-    table = bs.open(path)
+    table, closing = bs.open(path), threading.Event()
 
     def search(number):
         if number == 40:
+            closing.set()
             table.close()
         try:
             return np.array_equal(table.find(KEYS[number::3]), np.arange(number, len(KEYS), 3))
         except ValueError as error:
-            return number > 30 and "closed" in str(error)
+            return closing.is_set() and "closed" in str(error)
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(search, range(60)))

@@ -37,9 +37,8 @@ def retired_of(item: Mapping[str, Any], layer: str) -> Retired | None:
     if not path:
         return None
     entry = Entry(path, 0, 0, layer=layer, source=item.get("source"))
-    entry = entry._replace(
-        size_bytes=item.get("size_bytes", 0), source_mtime=item.get("source_mtime")
-    )
+    if "source_mtime" in item:
+        entry = entry._replace(size_bytes=item["size_bytes"], source_mtime=item["source_mtime"])
     is_time = is_whole(due) or isinstance(due, float)
     due = min(int(due * SECOND), LATEST) if is_time else LATEST
     return Retired(checked([entry], layer, 0)[0], due, bool(item.get("by_plan")))
