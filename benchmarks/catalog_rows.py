@@ -107,8 +107,8 @@ def contests(folder, rng, title, shape, targets):
             engines["deltalake"] = lambda: delta().to_pyarrow_dataset().to_table(names, arrow)
         return {name: lambda work=work: fingerprint(work()) for name, work in engines.items()}
 
-    def ours():
-        return bs.catalog.open(folder / "lake").table("db", "t")
+    def ours(root="lake"):
+        return bs.catalog.open(folder / root).table("db", "t")
 
     time_field, id_field = ds.field("time"), ds.field("id")
     works = {
@@ -135,6 +135,12 @@ def contests(folder, rng, title, shape, targets):
         with warnings.catch_warnings(action="ignore"):
             contest = Contest(peers(*conditions), budget=1)
         contest.enter(f"{title}: {name}", lambda: fingerprint(work()), target)
+        if name == "one hour's rows" and title == "small files":
+            ours("watched").register(pattern)
+            contest.enter(
+                f"{title}: the same, registered and watched",
+                lambda: fingerprint(ours("watched").read(first, last)),
+            )
 
 
 def small_files(folder, rng):
