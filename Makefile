@@ -1,18 +1,16 @@
 PYTHON ?= python3
-# NumPy 2.5, the benchmarks' baseline, needs Python 3.12 or later.
-BENCH_PYTHON ?= $(shell for python in $(PYTHON) python3.15 python3.14 python3.13 python3.12 \
-	"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.1[2-9]*/bin/python; do \
-	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null \
-	&& echo "$$python" && break; done)
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 C_FILES := $(wildcard csrc/*/*.[ch] tests/*/*.c)
 BUILD_INPUTS := $(wildcard csrc/*/*.[ch]) setup.py pyproject.toml
 INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_paths()['include'])")
 
+PEERS := pygm deltalake pyiceberg[sql-sqlite]
+
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= binsrc npy arrow feather index_cache binlog_events binlog_values binlog_json
-TOOLS := .venv/with-test .venv/with-fuzz
+TOOLS := $(VENV)/with-test $(VENV)/with-fuzz
 # The search kernels parse nothing, and take minutes to compile with the fuzzer's counters.
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all \
 	$(if $(findstring /search/,$@),,-fsanitize=fuzzer-no-link)
@@ -28,13 +26,13 @@ help: ## List the targets
 
 all: lint test ## Lint and test
 
-demo: .venv/built ## Write a file, look keys up, and time a large search beside NumPy
+demo: $(VENV)/built ## Write a file, look keys up, and time a large search beside NumPy
 	$(BIN)/python -m benchmarks.demo
 
-test: .venv/built .venv/with-test ## Run the tests
+test: $(VENV)/built $(VENV)/with-test ## Run the tests
 	$(BIN)/pytest -n auto $(TESTS)
 
-lint: .venv/built .venv/with-lint ## Run ruff, mypy, clang-format and clang-tidy
+lint: $(VENV)/built $(VENV)/with-lint ## Run ruff, mypy, clang-format and clang-tidy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -49,6 +47,7 @@ build/sanitized/objects/%.o: csrc/%.c $(wildcard csrc/*/*.h)
 build/sanitized/_core.so: $(patsubst csrc/%.c,build/sanitized/objects/%.o,$(wildcard csrc/*/*.c))
 	@clang -shared -pthread $^ -lm -o $@
 
+# These need Python 3.14, as atheris has no build for a later one.
 sanitized: $(TOOLS)
 	$(MAKE) -j 4 build/sanitized/_core.so
 	rm -rf build/sanitized/binsearch
@@ -66,25 +65,24 @@ fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 		$(foreach part,base binlog os search,build/sanitized/objects/$(part)/*.o)
 	cd build/fuzz && ./json binlog_json -max_total_time=$(FUZZ_SECONDS) -verbosity=0 $(FUZZ_FLAGS)
 
-bench: .venv-bench/built ## Measure against the peers; ONLY=word picks groups
-	.venv-bench/bin/python -m benchmarks $(ONLY)
+bench: $(VENV)/built $(VENV)/with-bench $(VENV)/with-peers ## Measure against the peers; ONLY=word picks groups
+	$(BIN)/python -m benchmarks $(ONLY)
 
 clean: ## Remove the environments and all that was built
-	rm -rf .venv .venv-bench build dist *.egg-info binsearch/*.so
+	rm -rf .venv* build dist *.egg-info binsearch/*.so
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/built: $(BUILD_INPUTS) | $(BIN)/python
+$(VENV)/built: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/with-%: pyproject.toml | .venv/built
+$(VENV)/with-%: pyproject.toml | $(VENV)/built
 	$(BIN)/pip install --quiet -e '.[$*]'
 	touch $@
 
-.venv-bench/built: $(BUILD_INPUTS)
-	@test -n "$(BENCH_PYTHON)" || { echo "Set BENCH_PYTHON to Python 3.12 or later"; exit 1; }
-	$(BENCH_PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet -e '.[bench]'
+# A peer that has no build for this Python is left out, and the benchmarks name it.
+$(VENV)/with-peers: | $(VENV)/with-bench
+	for peer in $(PEERS); do $(BIN)/pip install --quiet "$$peer" || true; done
 	touch $@

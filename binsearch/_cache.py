@@ -80,7 +80,7 @@ class Entry:
             contents = Bytes(mapping, self._name)
             magic, version, checksum, *sizes = HEADER.unpack(contents.read(0, HEADER.size))
             text = contents.read(HEADER.size, min(sum(sizes), contents.size))
-        except (OSError, Error, struct.error):
+        except OSError, Error, struct.error:
             return None
         if (magic, version, checksum, text[: sizes[0]]) != (
             MAGIC,
@@ -91,7 +91,7 @@ class Entry:
             return None
         return Stored(text[sizes[0] :], memoryview(mapping)[_body_start(text) :])
 
-    def write(self, summary: bytes, body: "_core.Index | bytes" = b"") -> None:
+    def write(self, summary: bytes, body: _core.Index | bytes = b"") -> None:
         text = self._subject + summary
         size = _body_start(text) + memoryview(body).nbytes
         room = capacity()

@@ -57,8 +57,8 @@ class Column:
         chunks: Array,
         owner: object,
         label: str,
-        entries: "Column | None" = None,
-        children: Sequence["Column"] = (),
+        entries: Column | None = None,
+        children: Sequence[Column] = (),
     ) -> None:
         self.type = type
         self.chunks = chunks
@@ -90,19 +90,19 @@ class Column:
         in_entries = self.entries is not None and self.entries.may_have_nulls
         return in_entries or bool(np.count_nonzero(self.chunks[:, VALIDITY]))
 
-    def retyped(self, type: Type, entries: "Column | None" = None) -> "Column":
+    def retyped(self, type: Type, entries: Column | None = None) -> Column:
         return Column(type, self.chunks, self.owner, self.label, entries, self.children)
 
-    def codes(self) -> "Column":
+    def codes(self) -> Column:
         """A dictionary column's own numbers."""
         return self.retyped(self.type._replace(entries=None, field=None))
 
-    def pick_chunks(self, chosen: slice) -> "Column":
+    def pick_chunks(self, chosen: slice) -> Column:
         children = [child.pick_chunks(chosen) for child in self.children]
         chunks = self.chunks[chosen].copy()
         return Column(self.type, chunks, self.owner, self.label, self.entries, children)
 
-    def slice(self, start: int, stop: int) -> "Column":
+    def slice(self, start: int, stop: int) -> Column:
         if (start, stop) == (0, self.rows):
             return self
         if len(self.chunks) == 1:

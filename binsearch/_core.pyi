@@ -1,16 +1,16 @@
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Final, Literal, Self, TypeAlias, final, overload
+from typing import Any, Final, Literal, Self, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
-_Rows: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
-_One: TypeAlias = float | str | bytes | datetime.date | datetime.timedelta | np.generic
-_Many: TypeAlias = _Array | list[Any] | range
-_Direction: TypeAlias = Literal["backward", "forward", "nearest"]
-_Inclusive: TypeAlias = Literal["both", "neither", "left", "right"]
+type _Rows = np.ndarray[Any, np.dtype[np.int64]]
+type _One = float | str | bytes | datetime.date | datetime.timedelta | np.generic
+type _Many = _Array | list[Any] | range
+type _Direction = Literal["backward", "forward", "nearest"]
+type _Inclusive = Literal["both", "neither", "left", "right"]
 _Target = tuple[Column, int, Any]
 
 ISA: Final[str]

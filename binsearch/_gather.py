@@ -195,7 +195,7 @@ def zone_of(name: str) -> datetime.tzinfo:
         if name[0] in "+-":
             return datetime.datetime.strptime(name, "%z").tzinfo or datetime.UTC
         return zoneinfo.ZoneInfo(name)
-    except (ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
+    except ValueError, OSError, zoneinfo.ZoneInfoNotFoundError:
         return datetime.UTC
 
 

@@ -130,7 +130,7 @@ def _read_record(source: Source) -> list[str | Bits]:
                 Bits(names.get(name, name), shift, width) if width else names.get(name, name)
                 for name, shift, width in fields
             ]
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         pass
     raise FormatError(f"{source.label} records its key in a damaged or newer form; pass key=")
 

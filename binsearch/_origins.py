@@ -53,7 +53,7 @@ class Whole(NamedTuple):
             return column.core, type.dtype
         return False if view is None else view
 
-    def part(self, arrays: list[Any], start: int, stop: int) -> "Whole":
+    def part(self, arrays: list[Any], start: int, stop: int) -> Whole:
         own = self.searcher
         source, order = own.source.slice(start, stop), own.order or own.inherited
         searcher = searcher_for(source, own.parts, own.assume_sorted, own.threads, order)
@@ -71,7 +71,7 @@ class Taken(NamedTuple):
     threads: int
 
     @classmethod
-    def of(cls, searcher: Searcher, positions: Sequence[int]) -> "Taken":
+    def of(cls, searcher: Searcher, positions: Sequence[int]) -> Taken:
         source, parts = searcher.source, [Part(0)] if positions else []
         if all(part.position in positions for part in searcher.parts):
             parts = [own._replace(position=positions.index(own.position)) for own in searcher.parts]

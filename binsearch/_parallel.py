@@ -1,16 +1,11 @@
 """Runs work that frees the GIL, such as decoding, on several threads."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from ._settings import thread_count
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
     """Like map. Only a few items run ahead, which bounds both memory and the wait for Ctrl-C."""
@@ -18,13 +13,7 @@ def in_order(
     if workers == 1:
         yield from map(work, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor
 
-    pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(work, items, buffersize=2 * workers)

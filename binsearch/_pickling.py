@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
     options: dict[str, Any]
     window: tuple[int, int]
 
-    def sliced(self, start: int, stop: int) -> "Recipe":
+    def sliced(self, start: int, stop: int) -> Recipe:
         return self._replace(window=(self.window[0] + start, self.window[0] + stop))
 
 

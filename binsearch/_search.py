@@ -37,8 +37,8 @@ class Order(NamedTuple):
 class Searcher:
     """Proves a key's order when first asked, once, and then answers requests."""
 
-    resident: "Searcher | None" = None  # over the same rows, once they are kept in memory
-    parent: "Searcher | None" = None  # that this was cut from, before its order was known
+    resident: Searcher | None = None  # over the same rows, once they are kept in memory
+    parent: Searcher | None = None  # that this was cut from, before its order was known
 
     def __init__(
         self,

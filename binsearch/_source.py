@@ -169,7 +169,7 @@ class Source:
             parts = [_gather.gather(part) for part in parts]
         return concatenate(parts), places
 
-    def slice(self, start: int, stop: int) -> "Source":
+    def slice(self, start: int, stop: int) -> Source:
         first = bisect_right(self.starts, start, 0, max(self.piece_count, 1)) - 1
         last = max(bisect_left(self.starts, stop), first + (not self.decoded))
         edges = [min(max(edge, start), stop) for edge in self.starts[first : last + 1]]

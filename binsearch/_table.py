@@ -78,7 +78,7 @@ class Table(Questions):
 
     def _take(
         self, rows: Any, columns: Columns = None, fill_value: Any | Mapping[str, Any] = NO_DEFAULT
-    ) -> "Table":
+    ) -> Table:
         positions = self._positions(columns)
         taken = Taken.of(self._searcher, positions)
         copies = _take.rows_of(self._source, positions, rows, fill_value, self._threads)

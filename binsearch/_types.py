@@ -53,8 +53,8 @@ class Field(NamedTuple):
     name: str = ""
     metadata: bytes = b""
     flags: int = NULLABLE
-    children: tuple["Field", ...] = ()
-    dictionary: "Field | None" = None
+    children: tuple[Field, ...] = ()
+    dictionary: Field | None = None
 
 
 class Type(NamedTuple):
@@ -66,10 +66,10 @@ class Type(NamedTuple):
     field: Field | None = None  # None for data that is stored NumPy's way
     zone: str | None = None
     scale: int = 0
-    entries: "Type | None" = None  # of the dictionary, where this type is that of its codes
+    entries: Type | None = None  # of the dictionary, where this type is that of its codes
 
     @property
-    def values(self) -> "Type":
+    def values(self) -> Type:
         return self.entries or self
 
     @property

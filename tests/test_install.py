@@ -38,7 +38,6 @@ def test_installing(tmp_path, program, way):
     else:
         run(sys.executable, "-m", "build", "--outdir", "dist", source)
         wanted = list(tmp_path.glob("dist/*.whl"))
-        wanted += ["numpy==1.26.*"] * (sys.version_info < (3, 13))  # the oldest that must work
     run(sys.executable, "-m", "venv", "env")
     run(tmp_path / "env/bin/pip", "install", *wanted)
     assert run(tmp_path / "env/bin/python", "-c", USE).startswith(f"1 {tmp_path}/env/")

@@ -11,6 +11,13 @@ jobs:
     container: debian:12
     steps:
       - uses: actions/checkout@v4
+      - run: apt-get update && apt-get install -y bzip2 ca-certificates
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.14
+            3.15
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   wheels:

@@ -31,7 +31,7 @@ def _is_arrow_stream(contents: Bytes, head: bytes) -> bool:
         version = struct.unpack_from("<h", head, table + version_at)[0]
         is_schema = all([version_at, kind_at, header_at]) and head[table + kind_at] == 1
         return is_schema and 10 <= layout_size <= 16 and 0 < version < 64
-    except (struct.error, IndexError):
+    except struct.error, IndexError:
         return False
 
 

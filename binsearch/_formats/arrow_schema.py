@@ -33,9 +33,9 @@ class Node(NamedTuple):
     """A field, and which dictionaries it and its descendants use."""
 
     field: Field
-    children: tuple["Node", ...]
+    children: tuple[Node, ...]
     dictionary_id: int | None = None
-    entries: "Node | None" = None
+    entries: Node | None = None
 
 
 def _integer(bits: int, signed: int) -> str | None:

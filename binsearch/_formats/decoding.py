@@ -49,7 +49,7 @@ def cached(
     return DecodedPieces(load)
 
 
-def compressed_arrow(layout: "Layout", format: str, names: Sequence[str]) -> DecodedPieces:
+def compressed_arrow(layout: Layout, format: str, names: Sequence[str]) -> DecodedPieces:
     contents, messages = layout.contents, layout.messages
     idle_readers: list[list[Any]] = [[] for _ in names]  # opening one reads the whole footer
 

@@ -15,7 +15,7 @@ def add_named_range(source: Source) -> None:
         (index,) = json.loads(source.metadata[b"pandas"])["index_columns"]
         name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
         fits = len(numbers) == source.rows and max(abs(numbers.start), abs(numbers.stop)) < 2**63
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+    except ValueError, LookupError, TypeError, OverflowError, RecursionError:
         return
     if not fits or not isinstance(name, str) or name in source.names:
         return

@@ -1,29 +1,20 @@
 """The conversions that the core leaves to its host; see csrc/binlog/events.h."""
 
-import sys
 import zlib
+from compression import zstd
 from typing import Any
 
-from .._extras import require
-from ..errors import FormatError, MissingExtraError
+from ..errors import FormatError
 from . import _charsets
 
 ZLIB, DEFLATE, ZSTD, APPLY_EDITS, FIRST_CHARSET = range(5)
 
 
-def _zstd() -> Any:
-    try:
-        return require("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd", "")
-    except ImportError:
-        raise MissingExtraError(
-            "compressed transactions need zstd: pip install backports.zstd"
-        ) from None
-
-
 def _unpack(task: int, size: int, data: bytes) -> bytes:
     """Memory grows with what the data holds, up to the size that it claims."""
+    unpacker: Any
+    failure: type[Exception]
     if task == ZSTD:
-        zstd = _zstd()
         unpacker, failure = zstd.ZstdDecompressor(), zstd.ZstdError
     else:
         unpacker, failure = zlib.decompressobj(-15 if task == DEFLATE else 15), zlib.error

@@ -75,14 +75,14 @@ class Defined(NamedTuple):
         labels = self.arguments if family in (stored.ENUM, stored.SET) else ()
         return self.name.lower(), family in stored.INTEGER_BYTES and self.unsigned, labels
 
-    def may_be(self, other: "Defined") -> bool:
+    def may_be(self, other: Defined) -> bool:
         if not self.type or not other.type:
             return self.name.lower() == other.name.lower()
         same_charset = None in (self.charset, other.charset) or self.charset == other.charset
         same_family = bool({*STORED_AS[self.type]} & {*STORED_AS[other.type]})
         return self.meaning == other.meaning and same_family and (same_charset or not self.is_text)
 
-    def untyped(self) -> "Defined":
+    def untyped(self) -> Defined:
         return Defined(self.name, "", (), None, None, False, self.is_key)
 
     def fits(self, column: stored.Stored) -> bool:
@@ -108,12 +108,12 @@ class Definition(NamedTuple):
     columns: tuple[Defined, ...]
     charset: str | None
 
-    def may_be(self, other: "Definition") -> bool:
+    def may_be(self, other: Definition) -> bool:
         return len(self.columns) == len(other.columns) and all(
             map(Defined.may_be, self.columns, other.columns)
         )
 
-    def shared_with(self, other: "Definition") -> "Definition | None":
+    def shared_with(self, other: Definition) -> Definition | None:
         if [each.name.lower() for each in self.columns] != [
             each.name.lower() for each in other.columns
         ]:

@@ -54,7 +54,7 @@ def _unzipped(path: str) -> _core.Mapping:
 class _Host:
     convert = staticmethod(_codecs.convert)
 
-    def __init__(self, file: "LogFile", resolve: Resolve | None) -> None:
+    def __init__(self, file: LogFile, resolve: Resolve | None) -> None:
         self._file, self._resolve = file, resolve
 
     def resolve(self, body: bytes, epoch: int) -> _core.Shape | None:
@@ -129,7 +129,7 @@ class LogFile:
         last = self.contents.read(self._last_position, 5).ljust(5, b"\0")
         return last[4] in (STOP, ROTATE) and self.complete == self.size
 
-    def check_leads_to(self, following: "LogFile") -> None:
+    def check_leads_to(self, following: LogFile) -> None:
         """A server that crashes leaves its file marked as in use, and starts the next number."""
         ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
         if ours and theirs and ours[1] == theirs[1] and int(ours[2]) + 1 != int(theirs[2]):

@@ -50,7 +50,7 @@ def apply_edits(document: bytes, edits: bytes) -> bytes:
             else:
                 container[place] = edit["value"]
         return _dump(root[0]).encode()
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         raise FormatError("a JSON edit does not fit the value before it") from None
 
 

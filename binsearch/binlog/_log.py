@@ -132,7 +132,7 @@ class Binlog:
 
     def append_to(
         self,
-        catalog: "Catalog",
+        catalog: Catalog,
         table: str | None = None,
         start: Where | None = None,
         stop: Where | None = None,

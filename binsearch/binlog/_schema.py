@@ -43,7 +43,7 @@ def read_dump(text: str) -> dict[Name, Definition]:
     return tables
 
 
-def follow(dump: Mapping[Name, Definition], logged: Sequence[Sequence[Statement]]) -> "Schema":
+def follow(dump: Mapping[Name, Definition], logged: Sequence[Sequence[Statement]]) -> Schema:
     """A first run, as if the dump came before the log, learns what happens to each table."""
     schema = Schema({name: [table] for name, table in dump.items()}, logged)
     if dump:

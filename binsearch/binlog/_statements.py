@@ -83,7 +83,7 @@ class Statement(NamedTuple):
     seconds: int = 0
 
     @classmethod
-    def read(cls, parts: list[Any], position: Position) -> "Statement":
+    def read(cls, parts: list[Any], position: Position) -> Statement:
         status = read_status(parts[0])
         charset = _charsets.of_collation(status.get("character_set_client", 0))
         text = _charsets.decode(parts[2], charset, "backslashreplace")

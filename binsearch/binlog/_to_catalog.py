@@ -155,7 +155,7 @@ def _exported_before(catalog: Catalog) -> set[str]:
     return {_read_mark(mark).table for mark in marks}
 
 
-def _changes(log: "Binlog", name: str, selection: range) -> tuple[Any, str]:
+def _changes(log: Binlog, name: str, selection: range) -> tuple[Any, str]:
     """The rows, and the first column of the primary key where that is known."""
     columns, groups = log._change_columns(name, selection)
     rows = pa.table(columns.table(groups))
@@ -169,7 +169,7 @@ def _changes(log: "Binlog", name: str, selection: range) -> tuple[Any, str]:
 
 
 def export(
-    log: "Binlog", catalog: Catalog, table: str | None, start: Where | None, stop: Where | None
+    log: Binlog, catalog: Catalog, table: str | None, start: Where | None, stop: Where | None
 ) -> dict[str, int]:
     engine = log._engine
     index = engine.index

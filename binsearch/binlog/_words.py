@@ -61,13 +61,13 @@ class Words:
         first = self.name()
         return (first, self.name()) if self.take(".") else (database, first)
 
-    def group(self) -> list["Words"]:
+    def group(self) -> list[Words]:
         if self.peek() != "(":
             raise NotUnderstood
         self._at += 1
         return Words(self._items[self._at - 1].items).split(",")
 
-    def split(self, mark: str) -> list["Words"]:
+    def split(self, mark: str) -> list[Words]:
         """The rest, parted at the mark."""
         parts: list[list[Any]] = [[]]
         while self:

@@ -34,7 +34,7 @@ class Listed(NamedTuple):
     registered: tuple[int, int] | None = None  # the size and row count of one that is the user's
 
     @classmethod
-    def of(cls, entry: Entry, path: str) -> "Listed":
+    def of(cls, entry: Entry, path: str) -> Listed:
         return cls(path, (entry.size_bytes, entry.row_count) if entry.source else None)
 
 

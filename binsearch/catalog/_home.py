@@ -17,7 +17,7 @@ class Home(NamedTuple):
     state_path: str
 
     @classmethod
-    def of(cls, places: Places) -> "Home":
+    def of(cls, places: Places) -> Home:
         homes = [
             cls(
                 layer,

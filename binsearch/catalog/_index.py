@@ -74,7 +74,7 @@ def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
 class TableIndex:
     def __init__(
         self,
-        catalog: "Catalog",
+        catalog: Catalog,
         store: TableStore,
         places: Places,
         policy: Policy,
@@ -133,7 +133,7 @@ class TableIndex:
         self._own_store.update(set().union(*(batch.folders for batch in batches)), apply)
 
     @property
-    def _live_submitter(self) -> "Submitter | None":
+    def _live_submitter(self) -> Submitter | None:
         """What a parent process submitted is the parent's to store."""
         submitter = self._submitter
         return submitter if submitter and submitter.process == os.getpid() else None
@@ -156,7 +156,7 @@ class TableIndex:
             submitter.wait()
         self._write([batch], first)
 
-    def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> "Submission":
+    def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> Submission:
         """`commit` in the background, in order. The future can also be awaited."""
         from ._submitting import Submitter
 

@@ -21,7 +21,7 @@ from ._layers import Places
 from ._names import folder_at
 from ._partition import Key, Partition
 from ._sqlite import Head, Header, Index, connected, patiently
-from ._store import FORMAT_VERSION, Cache, Draft, Result, View, Want
+from ._store import FORMAT_VERSION, Cache, Draft, View, Want
 from ._times import HOUR, SECOND
 from ._tree import ABSENT, Replacements, Tree, stamp_of
 
@@ -54,7 +54,7 @@ class JsonTable:
             index = Index(connection, home.index_path, home.layer, writes=False)
             return _Session(self, home, index).view(want)
 
-    def update(self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+    def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         home = Home.of(self.places)
         if not os.path.exists(home.index_path):
             trial = Draft(self.read(Want(folders=folders)))

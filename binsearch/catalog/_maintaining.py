@@ -63,7 +63,7 @@ class Maintenance:
         own = [path for path, entry in zip(paths, plan.inputs) if not entry.source]
         _delete([*paths, *(_unfinished_copies(own) if own else ())])
 
-    def _start(self, plan: Plan, state: dict[str, Any]) -> "Future[dict[str, Any]]":
+    def _start(self, plan: Plan, state: dict[str, Any]) -> Future[dict[str, Any]]:
         table, future = self._table, Future[dict[str, Any]]()
         try:
             if plan.path:
@@ -79,7 +79,7 @@ class Maintenance:
             future.set_exception(error)
         return future
 
-    def _collect(self, futures: Iterable["Future[dict[str, Any]]"]) -> None:
+    def _collect(self, futures: Iterable[Future[dict[str, Any]]]) -> None:
         results = []
         for future in futures:
             plan = self._running.pop(future)

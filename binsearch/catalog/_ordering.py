@@ -22,7 +22,7 @@ def _order(table: Any, names: Sequence[str]) -> Array:
     """Stable, with NaN and then nulls last, as the search expects."""
     try:
         order = compute.sort_indices(table, [(name, "ascending") for name in names])
-    except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
+    except pa.ArrowNotImplementedError, pa.ArrowTypeError:
         types = ", ".join(f"{name!r} is {table.schema.field(name).type}" for name in names)
         raise KeyTypeError(f"rows cannot be sorted by these columns: {types}") from None
     return order.to_numpy()  # type: ignore[no-any-return]

@@ -106,7 +106,7 @@ class Partition:
             else:
                 self.leases.pop(item[0], None)
 
-    def copy(self) -> "Partition":
+    def copy(self) -> Partition:
         new = Partition.__new__(Partition)
         vars(new).update(vars(self), tail=[], only_adds=True)
         new.entries, new.retired = self.entries.copy(), self.retired.copy()

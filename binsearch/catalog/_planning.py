@@ -31,7 +31,7 @@ class Policy(NamedTuple):
     lease: int
 
     @classmethod
-    def of(cls, merge_levels: Iterable[Any] | None, grace: Any, lease: Any) -> "Policy":
+    def of(cls, merge_levels: Iterable[Any] | None, grace: Any, lease: Any) -> Policy:
         given = [
             MergeLevel(*each) for each in (DEFAULT_LEVELS if merge_levels is None else merge_levels)
         ]

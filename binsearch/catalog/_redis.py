@@ -14,7 +14,7 @@ from ._kv import KeyValues
 from ._names import FOLDER_LENGTH
 from ._partition import Key, Partition
 from ._redis_server import Server
-from ._store import Cache, Draft, Result, View, Want
+from ._store import Cache, Draft, View, Want
 from ._times import SECOND
 
 CHANGED, STORED = 0, 1
@@ -136,7 +136,7 @@ class RedisTable:
             self._cache.put(partition)
         return bool(reply != CHANGED)
 
-    def update(self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+    def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         commit_key = f"{self._prefix}:commit:{_token()}"
         attempts = count()
         while True:

@@ -196,9 +196,7 @@ class Roles(NamedTuple):
     order: Sequence[str]  # columns that put rows of one key in order
 
     @classmethod
-    def of(
-        cls, state: Mapping[str, Any], given: Mapping[str, str], names: Sequence[str]
-    ) -> "Roles":
+    def of(cls, state: Mapping[str, Any], given: Mapping[str, str], names: Sequence[str]) -> Roles:
         """`names` are the columns of the files that the table has."""
         default = GIGAPI_TIME if GIGAPI_TIME in names else given.get("time_column", "time")
         described = state.get("time_column", default)

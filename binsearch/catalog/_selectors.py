@@ -66,7 +66,7 @@ def _nearest(keys: Any, empty: Table, type: Any) -> Any:
         given = _pyarrow.to_chunked(column_of(keys, "the keys"))
         if _schema.tick_of(type) or not (pa.types.is_floating(type) and given.null_count):
             return _as_array(given.cast(type, safe=False))
-    except (Error, pa.ArrowException):
+    except Error, pa.ArrowException:
         pass  # such as huge integers, or UUIDs
     own, values = empty._source.types[0], []
     for key in keys:
@@ -99,7 +99,7 @@ class Keys:
         self.column, self.values = column, values
 
     @classmethod
-    def of(cls, column: str, keys: Any, type: Any, label: str) -> "Keys":
+    def of(cls, column: str, keys: Any, type: Any, label: str) -> Keys:
         """Keeps just the keys that the core would find in such a column."""
         if isinstance(keys, (tuple, Set)) or hasattr(keys, "__next__"):
             keys = list(keys)
@@ -127,7 +127,7 @@ class Keys:
     def __len__(self) -> int:
         return len(self.values)
 
-    def part(self, start: int, stop: int) -> "Keys":
+    def part(self, start: int, stop: int) -> Keys:
         return self if stop - start == len(self) else Keys(self.column, self.values[start:stop])
 
     @cached_property

@@ -42,7 +42,7 @@ class Columns:
         self.roles = Roles.of(self.view.state, table._given, self.schema.names)
 
     @classmethod
-    def now(cls, table: TableIndex) -> "Columns":
+    def now(cls, table: TableIndex) -> Columns:
         return cls(table, table._store.read(ONLY_STATE))
 
     def expected(self, columns: object) -> frozenset[str] | None:

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from ._partition import Key, Partition
 from ._times import EARLIEST, LATEST
 
-Result = TypeVar("Result")
 Sieve = Callable[[Sequence[str]], Sequence[bool]]
 FORMAT_VERSION = 1
 CACHED_ENTRIES = 250_000
@@ -76,7 +75,7 @@ class Draft(View):
 class TableStore(Protocol):
     def read(self, want: Want) -> View: ...
 
-    def update(self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+    def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         """Stores all that `change` does to these folders, or nothing. It may run more than once."""
 
 

@@ -36,7 +36,7 @@ class Submission(Future[None]):
         self.exception(timeout)
         super().result()
 
-    def __await__(self) -> Generator[Any, None, None]:
+    def __await__(self) -> Generator[Any]:
         import asyncio
 
         return asyncio.wrap_future(self).__await__()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 
-def _checked(executor: "Executor | None") -> "Executor | None":
+def _checked(executor: Executor | None) -> Executor | None:
     if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
         return executor.get_executor()  # type: ignore[no-any-return, union-attr]
     return executor
@@ -61,14 +61,14 @@ class CatalogTable(TableIndex):
         keys: Any,
         columns: Sequence[str] | str | None = None,
         *,
-        executor: "Executor | None" = None,
+        executor: Executor | None = None,
     ) -> Table:
         """Every row whose `column` is one of the keys, in order of that column and then time."""
         from ._reading import lookup
 
         return lookup(self, column, keys, columns, _checked(executor))
 
-    def maintain(self, *, dry_run: bool = False, executor: "Executor | None" = None) -> list[Plan]:
+    def maintain(self, *, dry_run: bool = False, executor: Executor | None = None) -> list[Plan]:
         """Carries out the moves, merges and drops that are due, and gives those plans.
 
         A dry run gives the plans that are due now, and changes nothing.

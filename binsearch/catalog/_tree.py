@@ -22,7 +22,7 @@ SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
 def listing(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 
@@ -30,7 +30,7 @@ def stamp_of(path: str, folder: int | None = None) -> int:
     """Changes with the file, and survives a copy that keeps times."""
     try:
         found = os.stat(path, dir_fd=folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return ABSENT
     return (found.st_mtime_ns ^ found.st_size << 24) % (1 << 61) + 1
 

@@ -16,7 +16,7 @@ def _differs(source: str | None, size: int, mtime: int | None) -> bool:
         return False
     try:
         found = os.stat(source)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False  # only a call that needs its rows complains
     return found.st_size != size or found.st_mtime_ns != mtime
 

@@ -119,7 +119,7 @@ def history(options: Namespace) -> int:
         )
         try:
             key[name] = _like(example, text)
-        except (ValueError, ArithmeticError, TypeError):
+        except ValueError, ArithmeticError, TypeError:
             raise ArgumentError(
                 f"{name!r} holds values such as {plain(example)!r}, not {text!r}"
             ) from None

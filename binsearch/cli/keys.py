@@ -99,7 +99,7 @@ def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
             values.append(read(text if type.kind is Kind.BINARY else text.strip(), type))
         except ArgumentError:
             raise
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             raise ArgumentError(f"{label} is {type}, and {text!r} is not {wanted}") from None
     return values
 

@@ -295,7 +295,7 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"position", T_LONGLONG, offsetof(ReaderObject, reader.decoder.cursor.position), READONLY,
+    {"position", Py_T_LONGLONG, offsetof(ReaderObject, reader.decoder.cursor.position), Py_READONLY,
      NULL},
     {0},
 };

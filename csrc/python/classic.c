@@ -85,12 +85,10 @@ static bool bind_keywords(const FunctionObject *self, PyObject *const *args, Py_
 }
 
 BS_INLINE bool read_count(const FunctionObject *self, PyObject *object, int64_t *value) {
-#if PY_VERSION_HEX >= 0x030C0000
     if (PyLong_CheckExact(object) && PyUnstable_Long_IsCompact((PyLongObject *)object) &&
         (*value = PyUnstable_Long_CompactValue((PyLongObject *)object)) >= 0) {
         return true;
     }
-#endif
     int overflow;
     *value = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (*value < 0 && !PyErr_Occurred()) {

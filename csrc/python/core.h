@@ -2,12 +2,10 @@
 #ifndef BS_CORE_H
 #define BS_CORE_H
 
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <structmember.h>
 
-#define NPY_NO_DEPRECATED_API NPY_1_25_API_VERSION
-#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
+#define NPY_NO_DEPRECATED_API NPY_2_6_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_6_API_VERSION
 #define PY_ARRAY_UNIQUE_SYMBOL bs_numpy_api
 #ifndef BS_IMPORTS_NUMPY
 #define NO_IMPORT_ARRAY
@@ -15,15 +13,6 @@
 #include <numpy/arrayobject.h>
 
 #include "search/gather.h"
-
-#if NPY_ABI_VERSION < 0x02000000
-#error "Build with NumPy 2 or later; the result also runs on 1.26"
-#endif
-
-#ifndef Py_BEGIN_CRITICAL_SECTION
-#define Py_BEGIN_CRITICAL_SECTION(object) {
-#define Py_END_CRITICAL_SECTION() }
-#endif
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 #define SEALED (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)

@@ -378,10 +378,10 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"first", T_LONGLONG, offsetof(IndexObject, index.plan.first), READONLY, NULL},
-    {"stop", T_LONGLONG, offsetof(IndexObject, index.plan.stop), READONLY, NULL},
-    {"descending", T_LONGLONG, offsetof(IndexObject, index.plan.descending), READONLY, NULL},
-    {"fences", T_LONGLONG, offsetof(IndexObject, index.fences), READONLY, NULL},
+    {"first", Py_T_LONGLONG, offsetof(IndexObject, index.plan.first), Py_READONLY, NULL},
+    {"stop", Py_T_LONGLONG, offsetof(IndexObject, index.plan.stop), Py_READONLY, NULL},
+    {"descending", Py_T_LONGLONG, offsetof(IndexObject, index.plan.descending), Py_READONLY, NULL},
+    {"fences", Py_T_LONGLONG, offsetof(IndexObject, index.fences), Py_READONLY, NULL},
     {0},
 };
 

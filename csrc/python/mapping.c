@@ -145,10 +145,10 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"descriptor", T_INT, offsetof(MappingObject, watch.descriptor), READONLY, NULL},
-    {"path", T_OBJECT_EX, offsetof(MappingObject, path), READONLY, NULL},
-    {"label", T_OBJECT_EX, offsetof(MappingObject, label), READONLY, NULL},
-    {"identity", T_OBJECT_EX, offsetof(MappingObject, identity), READONLY, NULL},
+    {"descriptor", Py_T_INT, offsetof(MappingObject, watch.descriptor), Py_READONLY, NULL},
+    {"path", Py_T_OBJECT_EX, offsetof(MappingObject, path), Py_READONLY, NULL},
+    {"label", Py_T_OBJECT_EX, offsetof(MappingObject, label), Py_READONLY, NULL},
+    {"identity", Py_T_OBJECT_EX, offsetof(MappingObject, identity), Py_READONLY, NULL},
     {0},
 };
 

@@ -175,9 +175,7 @@ static int clear(PyObject *module) {
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, execute},
-#ifdef Py_mod_gil
     {Py_mod_gil, Py_MOD_GIL_NOT_USED},
-#endif
     {0},
 };
 

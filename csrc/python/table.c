@@ -318,8 +318,8 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
-    {"_threads", T_INT, offsetof(TableObject, threads), 0, NULL},
-    {"_settled", T_BOOL, offsetof(TableObject, settled), 0, NULL},
+    {"_threads", Py_T_INT, offsetof(TableObject, threads), 0, NULL},
+    {"_settled", Py_T_BOOL, offsetof(TableObject, settled), 0, NULL},
     {0},
 };
 

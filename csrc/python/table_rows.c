@@ -35,7 +35,7 @@ static void origin_dealloc(OriginObject *self) {
 }
 
 static PyMemberDef members[] = {
-    {"maker", T_OBJECT_EX, offsetof(OriginObject, maker), READONLY, NULL}, {0}};
+    {"maker", Py_T_OBJECT_EX, offsetof(OriginObject, maker), Py_READONLY, NULL}, {0}};
 static PyType_Slot slots[] = {
     {Py_tp_new, origin_new}, {Py_tp_dealloc, origin_dealloc}, {Py_tp_members, members}, {0}};
 PyType_Spec origin_spec = {"binsearch._core.Origin", sizeof(OriginObject), 0, SEALED, slots};
