@@ -12,6 +12,7 @@ from ._column import Column, empty_column
 from ._extras import require
 from ._files import Path, printable, replacing
 from ._formats import binsrc, npy, records
+from ._formats.parquet import WRITER_OPTIONS
 from ._key import Part, key_record
 from ._progress import Progress
 from ._types import KEY_METADATA, Array, Kind, Type
@@ -28,7 +29,8 @@ def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -
         if format == "parquet":
             texts = [field.name for field in schema if not pyarrow.types.is_primitive(field.type)]
             parquet = require("pyarrow.parquet", "writing .parquet")
-            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts, **for_parquet)
+            options = WRITER_OPTIONS | for_parquet
+            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts, **options)
         else:
             options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
             writer = pyarrow.ipc.new_file(file, schema, options=options)
