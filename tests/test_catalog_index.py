@@ -244,6 +244,16 @@ def test_a_submission_can_be_awaited_and_fails_alone(table):
     assert names(table.entries()) == ["a", "c"]
 
 
+@pytest.mark.parametrize("wrap", [lambda future: future, asyncio.wrap_future])
+def test_a_failure_that_was_awaited_is_not_raised_again(catalog, wrap):
+    async def main():
+        with pytest.raises(ValueError, match="size_bytes"):
+            await wrap(opened.table("db", "t").submit([entry("a", size_bytes=-1)]))
+
+    with catalog() as opened:
+        asyncio.run(main())
+
+
 def test_a_failure_that_nobody_collects_is_reported(catalog, caplog):
     opened = catalog()
     opened.table("db", "t").submit([entry("a", size_bytes=-1)])

@@ -36,6 +36,12 @@ class Submission(Future[None]):
         self.exception(timeout)
         super().result()
 
+    def _get_snapshot(self) -> Any:
+        """From Python 3.15, asyncio collects the outcome here, and not through `exception`."""
+        if self.done():
+            self.exception()
+        return super()._get_snapshot()  # type: ignore[misc]
+
     def __await__(self) -> Generator[Any]:
         import asyncio
 
