@@ -6,6 +6,7 @@ import os
 import pty
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pytest
 
 import binsearch as bs
 from binsearch.cli import main
+from binsearch.cli.output import print_records
 
 COMMAND = [sys.executable, "-m", "binsearch"]
 
@@ -69,7 +71,7 @@ def test_times_and_composite_keys(run):
 def test_printed_durations_are_keys(run):
     spans = pa.array([-1500, 90_000, 90_000_000], pa.duration("ms"))
     bs.write("spans.arrow", {"span": spans, "d": pa.array([0] * 3).cast(pa.decimal128(30, 9))})
-    printed = run("head spans.arrow --no-header -c span")
+    printed = run("head spans.arrow --no-header -c span -f raw-csv")
     keys = "\n".join(line.strip('"') for line in printed)
     assert run("find spans.arrow --no-header -c d", stdin=keys) == ["0.000000000"] * 3
 
@@ -177,3 +179,39 @@ def test_csv_is_what_pythons_own_module_writes(tmp_path, capsys, monkeypatch):
         csv.writer(expected, lineterminator="\n").writerows([rows, *zip(*rows.values())])
         main(["head", str(tmp_path / "t.arrow"), "-n", "999", "-c", ",".join(map(str, chosen))])
         assert capsys.readouterr().out == expected.getvalue()
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_csv_starts_no_formula(run, monkeypatch, terminal):
+    formulas = ["=1+2", "+1", "-A1", "@SUM(A1,A2)", "  =1", "-1+2", "-1e+2+3", "-", '="a"']
+    harmless = ["a=b", "-1.5", "-1e-07", " a", "", "é"]
+    texts = formulas + harmless
+    numbers = {"d": [Decimal("-1.50")] * len(texts), "f": np.full(len(texts), -np.inf, "f4")}
+    bs.write("t.arrow", pa.table({"k": range(-len(texts), 0), "=name": texts, **numbers}))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: terminal)
+    escaped = ["'=name", *("'" + text for text in formulas), *harmless]
+    for format, expected in [("csv", escaped), ("raw-csv", ["=name", *texts])]:
+        rows = list(csv.reader(run(f"head t.arrow -n 99 -f {format}")))
+        assert [row[1] for row in rows] == expected
+        assert rows[-1] == ["-1", "é", "-1.50", "-inf"]
+
+
+def test_records_start_no_formula(capsys):
+    print_records("csv", ["@name", "n"], [("\t=1", Decimal(-2))])
+    assert capsys.readouterr().out == "'@name,n\n'\t=1,-2\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "option"),
+    [
+        ("head f.arrow -k id --key name", "--key"),
+        ("find f.arrow --keep all 1 --keep all", "--keep"),
+        ("build a.csv b.arrow --header --no-header", "--header"),
+        ("binlog events logs -f csv -f jsonl", "--format"),
+        ("catalog read root db.t --after 2024-01-01 --after 2025-01-01", "--after"),
+    ],
+)
+def test_an_option_given_twice(run, line, option):
+    message = run(line, 2)
+    assert option in message
+    assert "only once" in message

@@ -17,7 +17,27 @@ Commands = dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]]
 KEY_HELP = "columns by name or position, parted by commas; COLUMN:SHIFT:WIDTH is a bit field"
 
 
+class _Once(argparse.Action):
+    """Stores an option's value. argparse's own action lets a second value replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if self in parser.given:
+            raise argparse.ArgumentError(self, "may be given only once")
+        parser.given.add(self)
+        setattr(namespace, self.dest, values)
+
+
+class _YesOrNo(_Once, argparse.BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        super().__call__(parser, namespace, not str(option).startswith("--no-"))
+
+
 class _Parser(Parser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, **settings)
+        self.given: set[argparse.Action] = set()
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         raise ArgumentError(f"{message}; see {self.prog} --help")
 
@@ -66,8 +86,8 @@ def add_format(parser: Parser, *more: str) -> None:
     parser.add_argument(
         "-f",
         "--format",
-        choices=["table", "csv", "jsonl", *more],
-        help="default: table in a terminal, csv elsewhere",
+        choices=["table", "csv", "raw-csv", "jsonl", *more],
+        help="default: table in a terminal, csv elsewhere; raw-csv does not escape formulas",
     )
 
 
@@ -119,7 +139,7 @@ def add_text_options(parser: Parser) -> None:
     add("--names", type=listed, help="names for the columns")
     add("-d", "--delimiter", type=lambda text: text.replace("\\t", "\t"), help="one character")
     add("--quote", help="the character around fields, or '' for none")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add("--header", action=_YesOrNo, help="whether a row names the columns")
     add("--skip", type=count, help="rows to pass over")
     add("--encoding", help="default: utf-8")
     add("--date-format", help="such as %%d/%%m/%%Y")

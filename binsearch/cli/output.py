@@ -1,6 +1,7 @@
 """Prints rows as an aligned table, CSV, JSON Lines or hex."""
 
 import itertools
+import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -30,8 +31,6 @@ def _finite(value: Any) -> Any:
 
 def _spelled(values: Sequence[Any], for_terminal: bool = False) -> Column:
     if isinstance(next((value for value in values if value is not None), 0), (list, dict)):
-        import json
-
         values = [None if value is None else json.dumps(_finite(value)) for value in values]
     texts = ("" if value is None else str(value) for value in values)
     shown = map(printable, texts) if for_terminal else texts
@@ -47,15 +46,12 @@ def _as_csv_takes(column: Column) -> Column:
     return column if is_plain and not type.holds_addresses else _spelled(plain_values(column))
 
 
-def _write_csv(columns: Sequence[Column]) -> None:
-    sys.stdout.write(_core.csv_lines(tuple(column.core for column in columns)))
-
-
 class Printer:
     def __init__(self, names: Sequence[str], format: str | None, header: bool) -> None:
         self._names = names
         self._is_terminal = sys.stdout.isatty()
-        self.format = format or ("table" if self._is_terminal else "csv")
+        self._escapes_formulas = format != "raw-csv"
+        self.format = (format or ("table" if self._is_terminal else "csv")).removeprefix("raw-")
         self._header = [list(names)] if header else []
         self._widths = [0] * len(names)
 
@@ -66,7 +62,7 @@ class Printer:
             leading = [] if numbers is None else [column_of_array(numbers, "the rows")]
             self.finish()
             try:
-                _write_csv([*leading, *map(_as_csv_takes, columns)])
+                self._write_csv([*leading, *map(_as_csv_takes, columns)])
             except UnicodeDecodeError:
                 list(map(plain_values, columns))  # which names the column
                 raise
@@ -92,11 +88,13 @@ class Printer:
 
     def _csv(self, columns: Sequence[Sequence[Any]]) -> None:
         for part in filter(None, [[*zip(*self._header)], columns]):
-            _write_csv([_spelled(values, self._is_terminal) for values in part])
+            self._write_csv([_spelled(values, self._is_terminal) for values in part])
+
+    def _write_csv(self, columns: Sequence[Column]) -> None:
+        cores = tuple(column.core for column in columns)
+        sys.stdout.write(_core.csv_lines(cores, self._escapes_formulas))
 
     def _jsonl(self, columns: Sequence[Sequence[Any]]) -> None:
-        import json
-
         if len(set(self._names)) < len(self._names):
             raise ArgumentError("JSON needs distinct column names; pass --names")
         encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

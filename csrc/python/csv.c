@@ -1,4 +1,4 @@
-/* Columns as the lines that Python's csv module would write. */
+/* Columns as the lines that Python's csv module would write, with or without formulas escaped. */
 #include "python/core.h"
 
 #include <math.h>
@@ -7,6 +7,7 @@
 
 typedef struct {
     PyObject *columns;
+    int escapes_formulas;
     bs_buffer out;
 } writing;
 
@@ -26,17 +27,50 @@ static void put_float(bs_buffer *out, double number) {
     bs_put_words(out, letters);
 }
 
-static void put_text(bs_buffer *out, bs_text text) {
+static int64_t skip_any(bs_text text, int64_t at, const char *letters) {
+    while (at < text.size && text.bytes[at] && strchr(letters, text.bytes[at])) {
+        at++;
+    }
+    return at;
+}
+
+/* Decimals, and the floats of some commands, arrive as text. */
+static bool is_negative_number(bs_text text) {
+    if (text.size == 4 && memcmp(text.bytes, "-inf", 4) == 0) {
+        return true;
+    }
+    int64_t end = skip_any(text, 1, "0123456789.");
+    if (text.bytes[0] != '-' || end == 1) {
+        return false;
+    }
+    if (end + 2 < text.size && text.bytes[end] == 'e' && skip_any(text, end + 1, "+-") == end + 2) {
+        end = skip_any(text, end + 2, "0123456789");
+    }
+    return end == text.size;
+}
+
+/* A spreadsheet may trim white space before it looks for a formula. */
+static bool starts_formula(bs_text text) {
+    if (text.size == 0 || text.bytes[0] > '@') {
+        return false;
+    }
+    int64_t start = skip_any(text, 0, " \t\r\n");
+    return skip_any(text, start, "=+-@") > start && !is_negative_number(text);
+}
+
+static void put_text(bs_buffer *out, bs_text text, bool escapes_formulas) {
+    bool needs_escape = escapes_formulas && starts_formula(text);
     uint8_t needs_quotes = 0;
     for (int64_t i = 0; i < text.size; i++) {
         uint8_t letter = text.bytes[i];
         needs_quotes |= (letter == ',') | (letter == '"') | (letter == '\n') | (letter == '\r');
     }
     if (!needs_quotes) {
+        bs_put(out, "'", needs_escape);
         bs_put(out, text.bytes, text.size);
         return;
     }
-    bs_put_char(out, '"');
+    bs_put(out, "\"'", 1 + needs_escape);
     for (int64_t i = 0; i < text.size; i++) {
         bs_put(out, "\"", text.bytes[i] == '"');
         bs_put_char(out, text.bytes[i]);
@@ -44,7 +78,8 @@ static void put_text(bs_buffer *out, bs_text text) {
     bs_put_char(out, '"');
 }
 
-static void put_cell(bs_buffer *out, const bs_column *column, int64_t row) {
+static void put_cell(writing *task, const bs_column *column, int64_t row) {
+    bs_buffer *out = &task->out;
     bs_cell cell;
     if (!bs_find_cell(column, row, &cell)) {
         return;
@@ -58,7 +93,7 @@ static void put_cell(bs_buffer *out, const bs_column *column, int64_t row) {
     } else if (column->layout == BS_FLOAT) {
         put_float(out, bs_bits_double(bs_load(at, 8, column->swap)));
     } else {
-        put_text(out, bs_cell_text(cell));
+        put_text(out, bs_cell_text(cell), task->escapes_formulas);
     }
 }
 
@@ -73,16 +108,17 @@ static void put_lines(void *context) {
         int64_t start = task->out.size;
         for (Py_ssize_t at = 0; at < count; at++) {
             bs_put(&task->out, ",", at > 0);
-            put_cell(&task->out, column_at(task, at), row);
+            put_cell(task, column_at(task, at), row);
         }
         bs_put_words(&task->out, task->out.size > start ? "\n" : "\"\"\n");
     }
 }
 
-/* csv_lines(a tuple of Columns, each of integers, doubles or UTF-8, of one length) -> str */
+/* csv_lines(a tuple of Columns, each of integers, doubles or UTF-8, of one length,
+ * escapes_formulas) -> str */
 static PyObject *csv_lines(PyObject *module, PyObject *args) {
     writing task = {0};
-    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &task.columns)) {
+    if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &task.columns, &task.escapes_formulas)) {
         return NULL;
     }
     bs_status status = bs_guarded(put_lines, &task);
