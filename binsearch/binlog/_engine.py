@@ -21,6 +21,7 @@ from ._index import Index, Selection, within
 from ._json_edits import list_edits
 from ._records import Change, Position
 from ._schema import Name, Schema, follow, read_dump
+from ._server import Server
 from ._shapes import Version, complete
 from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
 from ._table_map import read_name, read_table_map
@@ -123,7 +124,7 @@ class Engine:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
         with self._lock:
             if (body, epoch, for_sql) not in self._versions:
-                table = read_table_map(body, file.is_mariadb)
+                table = read_table_map(body, Server.named(file.server))
                 if for_sql or table.key is None:
                     complete(table, self.schema.at((table.database, table.table), epoch))
                 self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)

@@ -85,7 +85,6 @@ class LogFile:
         if not MAGIC.startswith(head[:4]):
             raise FormatError(f"{self.label} at offset 0: it is not a binlog")
         self.server = head[25:].partition(b"\0")[0].decode(errors="backslashreplace")
-        self.is_mariadb = "MariaDB" in self.server
         self.transactions: Array = np.zeros(0, TRANSACTION)
         self.sources: list[bytes] = []
         self.complete = self._last_position = 0

@@ -1,11 +1,12 @@
 """A table map event: how a table's columns are stored, and whatever else the server logged."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..errors import FormatError
 from . import _charsets
 from ._bytes import Cursor
+from ._server import Server
 
 FLOAT, DOUBLE, OLD_TIMESTAMP, DATE, OLD_TIME, OLD_DATETIME, YEAR, NEW_DATE = (
     4,
@@ -42,6 +43,7 @@ DETAIL_BYTES |= dict.fromkeys(
     [VARCHAR, BIT, PACKED_VARCHAR, DECIMAL, ENUM, SET, VAR_STRING, CHAR], 2
 )
 MOST_COLUMNS = 4096
+YEAR_HAS_SIGN_FROM = (8, 0, 22)  # and in every MariaDB that logs signs
 
 # The optional metadata, by the number that each field has in the event.
 SIGNS, DEFAULT_CHARSET, CHARSETS, NAMES, SET_LABELS, ENUM_LABELS = range(1, 7)
@@ -103,20 +105,24 @@ def _set_charsets(columns: Sequence[Stored], numbers: list[int], has_default: bo
         column.charset = _charsets.of_collation(number)
 
 
-def _labels(cursor: Cursor, columns: Sequence[Stored]) -> Iterator[list[str]]:
-    for column in columns:
-        labels = [cursor.sized() for _ in range(cursor.packed())]
-        yield [_charsets.decode(label, column.charset, "backslashreplace") for label in labels]
+def _labels(cursor: Cursor, charset: str | None) -> list[str] | None:
+    """None where they are not text that can be read, so that values stay numbers."""
+    labels = [cursor.sized() for _ in range(cursor.packed())]
+    try:
+        return [_charsets.decode(label, charset or "ascii") for label in labels]
+    except UnicodeError:
+        return None
 
 
-def _add_metadata(table: TableMap, fields: dict[int, bytes], is_mariadb: bool) -> None:
+def _add_metadata(table: TableMap, fields: dict[int, bytes], server: Server) -> None:
     def of_types(*types: int) -> list[Stored]:
         return [column for column in table.columns if column.type in types]
 
-    numbers = of_types(*INTEGER_BYTES, FLOAT, DOUBLE, DECIMAL, YEAR)
+    years = [YEAR] if server.version >= YEAR_HAS_SIGN_FROM else []
+    numbers = of_types(*INTEGER_BYTES, FLOAT, DOUBLE, DECIMAL, *years)
     for at, column in enumerate(numbers[: 8 * len(fields.get(SIGNS, b""))]):
         column.unsigned = bool(fields[SIGNS][at // 8] << at % 8 & 0x80)
-    strings = of_types(*STRINGS, GEOMETRY if is_mariadb else VECTOR)
+    strings = of_types(*STRINGS, GEOMETRY if server.is_mariadb else VECTOR)
     for number, columns in [
         (DEFAULT_CHARSET, strings),
         (LABEL_DEFAULT_CHARSET, of_types(ENUM, SET)),
@@ -127,9 +133,9 @@ def _add_metadata(table: TableMap, fields: dict[int, bytes], is_mariadb: bool) -
     for column in table.columns if names else ():
         column.name = names.name()
     for number, type in [(SET_LABELS, SET), (ENUM_LABELS, ENUM)]:
-        columns = of_types(type) if number in fields else []
-        for column, labels in zip(columns, _labels(Cursor(fields.get(number, b"")), columns)):
-            column.labels = labels
+        labels = Cursor(fields.get(number, b""))
+        for column in of_types(type) if number in fields else ():
+            column.labels = _labels(labels, column.charset)
     if NAMES in fields:  # full metadata, in which no key means that there is none
         prefixed = Cursor(fields.get(KEY_WITH_PREFIXES, b"")).packed_list()[::2]
         table.key = prefixed or Cursor(fields.get(KEY, b"")).packed_list()
@@ -137,7 +143,7 @@ def _add_metadata(table: TableMap, fields: dict[int, bytes], is_mariadb: bool) -
             raise FormatError(f"the key of {table.name} names a column that it lacks")
 
 
-def read_table_map(body: bytes, is_mariadb: bool) -> TableMap:
+def read_table_map(body: bytes, server: Server) -> TableMap:
     cursor = Cursor(body)
     database, name = read_name(cursor)
     types = cursor.sized()
@@ -150,5 +156,5 @@ def read_table_map(body: bytes, is_mariadb: bool) -> TableMap:
     while cursor:
         number = cursor.number(1)
         fields[number] = cursor.sized()
-    _add_metadata(table, fields, is_mariadb)
+    _add_metadata(table, fields, server)
     return table
