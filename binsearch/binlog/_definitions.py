@@ -49,10 +49,16 @@ NOT_COLUMNS = (
     "PARTITION",
     "CONSTRAINT",
 )
+LOST = "\uffff"  # in a label, for a character that a dump may have replaced by "?"
 
 
 class DoesNotApply(NotUnderstood):
     """A statement names a column that the table lacks, or adds one that it has."""
+
+
+def _as_dumped(label: str) -> str:
+    """SHOW CREATE TABLE works in utf8mb3, so it prints "?" for any character beyond that."""
+    return "".join("?" if character >= LOST else character for character in label)
 
 
 class Defined(NamedTuple):
@@ -66,19 +72,26 @@ class Defined(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return STORED_AS.get(self.type, (0,))[0] in stored.STRINGS and self.charset != "binary"
+        """MariaDB's JSON is text. MySQL's is not, but has no use for its character set."""
+        is_string = any(type in stored.STRINGS for type in STORED_AS.get(self.type, ()))
+        return is_string and self.charset != "binary"
+
+    @property
+    def has_labels(self) -> bool:
+        return self.type in ("ENUM", "SET")
 
     @property
     def meaning(self) -> tuple[object, ...]:
         """All that a table map could not contradict, however a statement spells it."""
         family = STORED_AS.get(self.type, (0,))[0]
-        labels = self.arguments if family in (stored.ENUM, stored.SET) else ()
+        labels = tuple(map(_as_dumped, self.arguments)) if self.has_labels else ()
         return self.name.lower(), family in stored.INTEGER_BYTES and self.unsigned, labels
 
     def may_be(self, other: Defined) -> bool:
         if not self.type or not other.type:
             return self.name.lower() == other.name.lower()
         same_charset = None in (self.charset, other.charset) or self.charset == other.charset
+        same_charset |= self.type == other.type == "JSON"
         same_family = bool({*STORED_AS[self.type]} & {*STORED_AS[other.type]})
         return self.meaning == other.meaning and same_family and (same_charset or not self.is_text)
 
@@ -104,6 +117,10 @@ class Defined(NamedTuple):
         return column.type not in stored.INTEGER_BYTES or column.unsigned in (None, self.unsigned)
 
 
+def _agreed_label(ours: str, theirs: str) -> str:
+    return "".join(own if own == other else LOST for own, other in zip(ours, theirs))
+
+
 class Definition(NamedTuple):
     columns: tuple[Defined, ...]
     charset: str | None
@@ -121,19 +138,52 @@ class Definition(NamedTuple):
         columns = []
         for ours, theirs in zip(self.columns, other.columns):
             own = ours if ours.type and theirs.type and ours.may_be(theirs) else ours.untyped()
+            if own.has_labels and own.arguments != theirs.arguments:
+                own = own._replace(
+                    arguments=tuple(map(_agreed_label, own.arguments, theirs.arguments))
+                )
             charset = own.charset if own.charset == theirs.charset else None
             columns.append(own._replace(charset=charset, is_key=ours.is_key and theirs.is_key))
         return Definition(tuple(columns), self.charset if self.charset == other.charset else None)
 
+    def as_dumped(self) -> Definition:
+        """With each "?" marked that may stand for another character."""
+        columns = list(self.columns)
+        for at, column in enumerate(columns):
+            if column.has_labels and column.charset in (None, *_charsets.BEYOND_UTF8MB3):
+                labels = tuple(label.replace("?", LOST) for label in column.arguments)
+                columns[at] = column._replace(arguments=labels)
+        return self._replace(columns=tuple(columns))
 
-def read_charset(words: Words, otherwise: str | None) -> str | None:
-    """From among the options of a table or a database."""
+    def with_labels_of(self, other: Definition) -> Definition:
+        """Restores the labels that a dump has lost."""
+        theirs = {column.meaning: column.arguments for column in other.columns}
+        columns = (
+            each._replace(arguments=theirs.get(each.meaning, each.arguments))
+            if LOST in "".join(each.arguments)
+            else each
+            for each in self.columns
+        )
+        return self._replace(columns=tuple(columns))
+
+
+def _take_charset(
+    words: Words, phrase: str, otherwise: str | None, default: str | None
+) -> str | None:
+    """After one of the phrases of CHARSET."""
+    words.take("=")
+    if words.take("DEFAULT"):
+        return otherwise if phrase == "COLLATE" else default
+    name = words.name()
+    # MariaDB's uca1400 collations belong to several character sets.
+    return otherwise if name.lower().startswith("uca") else _charsets.of_name(name)
+
+
+def read_charset(words: Words, otherwise: str | None, default: str | None) -> str | None:
+    """From the options of a table or a database, where CHARACTER SET DEFAULT means `default`."""
     while words:
-        if words.take(*CHARSET):
-            words.take("=")
-            name = words.name()
-            # MariaDB's uca1400 collations belong to several character sets.
-            otherwise = otherwise if name.lower().startswith("uca") else _charsets.of_name(name)
+        if phrase := words.take(*CHARSET):
+            otherwise = _take_charset(words, phrase, otherwise, default)
         elif words.take("SELECT", "AS", "WITH SYSTEM VERSIONING"):
             raise NotUnderstood
         else:
@@ -155,13 +205,14 @@ def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]
         arguments.append(argument.name().rstrip(" "))
         if argument or is_hex:
             raise NotUnderstood
-    inherited = charset if STORED_AS[type][0] in stored.STRINGS else None
+    inherited = (
+        charset if STORED_AS[type][0] in (*stored.STRINGS, stored.ENUM, stored.SET) else None
+    )
     charset = OWN_CHARSETS.get(type, "utf8mb3" if is_national else inherited)
     seen, after = set(), None
     while words:
-        if words.take(*CHARSET):
-            given = words.name()
-            charset = charset if given.lower().startswith("uca") else _charsets.of_name(given)
+        if phrase := words.take(*CHARSET):
+            charset = _take_charset(words, phrase, charset, None)
         elif words.take("AFTER"):
             after = words.name()
         elif words.take("PARTITION BY"):
@@ -189,7 +240,7 @@ def read_added(
             words.skip()
         keys += [part.name() for part in words.group()]
         return []
-    if words.peek() in NOT_COLUMNS:
+    if words.peek() in NOT_COLUMNS or words.take("PERIOD FOR", "VECTOR INDEX", "VECTOR KEY"):
         return []
     words.take("COLUMN")
     may_exist = bool(words.take("IF NOT EXISTS"))
@@ -210,6 +261,6 @@ def with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> D
 def create(words: Words, charset: str | None) -> Definition:
     """From the parenthesis on."""
     items, keys = words.group(), list[str]()
-    charset = read_charset(words, charset)
+    charset = read_charset(words, charset, charset)
     columns = [added[0] for item in items for added in read_added(item, charset, keys)]
     return with_keys(columns, keys, charset)

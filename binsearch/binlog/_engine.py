@@ -1,6 +1,7 @@
 """Which rows of a log count, and what their tables look like. Every row interface runs on this."""
 
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -9,22 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._files import printable
 from .._parallel import in_order
 from .._progress import Progress
 from .._types import Array
 from ..errors import ArgumentError, ColumnError
 from . import _events
 from ._bytes import Cursor
-from ._definitions import Definition
+from ._definitions import LOST, Definition
 from ._files import LogFile, Resolve
 from ._index import Index, Selection, within
 from ._json_edits import list_edits
 from ._records import Change, Position
-from ._schema import Name, Schema, follow, read_dump
+from ._schema import Dump, Schema, follow, read_dump
 from ._server import Server
 from ._shapes import Version, complete
 from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
-from ._table_map import read_name, read_table_map
+from ._table_map import TableMap, read_name, read_table_map
 
 GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
 GROUP_TRANSACTIONS = 1 << 13
@@ -54,6 +56,7 @@ class Engine:
         self._dump = dump
         self._versions: dict[tuple[bytes, int, bool], Version] = {}
         self._whole_survey: Survey | None = None
+        self._warned: set[str] = set()
         self._lock = threading.RLock()
 
     @cached_property
@@ -103,12 +106,12 @@ class Engine:
         return {number: self.statements(number) for number in self.index.definers.tolist()}
 
     @cached_property
-    def _dumped(self) -> dict[Name, Definition]:
+    def _dumped(self) -> Dump:
         return read_dump(self._dump)
 
     @cached_property
     def schema(self) -> Schema:
-        dump = dict(self._dumped)
+        dump = dict(self._dumped.tables)
         for _, table in [name for name in dump if not name[0]]:
             mapped = {read_name(Cursor(next(iter(own))[0])) for own in self.survey().maps.values()}
             own = sorted(name for name in mapped if name[1] == table)
@@ -118,7 +121,42 @@ class Engine:
                 )
             definition = dump.pop(("", table))
             dump.update(dict.fromkeys(own, definition))
-        return follow(dump, list(self.definitions.values()))
+        logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
+        return follow(self._dumped._replace(tables=dump), logged, server)
+
+    def _why_dump_is_unused(self, table: TableMap, definition: Definition | None) -> str:
+        name, dumped = (table.database, table.table), self._dumped.tables
+        if definition and definition.columns:
+            ours, theirs = definition.columns, table.columns
+            if len(ours) != len(theirs):
+                return f"it leads to {len(ours)} columns, where the log has {len(theirs)}"
+            odd = [each.name for each, column in zip(ours, theirs) if not each.fits(column)]
+            return f"the log stores other types in the columns {odd}"
+        own = [dumped[each] for each in (name, ("", table.table)) if each in dumped]
+        if not own:
+            return "it has no CREATE TABLE statement of that name"
+        if not own[0]:
+            return "its CREATE TABLE statement is not understood"
+        return self.schema.why_unplaced(name)
+
+    def _complete(self, table: TableMap, epoch: int) -> None:
+        """Adds what DDL and the dump say of the table, and warns where the dump is of no use."""
+        definition = self.schema.at((table.database, table.table), epoch)
+        complete(table, definition)
+        reasons = []
+        for column in table.columns:
+            if any(LOST in label for label in column.labels or ()):
+                column.labels = None
+                reasons.append(
+                    f"the labels of {table.name}.{column.name}: a dump has '?' in place of "
+                    "characters such as emoji, so the values stay numbers"
+                )
+        if not all(column.name for column in table.columns) and self._dump:
+            reasons.append(f"{table.name}: {self._why_dump_is_unused(table, definition)}")
+        for reason in reasons:
+            if reason not in self._warned:
+                self._warned.add(reason)
+                warnings.warn(f"schema= cannot be used for {printable(reason)}", stacklevel=1)
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
@@ -126,7 +164,7 @@ class Engine:
             if (body, epoch, for_sql) not in self._versions:
                 table = read_table_map(body, Server.named(file.server))
                 if for_sql or table.key is None:
-                    complete(table, self.schema.at((table.database, table.table), epoch))
+                    self._complete(table, epoch)
                 self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
             return self._versions[body, epoch, for_sql]
 
@@ -297,7 +335,7 @@ class Engine:
         database, _, name = table.partition(".")
         statements = (each for group in self.definitions.values() for each in group)
         in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
-        return in_log or bool({(database, name), ("", name)} & self._dumped.keys())
+        return in_log or bool({(database, name), ("", name)} & self._dumped.tables.keys())
 
     def check_known(self, table: str | None) -> None:
         """For an empty answer, which a misspelled name would also give."""

@@ -32,8 +32,8 @@ class Words:
         self._items = items
         self._at = 0
 
-    def __bool__(self) -> bool:
-        return self._at < len(self._items)
+    def __len__(self) -> int:
+        return max(len(self._items) - self._at, 0)
 
     def peek(self, ahead: int = 0) -> str:
         """A keyword in capitals, "(" for a group, or nothing."""
@@ -47,6 +47,12 @@ class Words:
                 self._at += len(words)
                 return phrase
         return None
+
+    def take_name(self, name: str) -> bool:
+        """Takes that name, in any case and with or without quotes."""
+        is_next = bool(self) and str(self._items[self._at]).upper() == name
+        self._at += is_next
+        return is_next
 
     def skip(self) -> None:
         self._at += 1
