@@ -7,7 +7,8 @@ import os
 import random
 import time
 
-from catalogs import HOUR, START, entry, started
+import pytest
+from catalogs import HOUR, START, entry, names, started
 
 import binsearch as bs
 
@@ -63,3 +64,34 @@ def test_8_9_no_acknowledged_commit_is_lost_and_none_is_seen_in_part(catalog, in
         listed = [file["path"] for document in documents for file in document["files"]]
         assert sorted(listed) == sorted(each.path for each in reader.entries())
         assert not os.path.exists(root / "db/t/data" / entry("last", 50).path)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="nothing forks here")
+def test_a_child_that_is_forked_beside_a_writer_can_commit(catalog, index, run_python):
+    script = f"""
+        import os, signal, threading
+        from binsearch.catalog import Entry
+
+        def commit(opened, name):
+            opened.table("db", "t").commit([Entry(f"date=2025-04-10/hour=00/{{name}}", 0, 0)])
+            opened.kv["last"] = name.encode()
+
+        def keep_committing():
+            while not stop.is_set():
+                commit(inherited, "parent")
+                has_begun.set()
+
+        inherited = bs.catalog.open("hot", index={index!r})
+        stop, has_begun = threading.Event(), threading.Event()
+        threading.Thread(target=keep_committing, daemon=True).start()
+        has_begun.wait()
+        for turn in range(8):
+            if not os.fork():
+                signal.alarm(60)
+                commit(inherited if turn % 2 else bs.catalog.open("hot", index={index!r}), str(turn))
+                os._exit(0)
+            assert os.wait()[1] == 0
+        stop.set()
+    """
+    run_python(script)
+    assert names(catalog().table("db", "t").entries()) == [*"01234567", "parent"]

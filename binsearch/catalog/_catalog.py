@@ -7,6 +7,7 @@ from typing import Self
 
 from .._files import Path, printable
 from ..errors import ArgumentError, KeyTypeError
+from ._forking import no_fork
 from ._layers import Layers, Places, local_folder
 from ._names import check_name
 from ._planning import Policy
@@ -64,7 +65,7 @@ class Catalog:
         if not all(isinstance(value, str) for value in given.values()):
             raise KeyTypeError("time_column and key are each the name of one column")
         identity = (*names, time_column, key)
-        with self._lock:
+        with no_fork, self._lock:
             self._check_open()
             if identity not in self._tables:
                 store = self._stores.setdefault(names, self._store.table(*names))
@@ -74,7 +75,7 @@ class Catalog:
 
     def close(self) -> None:
         """Waits for submitted commits, and raises the first failure that nobody collected."""
-        with self._lock:
+        with no_fork, self._lock:
             self._is_closed = True
         submitters = [table._live_submitter for table in self._tables.values()]
         failures = [error for each in submitters if each for error in each.take_failures()]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ArgumentError, KeyTypeError
 from . import _bounds
 from ._batch import Batch, checkpoints_of, holders
+from ._forking import no_fork
 from ._layers import Places
 from ._names import folder_of, is_folder, level_of
 from ._partition import LAYER
@@ -160,7 +161,7 @@ class TableIndex:
         """`commit` in the background, in order. The future can also be awaited."""
         from ._submitting import Submitter
 
-        with self._catalog._lock:
+        with no_fork, self._catalog._lock:
             self._catalog._check_open()
             submitter = self._submitter = self._live_submitter or Submitter(self._write)
             return submitter.submit(lambda: self._batch(add, remove))

@@ -10,7 +10,7 @@ from ..errors import FormatError
 from ._json_table import JsonTable
 from ._kv import KeyValues
 from ._layers import INDEX_FOLDER, STATE_FOLDER, Layers, Places
-from ._sqlite import connected, patiently
+from ._sqlite import locked
 from ._tree import listing
 
 
@@ -36,8 +36,7 @@ class JsonKeyValues(KeyValues):
 
     def _set(self, key: str, value: bytes | None) -> bool:
         make_folders(os.path.dirname(self._path), self._durable)
-        with connected(f"{self._path}.lock", "rwc") as lock:
-            patiently(lock, "BEGIN IMMEDIATE")
+        with locked(self._path):
             pairs = self._load()
             was_there = pairs.pop(key, None) is not None
             pairs |= {} if value is None else {key: value}

@@ -10,13 +10,14 @@ import random
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from .. import _core
 from .._files import printable
 from ..errors import FormatError
+from ._forking import no_fork
 from ._partition import Key
 from ._store import FORMAT_VERSION
 from ._times import SECOND
@@ -78,17 +79,24 @@ def patiently(connection: sqlite3.Connection, statement: str) -> Any:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 255 != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
-        time.sleep(random.SystemRandom().random() / 1000)
+        with nullcontext() if connection.in_transaction else no_fork.left():
+            time.sleep(random.SystemRandom().random() / 1000)
 
 
 @contextmanager
 def connected(path: str, mode: str) -> Iterator[sqlite3.Connection]:
-    """A connection for each call is cheap, and safe across threads and fork."""
+    """A connection for each call is cheap, and safe across threads.
+
+    SQLite notes its locks in the process's memory, where a forked child would find them held.
+    """
     address = f"file:{quote(os.fsencode(path))}?mode={mode}"
     try:
-        with closing(
-            sqlite3.connect(address, timeout=0, isolation_level=None, uri=True)
-        ) as connection:
+        with (
+            no_fork,
+            closing(
+                sqlite3.connect(address, timeout=0, isolation_level=None, uri=True)
+            ) as connection,
+        ):
             yield connection
     except sqlite3.DatabaseError as error:
         number = OS_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 255)
@@ -97,6 +105,14 @@ def connected(path: str, mode: str) -> Iterator[sqlite3.Connection]:
         raise FormatError(
             f"{printable(path)} is damaged: {error}. Delete it, and it is made anew"
         ) from None
+
+
+@contextmanager
+def locked(path: str) -> Iterator[None]:
+    """Lets one thread of one process at a time change a file."""
+    with connected(f"{path}.lock", "rwc") as connection:
+        patiently(connection, "BEGIN IMMEDIATE")
+        yield
 
 
 class Index:
