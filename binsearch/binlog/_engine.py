@@ -1,8 +1,9 @@
 """Which rows of a log count, and what their tables look like. Every row interface runs on this."""
 
+import copy
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -33,6 +34,12 @@ GROUP_TRANSACTIONS = 1 << 13
 MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
 UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
 
+Tables = str | Collection[str] | None  # as "database.table"; None stands for all
+
+
+def names_in(tables: Tables) -> frozenset[str]:
+    return frozenset([tables] if isinstance(tables, str) else tables or ())
+
 
 class Group(NamedTuple):
     """Transactions whose rows lie in one file."""
@@ -58,6 +65,14 @@ class Engine:
         self._whole_survey: Survey | None = None
         self._warned: set[str] = set()
         self._lock = threading.RLock()
+        self._at_start: Mapping[Name, Definition | None] = {}
+
+    def starting_with(self, tables: Mapping[Name, Definition | None]) -> Engine:
+        """The same log, where these tables are known to have been so at its start."""
+        engine = copy.copy(self)
+        engine._at_start, engine._versions = tables, {}
+        vars(engine).pop("schema", None)
+        return engine
 
     @cached_property
     def outer_index(self) -> Index:
@@ -122,7 +137,7 @@ class Engine:
             definition = dump.pop(("", table))
             dump.update(dict.fromkeys(own, definition))
         logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
-        return follow(self._dumped._replace(tables=dump), logged, server)
+        return follow(self._dumped._replace(tables=dump), logged, self._at_start, server)
 
     def _why_dump_is_unused(self, table: TableMap, definition: Definition | None) -> str:
         name, dumped = (table.database, table.table), self._dumped.tables
@@ -132,6 +147,8 @@ class Engine:
                 return f"it leads to {len(ours)} columns, where the log has {len(theirs)}"
             odd = [each.name for each, column in zip(ours, theirs) if not each.fits(column)]
             return f"the log stores other types in the columns {odd}"
+        if name in self._at_start:
+            return "the definition that was recorded for the log's start takes its place"
         own = [dumped[each] for each in (name, ("", table.table)) if each in dumped]
         if not own:
             return "it has no CREATE TABLE statement of that name"
@@ -168,11 +185,12 @@ class Engine:
                 self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
             return self._versions[body, epoch, for_sql]
 
-    def resolver(self, table: str | None, choose: Any, for_sql: bool = False) -> Resolve:
+    def resolver(self, table: Tables, choose: Any, for_sql: bool = False) -> Resolve:
         """choose(version) gives the shape for a table that is wanted."""
+        names = names_in(table)
 
         def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
-            if table is not None and ".".join(read_name(Cursor(body))) != table:
+            if table is not None and ".".join(read_name(Cursor(body))) not in names:
                 return None
             return choose(self.version(file, body, epoch, for_sql))
 
@@ -269,11 +287,15 @@ class Engine:
             self._whole_survey = survey
         return survey
 
-    def _reaches(self, table: str | None) -> Any:
+    def _reaches(self, table: Tables) -> Any:
         """A test of whether a statement may change the table, itself or by a view or trigger."""
-        database, _, name = (table or "").partition(".")
+        names = [name.split(".", 1) for name in names_in(table)]
+
+        def may_name(statement: Statement) -> bool:
+            return any(statement.may_name(*name) for name in names)
+
         indirect = table is not None and any(
-            statement.begins(INDIRECTION) and statement.may_name(database, name)
+            statement.begins(INDIRECTION) and may_name(statement)
             for statements in self.definitions.values()
             for statement in statements
         )
@@ -282,12 +304,12 @@ class Engine:
             is_hidden = statement.begins(HIDDEN_CHANGE) or (
                 indirect and not statement.defines_tables
             )
-            return table is None or is_hidden or statement.may_name(database, name)
+            return table is None or is_hidden or may_name(statement)
 
         return reaches
 
     def check_rows_tell_all(
-        self, selection: Selection, table: str | None, always: bool = False, replays: bool = False
+        self, selection: Selection, table: Tables, always: bool = False, replays: bool = False
     ) -> None:
         """Raises for a change in the range that has no rows, unless the caller replays it."""
         if self.rows_only and not always:
@@ -325,6 +347,7 @@ class Engine:
                     statement
                     and statement.changes_rows
                     and not (replays and statement.is_repeatable)
+                    and (always or not statement.begins(r"TRUNCATE\b"))  # which has a marker
                 ):
                     reaches = reaches or self._reaches(table)
                     if reaches(statement):
@@ -337,11 +360,12 @@ class Engine:
         in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
         return in_log or bool({(database, name), ("", name)} & self._dumped.tables.keys())
 
-    def check_known(self, table: str | None) -> None:
+    def check_known(self, tables: Tables) -> None:
         """For an empty answer, which a misspelled name would also give."""
-        if table is not None and table not in self.survey().maps and not self._is_defined(table):
-            known = sorted(self.survey().maps)
-            raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")
+        for table in sorted(names_in(tables)):
+            if table not in self.survey().maps and not self._is_defined(table):
+                known = sorted(self.survey().maps)
+                raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")
 
     def check_named(self, table: str | None) -> None:
         if table is not None and (not isinstance(table, str) or "." not in table):

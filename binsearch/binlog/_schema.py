@@ -59,22 +59,31 @@ def read_dump(text: str) -> Dump:
 
 
 def follow(
-    dump: Dump, logged: Sequence[Sequence[Statement]], server: Server = LATEST_MYSQL
+    dump: Dump,
+    logged: Sequence[Sequence[Statement]],
+    at_start: Mapping[Name, Definition | None] = {},
+    server: Server = LATEST_MYSQL,
 ) -> Schema:
-    """A first run, as if the dump came before the log, learns what happens to each table."""
-    tables = {name: table for name, table in dump.tables.items() if table}
+    """A first run, as if the dump came before the log, learns what happens to each table.
+
+    What is known of a table at the log's start takes the dump's place.
+    """
+    known = {name: [table] for name, table in at_start.items()}
+    tables = {name: table for name, table in dump.tables.items() if table and name not in known}
     on_databases = [each for own in logged for each in own if each.begins(DATABASE_DDL)]
     unchanged = {
         name: charset
         for name, charset in dump.databases.items()
         if not any(each.database == name or each.mentions(name) for each in on_databases)
     }
-    schema = Schema({name: [table] for name, table in tables.items()}, logged, unchanged, server)
+    schema = Schema(
+        known | {name: [table] for name, table in tables.items()}, logged, unchanged, server
+    )
     if tables:
         placed = {
             name: place_dump(table, schema.happenings[name]) for name, table in tables.items()
         }
-        schema = Schema(placed, logged, unchanged, server)
+        schema = Schema(known | placed, logged, unchanged, server)
     return schema
 
 

@@ -33,6 +33,13 @@ bool reader_run(ReaderObject *self, void (*work)(void *), void *context, bool fr
 /* A uint8 array that takes the buffer's bytes over. */
 PyObject *array_of_buffer(bs_buffer *buffer);
 
+/* binlog_columns.c */
+PyObject *reader_tables(ReaderObject *self, PyObject *args);
+
+/* binlog_text.c */
+PyObject *reader_changes_as_text(ReaderObject *self, PyObject *args);
+PyObject *reader_rows_as_text(ReaderObject *self, PyObject *args);
+
 /* binlog_objects.c */
 PyObject *reader_changes(ReaderObject *self, PyObject *args);
 PyObject *reader_event(ReaderObject *self, PyObject *args);
