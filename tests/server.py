@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+class ServerError(Exception):
+    pass
+
+
 @contextmanager
 def running(server, client, *options):
     """Gives its data folder, and a function that runs SQL and returns what it printed."""
@@ -38,8 +42,10 @@ def running(server, client, *options):
         ]
 
         def run(sql):
-            done = subprocess.run(connect, input=sql.encode(), capture_output=True)
-            assert done.returncode == 0, done.stderr[-2000:]
+            sent = sql if isinstance(sql, bytes) else sql.encode()
+            done = subprocess.run(connect, input=sent, capture_output=True)
+            if done.returncode:
+                raise ServerError(done.stderr[-2000:].decode(errors="replace"))
             return done.stdout.decode()
 
         with subprocess.Popen([*command, *options], stderr=subprocess.DEVNULL) as process:

@@ -1,6 +1,7 @@
 """Statements that stop a script on a server where it would leave other rows than the log's.
 
-Only that server knows its triggers and foreign keys, so the script asks it.
+Only that server knows its rows, triggers and foreign keys, so the script asks it. SIGNAL needs a
+stored program, so a guard fails by setting sql_mode to its message, which the error then quotes.
 """
 
 import re
@@ -38,6 +39,25 @@ LOSING_UPDATES = (
 )
 
 
+def _quoting(column: str) -> str:
+    return f"'`', REPLACE({column}, '`', '``'), '`'"
+
+
+# Gives the text of a query that counts the rows which refer to a missing row of these tables.
+ORPHANS = (
+    "SELECT CONCAT('SELECT ', COALESCE(GROUP_CONCAT(term SEPARATOR ' + '), '0'), "
+    "' INTO @binsearch_orphans') FROM (SELECT CONCAT('(SELECT COUNT(*) FROM ', "
+    f"{_quoting('TABLE_SCHEMA')}, '.', {_quoting('TABLE_NAME')}, ' c WHERE ', "
+    f"GROUP_CONCAT('c.', {_quoting('COLUMN_NAME')}, ' IS NOT NULL AND ' SEPARATOR ''), "
+    f"'NOT EXISTS (SELECT 1 FROM ', {_quoting('REFERENCED_TABLE_SCHEMA')}, '.', "
+    f"{_quoting('REFERENCED_TABLE_NAME')}, ' p WHERE ', GROUP_CONCAT('p.', "
+    f"{_quoting('REFERENCED_COLUMN_NAME')}, ' = c.', {_quoting('COLUMN_NAME')} SEPARATOR ' AND '), "
+    "'))') term FROM information_schema.KEY_COLUMN_USAGE WHERE NOT @binsearch_checks AND "
+    "(REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) IN ({}) GROUP BY TABLE_SCHEMA, TABLE_NAME, "
+    "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) terms"
+)
+
+
 class Deed(NamedTuple):
     """A kind of change that a table had."""
 
@@ -47,18 +67,31 @@ class Deed(NamedTuple):
     follows_keys: bool
 
 
-def _literal(text: str) -> str:
-    is_plain = re.fullmatch(r"[\w$ -]+", text, re.ASCII)
+def literal(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w$ :./+-]+", text, re.ASCII)
     return f"'{text}'" if is_plain else f"_utf8mb4 X'{text.encode().hex()}'"
 
 
 def _tuples(rows: Iterable[tuple[str, ...]]) -> str:
-    return ", ".join(f"({', '.join(map(_literal, row))})" for row in sorted(set(rows)))
+    return ", ".join(f"({', '.join(map(literal, row))})" for row in sorted(set(rows)))
 
 
 def _refusing(query: str) -> str:
-    """SIGNAL needs a stored program, but the error about a bad mode quotes any text."""
     return f"SET sql_mode = COALESCE(REPLACE(({query} LIMIT 1), ',', ' '), @@sql_mode);"
+
+
+def _requiring(condition: str, message: str) -> str:
+    quotable = f"binsearch: {message}".replace(",", " ")  # a comma would end the mode
+    return f"SET sql_mode = IF({condition}, @@sql_mode, {literal(quotable)});"
+
+
+def _keyed_tables(deeds: Collection[Deed], *operations: int) -> list[tuple[str, str]]:
+    return sorted(deed[:2] for deed in deeds if deed.follows_keys and deed.operation in operations)
+
+
+def against_conflict(table: str) -> str:
+    """Follows a statement that must find one row."""
+    return _requiring("ROW_COUNT() = 1", f"conflict: a row of {table} is not as the log has it")
 
 
 def against_triggers(deeds: Collection[Deed], undo: bool) -> list[str]:
@@ -71,14 +104,32 @@ def against_triggers(deeds: Collection[Deed], undo: bool) -> list[str]:
 
 def against_cascades(deeds: Collection[Deed], is_one_table: bool) -> list[str]:
     """Undoing one table's inserts deletes rows that other tables may have come to refer to."""
-
-    def tables(*operations: int) -> list[tuple[str, str]]:
-        return sorted(
-            deed[:2] for deed in deeds if deed.follows_keys and deed.operation in operations
-        )
-
-    deleted = tables(DELETE, INSERT) if is_one_table else tables(DELETE)
-    rules = [(LOSING_DELETES, deleted), (LOSING_UPDATES, tables(UPDATE))]
+    deleted = _keyed_tables(deeds, DELETE, *[INSERT] * is_one_table)
+    rules = [(LOSING_DELETES, deleted), (LOSING_UPDATES, _keyed_tables(deeds, UPDATE))]
     queries = [CASCADES.format(rule, _tuples(parents)) for rule, parents in rules if parents]
-    queries += [UNSEEN_KEYS.format(*map(_literal, name)) for name in tables(DELETE_FROM_PARENT)]
+    queries += [
+        UNSEEN_KEYS.format(*map(literal, name)) for name in _keyed_tables(deeds, DELETE_FROM_PARENT)
+    ]
     return list(map(_refusing, queries))
+
+
+def against_later_children(deeds: Collection[Deed]) -> tuple[list[str], list[str]]:
+    """What goes before an undo's transaction, and what goes before its COMMIT.
+
+    Deleting an inserted row could cascade to rows that came to refer to it later. Where the server
+    has such a key, @binsearch_checks is 0: deletes then follow no key, and must leave no orphan.
+    """
+    parents = _tuples(_keyed_tables(deeds, INSERT))
+    if not parents:
+        return [], []
+    before = [
+        f"SET @binsearch_checks = NOT EXISTS (SELECT 1 FROM {KEYS} k "
+        f"WHERE {LOSING_DELETES} AND {PARENT} IN ({parents})), group_concat_max_len = 16777216;",
+        f"SET @binsearch_sql = ({ORPHANS.format(parents)});",
+        "PREPARE binsearch_orphans FROM @binsearch_sql;",
+        "EXECUTE binsearch_orphans;",
+        "SET @binsearch_earlier_orphans = @binsearch_orphans;",
+    ]
+    message = "conflict: a later row refers by a foreign key to a row that this undo deletes"
+    check = _requiring("@binsearch_orphans <= @binsearch_earlier_orphans", message)
+    return before, ["EXECUTE binsearch_orphans;", check]

@@ -9,6 +9,7 @@ from . import _charsets
 from . import _table_map as stored
 from ._codecs import FIRST_CHARSET
 from ._definitions import Definition
+from ._guards import against_conflict
 from ._table_map import Stored, TableMap
 
 SIGNED, UNSIGNED, SIGN_UNKNOWN = range(3)
@@ -143,7 +144,7 @@ class Version:
             column.scale,
             SIGN_UNKNOWN if column.unsigned is None and not self._assume_signed else sign,
             charset,
-            _is_text(column) and column.charset not in _charsets.WIDE,
+            _is_text(column) and column.charset not in _charsets.UNLIKE_ASCII,
             at in (self.table.key or ()),
             column.is_generated,
             slot,
@@ -155,6 +156,7 @@ class Version:
         return _core.Shape(
             table.name,
             f"{quoted(table.database)}.{quoted(table.table)}",
+            against_conflict(table.name),
             tuple(self.names),
             tuple(self._describe(at, slot) for at, slot in enumerate(slots)),
             sum(len(column.labels or ()) for column in table.columns),

@@ -1,8 +1,7 @@
 """Statements that redo a range of a log, or undo it."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -11,113 +10,129 @@ from .._parallel import in_order
 from ..errors import FormatError
 from ._engine import GROUP_BYTES, Engine, Group
 from ._files import Resolve
-from ._guards import Deed, against_cascades, against_triggers
+from ._guards import Deed, against_cascades, against_later_children, against_triggers
 from ._index import Selection, within
-from ._shapes import Version, quoted
-from ._statements import Statement
+from ._replaying import concerns, replay
+from ._shapes import Version
+from ._table_map import ENUM, SET
 
-NO_FOREIGN_KEY_CHECKS = 1 << 26
-REPLAYED_SETTINGS = ("sql_mode", "collation_server", "explicit_defaults_for_timestamp")
-SESSION = [
-    "SET NAMES utf8mb4;",
-    "SET time_zone = '+00:00';",
-    "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';",
-]
+SKIPS_KEYS, DELETES, NEEDS_LAX_MODE = 1, 2, 4  # as in csrc/binlog/sql.h
+LAX_MODE = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
+STRICT = f"SET sql_mode = 'STRICT_ALL_TABLES,{LAX_MODE}';"
+CHECKING = "SET foreign_key_checks = 1;"
+SESSION = ["SET NAMES utf8mb4;", "SET time_zone = '+00:00';", STRICT, CHECKING]
+# For each trait, what goes before and after the statements that have it. The later one wins.
+SETTINGS = {
+    DELETES: ("SET foreign_key_checks = @binsearch_checks;", CHECKING),
+    SKIPS_KEYS: ("SET foreign_key_checks = 0;", CHECKING),
+    NEEDS_LAX_MODE: (f"SET sql_mode = '{LAX_MODE}';", STRICT),
+}
 
 
-def _named(version: Version) -> _core.Shape:
-    if not version.has_names:
+def _writable(version: Version) -> _core.Shape:
+    """A label's number is no way to write it, as the server may order the labels otherwise now."""
+    table = version.table
+    unknown = [] if version.has_names else [f"the names of the columns of {table.name}"]
+    unknown += [
+        f"the labels of {table.name}.{column.name}"
+        for column in table.columns
+        if column.type in (ENUM, SET) and column.labels is None
+    ]
+    if unknown:
         raise FormatError(
-            f"the names of the columns of {version.table.name} are unknown, so no SQL can be "
-            "written; pass schema= with its CREATE statement as it was then, and open only "
-            "the files before any later DDL on it"
+            f"{unknown[0]} are unknown, so no SQL can be written; pass schema= with the table's "
+            "CREATE statement as it was then, and open only the files before any later DDL on it"
         )
     return version.shape
 
 
-def _touches(statement: Statement, table: str | None) -> bool:
-    if not statement.is_repeatable or table is None:
-        return statement.is_repeatable
-    database, _, name = table.partition(".")
-    drops_all = statement.begins(r"DROP\s+(DATABASE|SCHEMA)") and statement.mentions(database)
-    return drops_all or statement.may_name(database, name)
-
-
-def _batches(engine: Engine, group: Group, resolve: Resolve, undo: bool) -> Iterator[list[str]]:
-    """Each transaction's statements, between BEGIN and COMMIT; an undo reverses them."""
-    opening, closing = ("COMMIT;", "BEGIN;") if undo else ("BEGIN;", "COMMIT;")
-    unchecking, checking = (f"SET foreign_key_checks = {int(on)};" for on in (undo, not undo))
-    last = None
+def _batches(
+    engine: Engine, group: Group, resolve: Resolve, undo: bool, heeded: int
+) -> Iterator[list[str]]:
+    """A group's statements, in the settings for their heeded traits. An undo's come last first."""
+    around: list[tuple[list[str], list[str]]] = []
+    for traits in range(heeded + 1):
+        pairs = [pair for trait, pair in SETTINGS.items() if traits & trait]
+        before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        around.append((after, before[::-1]) if undo else (before, after))
     with engine.reading(group, resolve) as reader:
         while not reader.is_done:
             text, marks = reader.sql(2 * GROUP_BYTES, undo)
-            ends, runs = marks.view(np.int64)[::3], marks.view(np.int64).reshape(-1, 3)[:, 1:]
+            ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
             statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
-            starts = np.flatnonzero(np.diff(runs, axis=0, prepend=-1).any(axis=1)).tolist()
+            starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
             batch: list[str] = []
-            for first, stop, (position, is_unchecked) in zip(
-                starts, [*starts[1:], None], runs[starts].tolist()
-            ):
-                if position != last:
-                    batch += [closing, opening][last is None :]
-                run = statements[first:stop]
-                batch += [unchecking, *run, checking] if is_unchecked else run
-                last = position
+            for (first, stop), kind in zip(pairwise([*starts, None]), kinds[starts].tolist()):
+                batch += around[kind][0]
+                batch += statements[first:stop]
+                batch += around[kind][1]
             yield batch
-    if last is not None:
-        yield [closing]
 
 
-def _rows(engine: Engine, groups: Sequence[Group], resolve: Resolve, undo: bool) -> Iterator[str]:
+def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> Iterator[list[str]]:
+    """Commits only once every statement has been written and has run."""
+    filled = filter(None, batches)
+    if first := next(filled, None):
+        yield ["BEGIN;", *first]
+        yield from filled
+        yield [*checks, "COMMIT;"]
+
+
+def _undo(
+    engine: Engine, groups: Sequence[Group], resolve: Resolve, checks: Sequence[str]
+) -> Iterator[list[str]]:
+    heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
+
     def whole(group: Group) -> list[str]:
-        return list(chain.from_iterable(_batches(engine, group, resolve, undo)))[::-1]
+        return list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))[::-1]
 
-    if undo:
-        return chain.from_iterable(in_order(whole, groups[::-1], 0))
-    return chain.from_iterable(
-        batch for group in groups for batch in _batches(engine, group, resolve, undo)
-    )
+    return _transaction(in_order(whole, groups[::-1], 0), checks)
 
 
-def _as_logged(statement: Statement) -> list[str]:
-    """In its own session's settings. A line break keeps a comment from hiding the semicolon."""
-    is_whole = statement.begins(r"(CREATE|DROP)\s+(DATABASE|SCHEMA)") or not statement.database
-    status = statement.status
-    text = statement.text.strip().removesuffix(" START TRANSACTION").rstrip(";")
-    settings = [
-        f"timestamp = {statement.seconds}.{status.get('microseconds', 0):06}",
-        f"foreign_key_checks = {int(not status.get('flags', 0) & NO_FOREIGN_KEY_CHECKS)}",
-        *(f"{name} = {status[name]}" for name in REPLAYED_SETTINGS if name in status),
-    ]
-    if re.fullmatch(r"[\w/:+-]+", status.get("time_zone", "")):
-        settings.append(f"time_zone = '{status['time_zone']}'")
-    return [
-        *[f"USE {quoted(statement.database)};"] * (not is_whole),
-        f"SET {', '.join(settings)};",
-        text + ("\n;" if "--" in text or "#" in text else ";"),
-        "SET timestamp = DEFAULT, foreign_key_checks = 1;",
-        *SESSION[1:],
-    ]
+def _redo(
+    engine: Engine, selection: Selection, resolve: Resolve, ddl: dict[int, list[str]]
+) -> Iterator[list[str]]:
+    """The server commits at DDL, so the rows between two such statements are one transaction."""
+    cuts = _core.searchsorted(np.asarray(selection), list(ddl)).tolist() if ddl else []
+    for (first, stop), statements in zip(pairwise([0, *cuts, None]), [[], *ddl.values()]):
+        yield statements
+        yield from _transaction(
+            batch
+            for group in engine.groups(selection[first:stop])
+            for batch in _batches(engine, group, resolve, False, SKIPS_KEYS | NEEDS_LAX_MODE)
+        )
+
+
+def _ddl(
+    engine: Engine, selection: Selection, table: str | None, undo: bool
+) -> dict[int, list[str]]:
+    """The SQL for each transaction's DDL on the table. An undo refuses any."""
+    ddl: dict[int, list[str]] = {}
+    for number in within(engine.index.definers, selection):
+        file = engine.index.file_of(number)
+        for statement in engine.definitions[number]:
+            if not concerns(statement, table):
+                continue
+            if undo:
+                advice = "stop before it or start after it"
+                reason = f"DDL cannot be undone: {statement.text[:80]!r}; {advice}"
+                raise file.refusal(statement.position.offset, reason)
+            ddl.setdefault(number, []).extend([*replay(statement, file, table), *SESSION])
+    return ddl
 
 
 def script(
     engine: Engine, selection: Selection, table: str | None, undo: bool, ignore_cascades: bool
 ) -> Iterator[str]:
-    """Whatever would stop an undo does so before its first statement."""
+    """What the log's statements and table maps rule out raises before the first statement."""
     engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
-    definitions = {
-        number: wanted
-        for number in within(engine.index.definers, selection)
-        if (wanted := [each for each in engine.definitions[number] if _touches(each, table)])
-    }
-    for number, (statement, *_) in definitions.items() if undo else ():
-        reason = f"DDL cannot be undone: {statement.text[:80]!r}; stop before it or start after it"
-        raise engine.index.file_of(number).refusal(statement.position.offset, reason)
+    ddl = _ddl(engine, selection, table, undo)
     names: dict[_core.Shape, tuple[str, str]] = {}
 
     def choose(version: Version) -> _core.Shape:
-        names[version.shape] = version.table.database, version.table.table
-        return _named(version)
+        if version.shape not in names:
+            names[_writable(version)] = version.table.database, version.table.table
+        return version.shape
 
     resolve = engine.resolver(table, choose, for_sql=True)
     groups = list(engine.groups(selection))
@@ -126,18 +141,10 @@ def script(
     if not names:
         engine.check_known(table)
     opening = [*SESSION, *against_triggers(deeds, undo)]
-    if undo and not ignore_cascades:
-        opening += against_cascades(deeds, table is not None)
-    if not definitions:
-        return chain(opening, _rows(engine, groups, resolve, undo))
-
-    def interleaved() -> Iterator[str]:
-        yield from opening
-        cuts = _core.searchsorted(np.asarray(selection), list(definitions)).tolist()
-        for first, stop, statements in zip(
-            [0, *cuts], [*cuts, len(selection)], [[], *definitions.values()]
-        ):
-            yield from chain.from_iterable(map(_as_logged, statements))
-            yield from _rows(engine, list(engine.groups(selection[first:stop])), resolve, False)
-
-    return interleaved()
+    if not undo:
+        return chain(opening, chain.from_iterable(_redo(engine, selection, resolve, ddl)))
+    checks: list[str] = []
+    if not ignore_cascades:
+        preparations, checks = against_later_children(deeds)
+        opening += [*against_cascades(deeds, table is not None), *preparations]
+    return chain(opening, chain.from_iterable(_undo(engine, groups, resolve, checks)))

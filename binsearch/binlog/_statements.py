@@ -81,13 +81,15 @@ class Statement(NamedTuple):
     status: dict[str, Any]
     position: Position
     seconds: int = 0
+    raw: bytes = b""  # the text as the client sent it
 
     @classmethod
     def read(cls, parts: list[Any], position: Position) -> Statement:
         status = read_status(parts[0])
         charset = _charsets.of_collation(status.get("character_set_client", 0))
         text = _charsets.decode(parts[2], charset, "backslashreplace")
-        return cls(text, parts[1].decode(errors="backslashreplace"), status, position, *parts[3:])
+        database = parts[1].decode(errors="backslashreplace")
+        return cls(text, database, status, position, *parts[3:])._replace(raw=parts[2])
 
     def begins(self, pattern: str, without_literals: bool = False) -> bool:
         text = PREAMBLE.sub("", self.text, count=1)

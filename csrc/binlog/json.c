@@ -21,7 +21,8 @@ enum {
     STRING,
     OPAQUE = 15
 };
-enum { OF_TIMESTAMP = 7, OF_DATE = 10, OF_TIME, OF_DATETIME, OF_DECIMAL = 246 };
+enum { OF_TIMESTAMP = 7, OF_DATE = 10, OF_TIME, OF_DATETIME, OF_VARBINARY = 15, OF_BIT };
+enum { OF_DECIMAL = 246, OF_MEDIUMBLOB = 250, OF_LONGBLOB, OF_BLOB, OF_BINARY = 254 };
 
 typedef struct {
     bs_buffer *out;
@@ -85,6 +86,41 @@ static void put_time(printer *state, int64_t field_type, int64_t packed) {
     bs_put_char(out, state->as_sql ? '\'' : '"');
 }
 
+/* Ends a JSON_TABLE whose one column has this type. */
+static void put_column(bs_buffer *out, const char *type, int64_t size) {
+    bs_put_words(out, "), '$[0]' COLUMNS (b ");
+    bs_put_words(out, type);
+    bs_put_char(out, '(');
+    bs_put_signed(out, size);
+    bs_put_words(out, ") PATH '$' ERROR ON ERROR)) j)");
+}
+
+/* A document keeps the type of the column that its bytes came from, and the server prints and
+ * compares that type. A literal is a VARBINARY, and only a table's column can be most others. */
+static void put_typed_bytes(bs_buffer *out, int64_t field_type, bs_span data) {
+    bs_text bytes = bl_text_of(data);
+    if (field_type == OF_VARBINARY) {
+        bl_put_sql_bytes(out, bytes);
+    } else if (field_type == OF_MEDIUMBLOB || field_type == OF_LONGBLOB) {
+        bs_put_words(out, "COALESCE(");
+        bl_put_sql_bytes(out, bytes);
+        bs_put_words(out, field_type == OF_LONGBLOB ? ", CAST(NULL AS BINARY(16777216)))"
+                                                    : ", CAST(NULL AS BINARY(16777215)))");
+    } else if (field_type == OF_BIT && bytes.size <= 8) {
+        bs_put_words(out, "(SELECT b FROM JSON_TABLE(JSON_ARRAY(");
+        bs_put_unsigned(out, bl_big(bytes), 1);
+        put_column(out, "BIT", 8 * bytes.size);
+    } else if (field_type == OF_BLOB || field_type == OF_BINARY) {
+        bs_put_words(out, "(SELECT b FROM JSON_TABLE(JSON_ARRAY(");
+        bl_put_sql_bytes(out, bytes);
+        put_column(out, field_type == OF_BLOB ? "BLOB" : "BINARY",
+                   field_type == OF_BLOB ? UINT16_MAX : bytes.size);
+    } else {
+        bl_refuse(&data,
+                  "a JSON value holds bytes of a type that SQL cannot write, as of a TINYBLOB");
+    }
+}
+
 static void put_opaque(printer *state, bs_span value) {
     bs_buffer *out = state->out;
     int64_t field_type = bl_number(&value, 1);
@@ -98,7 +134,7 @@ static void put_opaque(printer *state, bs_span value) {
     } else if (field_type == OF_TIMESTAMP || (field_type >= OF_DATE && field_type <= OF_DATETIME)) {
         put_time(state, field_type, bl_number(&data, 8));
     } else if (state->as_sql) {
-        bl_put_sql_bytes(out, bl_text_of(data));
+        put_typed_bytes(out, field_type, data);
     } else {
         bs_put_words(out, "\"base64:type");
         bs_put_signed(out, field_type);
@@ -147,19 +183,31 @@ static void put_container(printer *state, int64_t type, bs_span value, int depth
     bs_put_char(state->out, state->as_sql ? ')' : is_object ? '}' : ']');
 }
 
-static void put_plain(bs_buffer *out, int64_t type, bs_span value) {
+static void put_literal(printer *state, bs_span value) {
     static const char *const literals[] = {"null", "true", "false"};
-    int64_t width = type == LITERAL ? 1 : INT64_C(2) << (type - INT16) / 2;
-    uint64_t number = (uint64_t)bl_number(&value, width);
-    if (type == LITERAL && number < 3) {
-        bs_put_words(out, literals[number]);
-    } else if (type == LITERAL) {
+    int64_t number = bl_number(&value, 1);
+    if (number > 2) {
         bl_refuse(&value, "a JSON value holds what no server stores");
-    } else if (type & 1) {
-        bs_put_signed(out, bl_sign_extend(number, width));
-    } else {
-        bs_put_unsigned(out, number, 1);
     }
+    bs_put_words(state->out, state->as_sql ? "CAST('" : "");
+    bs_put_words(state->out, literals[number]);
+    bs_put_words(state->out, state->as_sql ? "' AS JSON)" : "");
+}
+
+/* The server's JSON parser makes a number unsigned from 2^32 on, and signed below that. */
+static void put_integer(printer *state, int64_t type, bs_span value) {
+    int64_t width = INT64_C(2) << (type - INT16) / 2;
+    uint64_t number = (uint64_t)bl_number(&value, width);
+    bs_put_words(state->out, state->as_sql ? "CAST(" : "");
+    if (type & 1) {
+        int64_t whole = bl_sign_extend(number, width);
+        bs_put_signed(state->out, whole);
+        state->text_loses |= whole > (int64_t)UINT32_MAX;
+    } else {
+        bs_put_unsigned(state->out, number, 1);
+        state->text_loses |= number <= UINT32_MAX;
+    }
+    bs_put_words(state->out, !state->as_sql ? "" : type & 1 ? " AS SIGNED)" : " AS UNSIGNED)");
 }
 
 /* The server's JSON parser reads a long fraction a little off, and its SQL parser does not. */
@@ -181,10 +229,10 @@ static void put_value(printer *state, int64_t type, bs_span value, int depth) {
         put_container(state, type, value, depth);
     } else if (type == DOUBLE) {
         put_double(state, value);
+    } else if (type == LITERAL) {
+        put_literal(state, value);
     } else if (type < DOUBLE) {
-        bs_put_words(state->out, state->as_sql ? "CAST('" : "");
-        put_plain(state->out, type, value);
-        bs_put_words(state->out, state->as_sql ? "' AS JSON)" : "");
+        put_integer(state, type, value);
     } else if (type == STRING) {
         put_string(state, bl_text_of(take_sized(state, &value)));
     } else if (type == OPAQUE) {

@@ -72,6 +72,12 @@ static void put_time(bs_buffer *out, const bl_column *column, const bl_value *va
     bs_put_char(out, '\'');
 }
 
+/* What a server that is not strict stores in place of a label that the column lacks. */
+static bool is_invalid_enum(const bl_column *column, const bl_cell *cell) {
+    return column->storage == BL_AS_ENUM && cell->state == BL_CELL_VALUE &&
+           !bl_little(cell->stored);
+}
+
 static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
     const bl_column *column = &state->change->shape->columns[i];
     bs_buffer *out = state->out;
@@ -89,12 +95,11 @@ static void put_value(const writer *state, int64_t i, const bl_cell *cell) {
     }
     bl_value value;
     bl_decode(state->decoder, column, cell, NULL, &value);
-    bool is_labelled = column->storage == BL_AS_ENUM || column->storage == BL_AS_SET;
     if (value.kind == BL_NULL) {
         bs_put_words(out, "NULL");
-    } else if (is_labelled && value.kind == BL_TEXT &&
-               !value.text.size) { /* '' may also be a label */
-        bs_put_unsigned(out, bl_little(cell->stored), 1);
+    } else if (is_invalid_enum(column, cell) ||
+               (column->storage == BL_AS_SET && value.kind == BL_TEXT && !value.text.size)) {
+        bs_put_unsigned(out, bl_little(cell->stored), 1); /* '' may also be a label */
     } else if (value.kind == BL_SIGNED) {
         bs_put_signed(out, value.number);
     } else if (value.kind == BL_UNSIGNED) {
@@ -148,59 +153,141 @@ static void put_assignments(const writer *state, const bl_cell *cells) {
     }
 }
 
-/* With no key, every value must match, and strings by their bytes: a collation takes A for a. */
+/* A key is compared as it stands, so that its index serves. Strings must also match by their
+ * bytes, as a collation takes A for a, and JSON by its text, as 1 equals 1.0. */
+static void put_match(const writer *state, int64_t i, const bl_cell *cell) {
+    const bl_column *column = &state->change->shape->columns[i];
+    bs_buffer *out = state->out;
+    bool is_string = column->storage == BL_AS_STRING || column->storage == BL_AS_PACKED_STRING;
+    if (cell->state == BL_CELL_NULL) {
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " IS NULL");
+        return;
+    }
+    if (column->storage == BL_AS_JSON) {
+        bs_put_words(out, "CAST(");
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " AS BINARY) = CAST(");
+        put_value(state, i, cell);
+        bs_put_words(out, " AS BINARY)");
+        return;
+    }
+    if (!is_string || column->is_key) {
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " = ");
+        put_value(state, i, cell);
+    }
+    if (is_string) {
+        bs_put_words(out, column->is_key ? " AND CAST(" : "CAST(");
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " AS BINARY) = ");
+        put_value(state, i, cell);
+    } else if (column->storage == BL_AS_ENUM && memcmp(out->bytes + out->size - 3, " ''", 3) == 0) {
+        bs_put_words(out, " AND "); /* an invalid value also reads as '' */
+        put_text(out, column->quoted_name);
+        bs_put_words(out, " <> 0");
+    }
+}
+
+static bool is_partial(const bl_shape *shape, const bl_cell *cells) {
+    bool lacks = false;
+    for (int64_t i = 0; i < shape->count; i++) {
+        lacks |= cells[i].state == BL_CELL_ABSENT;
+    }
+    return lacks;
+}
+
+/* Every logged value must match, so a row that has changed since is not found. In a full image,
+ * generated columns follow from the others. */
 static void put_condition(const writer *state, const bl_cell *cells) {
     const bl_shape *shape = state->change->shape;
-    bs_buffer *out = state->out;
-    bool by_key = shape->has_key;
-    for (int64_t i = 0; i < shape->count; i++) {
-        by_key &= !shape->columns[i].is_key || cells[i].state == BL_CELL_VALUE;
-    }
+    bool needs_generated = is_partial(shape, cells);
     int64_t done = 0;
     for (int64_t i = 0; i < shape->count; i++) {
         const bl_column *column = &shape->columns[i];
-        if (by_key ? !column->is_key : cells[i].state == BL_CELL_ABSENT) {
-            continue;
-        }
-        bool is_string = column->storage == BL_AS_STRING || column->storage == BL_AS_PACKED_STRING;
-        bs_put_words(out, done++ ? " AND " : " WHERE ");
-        if (cells[i].state == BL_CELL_NULL) {
-            put_text(out, column->quoted_name);
-            bs_put_words(out, " IS NULL");
-        } else if (!by_key && is_string) {
-            bs_put_words(out, "CAST(");
-            put_text(out, column->quoted_name);
-            bs_put_words(out, " AS BINARY) = ");
-            bl_put_sql_bytes(out, bl_stored_string(state->decoder, column, cells[i].stored));
-        } else {
-            put_text(out, column->quoted_name);
-            bs_put_words(out, " = ");
-            put_value(state, i, &cells[i]);
+        if (cells[i].state != BL_CELL_ABSENT &&
+            (!column->is_generated || column->is_key || needs_generated)) {
+            bs_put_words(state->out, done++ ? " AND " : " WHERE ");
+            put_match(state, i, &cells[i]);
         }
     }
     if (!done) {
         bl_refuse(&state->decoder->cursor.file, "a row image has nothing to find its row by");
     }
-    bs_put_words(out, " LIMIT 1");
+    bs_put_words(state->out, " LIMIT 1");
+}
+
+/* JSON and compressed strings can store one value in several ways, so their bytes prove nothing. */
+static bool surely_differ(const bl_shape *shape, const bl_cell *from, const bl_cell *to) {
+    for (int64_t i = 0; i < shape->count; i++) {
+        const bl_column *column = &shape->columns[i];
+        if (!is_assigned(column, &from[i]) || !is_assigned(column, &to[i])) {
+            continue;
+        }
+        if ((from[i].state == BL_CELL_NULL) != (to[i].state == BL_CELL_NULL)) {
+            return true;
+        }
+        if (from[i].state == BL_CELL_VALUE && column->storage <= BL_AS_STRING &&
+            (from[i].stored.size != to[i].stored.size ||
+             memcmp(from[i].stored.bytes, to[i].stored.bytes, (size_t)to[i].stored.size) != 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Strict mode refuses an invalid ENUM, and an insert that leaves out a column with no default. */
+static bool needs_lax_mode(const bl_shape *shape, const bl_cell *from, const bl_cell *to) {
+    bool needs = !from && is_partial(shape, to);
+    for (int64_t i = 0; i < shape->count; i++) {
+        needs |= is_invalid_enum(&shape->columns[i], &to[i]);
+    }
+    return needs;
+}
+
+typedef enum { CHANGE_ROW, LOCK_ROW, CHECK_COUNT } step;
+
+static void put_step(const writer *state, step kind, const bl_cell *from, const bl_cell *to) {
+    const bl_shape *shape = state->change->shape;
+    if (kind == CHECK_COUNT) {
+        put_text(state->out, shape->row_check);
+        return;
+    }
+    if (kind == LOCK_ROW) {
+        bs_put_words(state->out, "SELECT 1 INTO @binsearch_found FROM ");
+        put_text(state->out, shape->quoted_name);
+        put_condition(state, from);
+        bs_put_words(state->out, " FOR UPDATE");
+    } else if (from) {
+        bs_put_words(state->out, to ? "UPDATE " : "DELETE FROM ");
+        put_text(state->out, shape->quoted_name);
+        if (to) {
+            bs_put_words(state->out, " SET ");
+            put_assignments(state, to);
+        }
+        put_condition(state, from);
+    } else if (to) {
+        put_insert(state, to);
+    }
+    bs_put_char(state->out, ';');
 }
 
 void bl_take_as_sql(void *context, bl_decoder *decoder, const bl_change *change) {
+    static const step counted[] = {CHANGE_ROW, CHECK_COUNT};
+    static const step locked[] = {LOCK_ROW, CHECK_COUNT, CHANGE_ROW};
     bl_script *script = context;
     writer state = {&script->text, decoder, change};
     const bl_cell *from = script->undo ? change->new : change->old;
     const bl_cell *to = script->undo ? change->old : change->new;
-    if (from) {
-        bs_put_words(state.out, to ? "UPDATE " : "DELETE FROM ");
-        put_text(state.out, change->shape->quoted_name);
-        if (to) {
-            bs_put_words(state.out, " SET ");
-            put_assignments(&state, to);
-        }
-        put_condition(&state, from);
-    } else if (to) {
-        put_insert(&state, to);
+    /* The server counts no row for an update that changes nothing, so such a row is found first. */
+    bool locks = from && to && !surely_differ(change->shape, from, to);
+    const step *steps = locks ? locked : counted;
+    int count = locks ? 3 : from ? 2 : 1;
+    int64_t traits = (change->is_unchecked ? BL_SKIPS_KEYS : 0) | (to ? 0 : BL_DELETES) |
+                     (to && needs_lax_mode(change->shape, from, to) ? BL_NEEDS_LAX_MODE : 0);
+    for (int i = 0; i < count; i++) {
+        put_step(&state, steps[script->undo ? count - 1 - i : i], from, to);
+        int64_t marks[] = {script->text.size, traits};
+        bs_put(&script->marks, marks, sizeof marks);
     }
-    bs_put_char(state.out, ';');
-    int64_t marks[] = {script->text.size, change->item->position, change->is_unchecked};
-    bs_put(&script->marks, marks, sizeof marks);
 }

@@ -1,13 +1,17 @@
-/* A sink that writes the statement that redoes, or undoes, each change. */
+/* A sink that writes the statements that redo, or undo, each change, and check that its row was
+ * found. An undo's statements come out last first. */
 #ifndef BL_SQL_H
 #define BL_SQL_H
 
 #include "binlog/rows.h"
 
+/* The traits of a statement, which decide the session's settings for it. */
+enum { BL_SKIPS_KEYS = 1, BL_DELETES = 2, BL_NEEDS_LAX_MODE = 4 };
+
 typedef struct {
     bool undo;
     bs_buffer text;
-    /* Three int64 a statement: where its text ends, its item's position, and is_unchecked. */
+    /* Two int64 a statement: where its text ends, and its traits. */
     bs_buffer marks;
 } bl_script;
 

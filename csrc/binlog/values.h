@@ -33,9 +33,9 @@ typedef struct {
 
 struct bl_shape {
     bs_text quoted_name;
+    bs_text row_check; /* SQL that fails unless the statement before it counted one row */
     const bl_column *columns;
     int64_t count;
-    bool has_key;
 };
 
 typedef enum { BL_CELL_ABSENT, BL_CELL_NULL, BL_CELL_VALUE, BL_CELL_EDITS } bl_cell_state;

@@ -51,14 +51,16 @@ static bool read_column(PyObject *tuple, bl_column *column, bs_text **labels) {
     return read_text(name, &column->name) && read_text(quoted, &column->quoted_name);
 }
 
-/* Shape(name, quoted name, the columns' names, columns, how many labels they have) */
+/* Shape(name, quoted name, row check, the columns' names, columns, how many labels they have) */
 static PyObject *shape_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     ShapeObject *self = (ShapeObject *)type->tp_alloc(type, 0);
     PyObject *quoted;
+    PyObject *row_check;
     PyObject *columns;
     Py_ssize_t label_count;
-    if (!self || !PyArg_ParseTuple(args, "UUO!O!n", &self->name, &quoted, &PyTuple_Type,
-                                   &self->names, &PyTuple_Type, &columns, &label_count)) {
+    if (!self ||
+        !PyArg_ParseTuple(args, "UUUO!O!n", &self->name, &quoted, &row_check, &PyTuple_Type,
+                          &self->names, &PyTuple_Type, &columns, &label_count)) {
         Py_XDECREF(self);
         return NULL;
     }
@@ -67,11 +69,11 @@ static PyObject *shape_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     bl_column *own = PyMem_Calloc((size_t)self->shape.count + 1, sizeof *own);
     bs_text *labels = self->labels = PyMem_Calloc((size_t)label_count + 1, sizeof *labels);
     self->shape.columns = own;
-    bool fine =
-        own && labels ? read_text(quoted, &self->shape.quoted_name) : PyErr_NoMemory() != NULL;
+    bool fine = own && labels ? read_text(quoted, &self->shape.quoted_name) &&
+                                    read_text(row_check, &self->shape.row_check)
+                              : PyErr_NoMemory() != NULL;
     for (Py_ssize_t i = 0; fine && i < self->shape.count; i++) {
         fine = read_column(PyTuple_GET_ITEM(columns, i), &own[i], &labels);
-        self->shape.has_key |= own[i].is_key;
     }
     if (!fine) {
         Py_CLEAR(self);
