@@ -23,7 +23,7 @@ from ._files import LogFile, Resolve
 from ._index import Index, Selection, within
 from ._json_edits import list_edits
 from ._records import Change, Position
-from ._schema import Dump, Schema, follow, read_dump
+from ._schema import Dump, Name, Schema, follow, read_dump
 from ._server import Server
 from ._shapes import Version, complete
 from ._statements import HIDDEN_CHANGE, INDIRECTION, Statement
@@ -231,7 +231,9 @@ class Engine:
             numbers = np.arange(part.start, part.stop) if isinstance(part, range) else part
             traits = index.transactions["traits"][numbers]
             counts = (
-                traits & (_core.HAS_ROWS | _core.ROLLED_BACK | _core.XA_PREPARED) == _core.HAS_ROWS
+                traits
+                & (_core.HAS_ROWS | _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START)
+                == _core.HAS_ROWS
             )
             holders = numbers.copy()
             for at in np.flatnonzero(traits & _core.XA_DECIDED):
@@ -320,6 +322,11 @@ class Engine:
             if always
             else "pass rows_only=True to go on without it"
         )
+        for number in within(index.having(_core.LACKS_START), selection):
+            reason = (
+                f"this transaction begins in an earlier relay log, which is not given; {advice}"
+            )
+            raise index.file_of(number).refusal(index.position(number).offset, reason)
         for number in within(index.having(_core.ROLLED_BACK), selection):
             file, start = index.file_of(number), index.position(number).offset
             has_rows = index.transactions["traits"][number] & _core.HAS_ROWS

@@ -1,25 +1,48 @@
 """The files of a log, each with the transactions that a pass over it finds."""
 
+import bz2
+import gzip
+import lzma
 import os
 import re
+import shutil
+import tempfile
+import zlib
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from compression import zstd
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._files import Bytes, Path, map_descriptor, map_path, printable
+from .._files import Bytes, map_descriptor, map_path, printable
 from .._types import Array
-from ..errors import ArgumentError, FormatError, NoFilesError
+from ..errors import FormatError
 from . import _codecs
 from ._records import Position
 
-MAGIC, ENCRYPTED_MAGIC, GZIP_MAGIC = b"\xfebin", b"\xfdbin", b"\x1f\x8b"
+MAGIC, ENCRYPTED_MAGIC = b"\xfebin", b"\xfdbin"
+# By suffix: how such a file begins, and how to open it. pzstd begins with a skippable frame.
+COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[str], Any]]] = {
+    ".gz": ((b"\x1f\x8b",), gzip.open),
+    ".zst": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.open),
+    ".xz": ((b"\xfd7zXZ",), lzma.open),
+    ".bz2": ((b"BZh",), bz2.open),
+}
 SOURCE_BYTES = 72
+COPY_BYTES = 1 << 20
 STOP, ROTATE = 3, 4
-NUMBERED = re.compile(r"(.*)\.(\d{6,})(\.gz)?")
-OTHER_LOGS = re.compile("relay|^aria_log$")  # which a data folder also holds
+FIRST_EVENT = 4
+TYPE_AT, SIZE_AT, FLAGS_AT, SERVER_AT = (
+    4,
+    9,
+    17,
+    21,
+)  # in an event; the last in a format description
+OF_RELAY_LOG = 0x40
+NUMBERED = re.compile(rf"(.*)\.(\d{{6,}})({'|'.join(map(re.escape, COMPRESSIONS))})?")
 TRANSACTION = np.dtype(
     [
         ("start", "i8"),
@@ -35,20 +58,35 @@ ITEM = np.dtype([*TRANSACTION.descr, ("epoch", "i8"), ("file", "i8"), ("position
 Resolve = Callable[["LogFile", bytes, int], _core.Shape | None]
 
 
-def _unzipped(path: str) -> _core.Mapping:
-    import gzip
-    import shutil
-    import tempfile
-    import zlib
+def log_name(path: str) -> str:
+    """What the server called the file."""
+    name, suffix = os.path.splitext(os.path.basename(path))
+    return name if suffix in COMPRESSIONS else name + suffix
 
-    with tempfile.TemporaryFile() as copy:
+
+def _mapped(copy: IO[bytes], label: str) -> _core.Mapping:
+    copy.flush()
+    mapping = map_descriptor(os.dup(copy.fileno()), None, label)
+    mapping.close_descriptor()
+    return mapping
+
+
+def _unpacked(path: str, opener: Callable[[str], Any]) -> _core.Mapping:
+    with tempfile.TemporaryFile() as copy, opener(path) as packed:
         try:
-            with gzip.open(path) as packed:
-                shutil.copyfileobj(packed, copy, 1 << 20)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            shutil.copyfileobj(packed, copy, COPY_BYTES)
+        except (EOFError, OSError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+            if isinstance(error, OSError) and error.errno:  # such as a full disk
+                raise
             raise FormatError(f"{printable(path)} is damaged: {error}") from None
-        copy.flush()
-        return map_descriptor(os.dup(copy.fileno()), None, printable(path))
+        return _mapped(copy, printable(path))
+
+
+class _Part(NamedTuple):
+    """A later relay log, whose events stand from `start` on in a joined copy."""
+
+    start: int
+    file: LogFile
 
 
 class _Host:
@@ -68,27 +106,45 @@ class LogFile:
     """The file as it was when it was opened; a server may go on writing."""
 
     def __init__(self, path: str) -> None:
-        self.name = os.path.basename(path).removesuffix(".gz")
+        self.name = log_name(path)
         self.label = printable(path)
         self.mapping = map_path(path)
-        if Bytes(self.mapping, self.label).read(0, 2) == GZIP_MAGIC:
-            self.mapping = _unzipped(path)
         self.mapping.close_descriptor()
+        head = Bytes(self.mapping, self.label).read(0, 8)
+        for magics, opener in COMPRESSIONS.values():
+            if head.startswith(magics):
+                self.mapping = _unpacked(path, opener)
         self.contents = Bytes(self.mapping, self.label)
         self.size = self.contents.size
-        head = self.contents.read(0, 75)
+        head = self.contents.read(0, FIRST_EVENT + FLAGS_AT + 1).ljust(
+            FIRST_EVENT + FLAGS_AT + 1, b"\0"
+        )
         if head.startswith(ENCRYPTED_MAGIC):
             raise FormatError(
                 f"{self.label} at offset 0: the log is encrypted; fetch it through its server "
                 "with mysqlbinlog --raw"
             )
-        if not MAGIC.startswith(head[:4]):
+        if not MAGIC.startswith(head[: min(self.size, FIRST_EVENT)]):
             raise FormatError(f"{self.label} at offset 0: it is not a binlog")
-        self.server = head[25:].partition(b"\0")[0].decode(errors="backslashreplace")
+        self.server = self._server_at(FIRST_EVENT)
+        self.is_relay = bool(head[-1] & OF_RELAY_LOG)
         self.transactions: Array = np.zeros(0, TRANSACTION)
         self.sources: list[bytes] = []
         self.complete = self._last_position = 0
+        self.unfinished = 0  # where a transaction begins that the file does not end
         self._was_in_use = False
+        self._stand_alone()
+
+    def _stand_alone(self) -> None:
+        # The events that count as this file's. A relay log's last transaction takes those of the
+        # following files, as far as it goes on in them.
+        self.first, self.extent = FIRST_EVENT, self.size
+        self._joined = self.mapping
+        self._parts: list[_Part] = []
+
+    def _server_at(self, format_position: int) -> str:
+        name = self.contents.read(min(format_position + SERVER_AT, self.size), 50)
+        return name.partition(b"\0")[0].decode(errors="backslashreplace")
 
     @contextmanager
     def reading(
@@ -97,12 +153,14 @@ class LogFile:
         resolve: Resolve | None = None,
         skips: bytes = b"",
         full_images: bool = False,
+        joined: bool = False,
     ) -> Iterator[_core.Reader]:
         """A reader, whose complaints come to name the file and the offset."""
         reader = None
         try:
             given = b"" if items is None else items.tobytes()
-            reader = _core.Reader(self.mapping, _Host(self, resolve), given, skips, full_images)
+            mapping = self._joined if joined or items is not None else self.mapping
+            reader = _core.Reader(mapping, _Host(self, resolve), given, skips, full_images)
             yield reader
         except (FormatError, UnicodeError) as error:
             if hasattr(error, "position"):
@@ -112,21 +170,83 @@ class LogFile:
             reason = "its text is not valid in its character set" if is_text else str(error)
             raise self.refusal(reader.position if reader else 4, column + reason) from None
 
+    def _holder(self, offset: int) -> tuple[LogFile, int]:
+        at = bisect_right(self._parts, offset, key=lambda part: part.start)
+        start, file = self._parts[at - 1] if at else (FIRST_EVENT, self)
+        return file, offset - start + FIRST_EVENT
+
+    def place(self, offset: int) -> Position:
+        """Where an event lies, which for a relay log's last transaction may be a later file."""
+        file, own = self._holder(offset)
+        return Position(file.name, own)
+
+    def holds(self, stop: int, place: Position) -> bool:
+        """Whether our transaction that ends at `stop` goes on past that place in a later file."""
+        name, offset = log_name(place[0]), max(place[1], FIRST_EVENT) - FIRST_EVENT
+        return any(file.name == name and start + offset < stop for start, file in self._parts)
+
     def refusal(self, offset: int, reason: str) -> FormatError:
-        error = FormatError(f"{self.label} at offset {offset}: {printable(reason)}")
-        error.position = Position(self.name, offset)  # type: ignore[attr-defined]
+        file, own = self._holder(offset)
+        error = FormatError(f"{file.label} at offset {own}: {printable(reason)}")
+        error.position = Position(file.name, own)  # type: ignore[attr-defined]
         return error
 
     def scan(self, looks_inside: bool) -> None:
+        self._stand_alone()
         with self.reading() as reader:
-            found, sources, self.complete, self._last_position, in_use = reader.scan(looks_inside)
+            found, sources, self.complete, self._last_position, *rest = reader.scan(looks_inside)
+        in_use, format_position, self.unfinished = rest
         self.transactions, self._was_in_use = found.view(TRANSACTION), bool(in_use)
         self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
+        self.server = self._server_at(format_position or FIRST_EVENT)  # of a relay log's source
+
+    def _join(self, following: Sequence[LogFile]) -> None:
+        """Copies the files' events after our own, up to the first transaction that surely ends."""
+        with tempfile.TemporaryFile() as copy:
+            self._copy(copy, 0, self.size)
+            for file in following:
+                self._parts.append(_Part(copy.tell(), file))
+                ends = file.transactions["stop"][file.transactions["traits"] & _core.HAS_DDL == 0]
+                file._copy(copy, FIRST_EVENT, int(ends[0]) if len(ends) else file.size)
+                if len(ends):
+                    break
+            self._joined = _mapped(copy, self.label)
+
+    def _copy(self, copy: IO[bytes], start: int, stop: int) -> None:
+        for at in range(start, stop, COPY_BYTES):
+            copy.write(self.contents.read(at, min(COPY_BYTES, stop - at)))
+
+    def continue_in(self, following: Sequence[LogFile], looks_inside: bool) -> None:
+        """Follows a relay log's unfinished transaction, which ends, restarts or stays so."""
+        self._join(following)
+        with self.reading(joined=True) as reader:
+            found, sources, *_, restart = reader.scan(looks_inside)
+        self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
+        transactions = found.view(TRANSACTION)
+        own = transactions[transactions["start"] < self.size]
+        later = [*transactions["start"][len(own) :], *[restart] * (restart >= self.size)]
+        if len(own) and own["stop"][-1] > self.size:
+            self.extent, self.complete = int(own["stop"][-1]), self.size
+        else:
+            self.extent = int(later[0]) if later else len(Bytes(self._joined, self.label).array)
+        self.transactions = own[own["start"] >= self.first]
+        for start, file in self._parts:
+            file.first = min(max(self.extent - start, 0) + FIRST_EVENT, file.size)
+            file.transactions = file.transactions[file.transactions["start"] >= file.first]
+            if file.unfinished < file.first:
+                file.unfinished = 0
+                if self.complete == self.size:
+                    file.complete = max(file.complete, file.first)
+
+    @property
+    def _has_last_event(self) -> bool:
+        last = self.contents.read(self._last_position, FLAGS_AT).ljust(FLAGS_AT, b"\0")
+        size = int.from_bytes(last[SIZE_AT : SIZE_AT + 4], "little")
+        return last[TYPE_AT] in (STOP, ROTATE) and self._last_position + size == self.size
 
     @property
     def is_closed(self) -> bool:
-        last = self.contents.read(self._last_position, 5).ljust(5, b"\0")
-        return last[4] in (STOP, ROTATE) and self.complete == self.size
+        return self._has_last_event and self.complete == self.size
 
     def check_leads_to(self, following: LogFile) -> None:
         """A server that crashes leaves its file marked as in use, and starts the next number."""
@@ -136,67 +256,13 @@ class LogFile:
             raise self.refusal(
                 self.complete, f"{wanted} is missing, as the next file given is {following.name}"
             )
-        if not self._was_in_use and not self.is_closed:
+        if not (self._has_last_event if self.is_relay else self._was_in_use or self.is_closed):
             raise self.refusal(
                 self.complete, f"the file is cut short, so changes before {following.name} are lost"
             )
 
 
-def _in_order(paths: Sequence[str]) -> list[str]:
-    """By number where all have one, which a plain sort gets wrong after 999999."""
-    found: list[Any] = [NUMBERED.fullmatch(os.path.basename(path)) for path in paths]
-    if not all(found) or len({each[1] for each in found}) > 1:
-        return list(paths)
-    return [path for _, path in sorted(zip((int(each[2]) for each in found), paths))]
-
-
-def _in_folder(folder: str) -> list[str]:
-    numbered = [found for name in sorted(os.listdir(folder)) if (found := NUMBERED.fullmatch(name))]
-    stems = {found[1] for found in numbered}
-    own = {stem for stem in stems if not OTHER_LOGS.search(stem)} or stems
-    if len(own) > 1:
-        raise ArgumentError(
-            f"{printable(folder)} holds several logs, {sorted(own)}; "
-            "pass one's index file or a pattern"
-        )
-    return [os.path.join(folder, found[0]) for found in numbered if found[1] in own]
-
-
-def _in_index(path: str) -> list[str]:
-    """Logs are often copied, so the files are looked for beside their index first."""
-    folder, paths = os.path.dirname(path), []
-    with open(path, "rb") as index:
-        lines = [
-            os.fsdecode(line) for line in index.read().removeprefix(b"\xef\xbb\xbf").splitlines()
-        ]
-    for line in filter(None, map(str.strip, lines)):
-        beside = os.path.join(folder, re.split(r"[/\\]", line)[-1])
-        found = list(filter(os.path.exists, [beside, beside + ".gz", os.path.join(folder, line)]))
-        if not found:
-            raise FormatError(f"{printable(path)} lists {printable(line)}, which is missing")
-        paths.append(found[0])
-    return paths
-
-
 def list_files(source: Any) -> list[LogFile]:
-    path: Path = source
-    if not isinstance(path, (str, bytes, os.PathLike)):
-        paths = list(map(os.fsdecode, source))
-    elif os.path.isdir(path):
-        paths = _in_folder(os.fsdecode(path))
-    elif os.fsdecode(path).endswith(".index"):
-        paths = _in_index(os.fsdecode(path))
-    elif os.path.lexists(path) or not re.search(r"[*?\[]", os.fsdecode(path)):
-        paths = [os.fsdecode(path)]
-    else:
-        import glob
+    from . import _sources
 
-        paths = sorted(glob.glob(os.fsdecode(path)))
-    if len(paths) > 1:  # as a pattern such as binlog.* also matches
-        paths = [each for each in paths if not each.endswith((".index", ".idx", ".state"))]
-    if not paths:
-        raise NoFilesError(f"{source!r} holds no binlogs, which have names such as binlog.000001")
-    files = list(map(LogFile, _in_order(paths)))
-    if len({file.name for file in files}) < len(files):
-        raise ArgumentError("two of the files have the same name, so positions would be ambiguous")
-    return files
+    return _sources.list_files(source)

@@ -1,7 +1,6 @@
 """Every transaction of a log, and the search for those at a time, a GTID or a position."""
 
 import datetime
-import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ from .._progress import Progress
 from .._table import Table
 from .._types import Array
 from ..errors import ArgumentError, KeyTypeError
-from ._files import ITEM, SOURCE_BYTES, TRANSACTION, LogFile
+from ._files import ITEM, SOURCE_BYTES, TRANSACTION, LogFile, log_name
 from ._records import Position, Where
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -42,15 +41,17 @@ class Index:
         total, done = sum(file.size for file in files), 0
         with Progress("Reading the log", "B") as progress:
             for file, _ in zip(files, in_order(lambda file: file.scan(looks_inside), files, 0)):
-                own = [
-                    self._sources.setdefault(name, len(self._sources) + 1) for name in file.sources
-                ]
-                if own != list(range(1, len(own) + 1)):
-                    file.transactions["source"] = np.array([0, *own])[file.transactions["source"]]
                 done += file.size
                 progress(done, total)
         for file, following in pairwise(files):
             file.check_leads_to(following)
+        for at, file in enumerate(files[:-1]):
+            if file.is_relay and file.unfinished:
+                file.continue_in(files[at + 1 :], looks_inside)
+        for file in files:
+            own = [self._sources.setdefault(name, len(self._sources) + 1) for name in file.sources]
+            if own != list(range(1, len(own) + 1)):
+                file.transactions["source"] = np.array([0, *own])[file.transactions["source"]]
         self.firsts = np.cumsum([0, *(len(file.transactions) for file in files)])
         parts = [file.transactions for file in files]
         self.transactions: Array = parts[0] if len(parts) == 1 else np.concatenate(parts)
@@ -106,7 +107,7 @@ class Index:
         return open_table({"source": sources[order], "number": numbers[order], "at": order}, (0, 1))
 
     def file_number(self, position: Position) -> int:
-        name = os.path.basename(position[0]).removesuffix(".gz")
+        name = log_name(position[0])
         if name not in self._numbers:
             names = f"{self.files[0].name} to {self.files[-1].name}"
             raise ArgumentError(
@@ -120,6 +121,9 @@ class Index:
             return int(_core.searchsorted(self._latest, _microseconds(where)))
         if isinstance(where, tuple) and len(where) == 2:
             at = self.file_number(where)
+            before = int(self.firsts[at]) - 1
+            if before >= 0 and self.file_of(before).holds(self.transactions["stop"][before], where):
+                return before
             return int(
                 self.firsts[at]
                 + _core.searchsorted(self.files[at].transactions["stop"], where[1], "right")

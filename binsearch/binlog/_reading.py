@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._types import Array
 from . import _events
 from ._engine import Engine
@@ -16,7 +17,6 @@ from ._shapes import Version
 from ._statements import Statement
 
 Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
-FIRST_EVENT = 4
 LATEST_MICROSECONDS = 2**57  # a datetime holds no more
 
 
@@ -40,11 +40,14 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
     high = (len(index.files), 0) if stop is None else _edge(index, stop)
     for at, file in list(enumerate(index.files))[low[0] : high[0] + 1]:
         lead = np.zeros(1, ITEM)
-        lead["start"], lead["file"] = FIRST_EVENT, at
+        lead["start"], lead["file"] = file.first, at
+        lead["traits"] = (
+            index.transactions["traits"][index.firsts[at] - 1] if index.firsts[at] else 0
+        )
         items = np.concatenate([lead, index.items(np.arange(*index.firsts[at : at + 2]))])
-        first, last = low[1] if at == low[0] else 0, high[1] if at == high[0] else file.size
-        items["stop"] = np.minimum(np.append(items["start"][1:], file.size), last)
-        items["traits"] = 0
+        first, last = low[1] if at == low[0] else 0, high[1] if at == high[0] else file.extent
+        items["stop"] = np.minimum(np.append(items["start"][1:], file.extent), last)
+        items["traits"] &= _core.HAS_CHECKSUMS
         yield file, items[items["stop"] > first], first
 
 
@@ -81,6 +84,8 @@ def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Ev
                 position, end, seconds, number, server, flags = found[:6]
                 if position >= first:
                     type = _events.TYPE_NAMES[number]
-                    data = _fields(type, Position(file.name, position), found, mapped)
+                    place = file.place(position)
+                    data = _fields(type, place, found, mapped)
+                    end += place.offset - position
                     time = EPOCH + datetime.timedelta(seconds=seconds)
-                    yield Event(type, file.name, position, end, time, server, flags, data)
+                    yield Event(type, *place, end, time, server, flags, data)

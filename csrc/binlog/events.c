@@ -3,10 +3,16 @@
 #include "binlog/crc.h"
 
 #define CRC_BYTES 4
+#define TYPE_AT 4
+#define SERVER_AT 5
+#define SIZE_AT 9
+#define END_AT 13
 #define FLAGS_AT 17
 #define IN_USE 1
+#define OF_RELAY_LOG 0x40
 #define IGNORABLE 0x80
 #define VERSION_BYTES 50
+#define DAY_SECONDS 86400
 #define READ_AHEAD_BYTES 2048
 
 static bool is_zeros(bs_span span) { return bs_strip_padding(bl_text_of(span), 1).size == 0; }
@@ -16,11 +22,98 @@ BS_INLINE bool is_known(int type) {
            (type >= 160 && type < BL_PACKED_WRITE_V2 + 3);
 }
 
+BS_INLINE int64_t header_field(const uint8_t *header, int at) {
+    return (int64_t)bs_load(header + at, 4, BS_BIG_ENDIAN);
+}
+
+static bool has_right_crc(const uint8_t *header, int64_t size) {
+    uint32_t crc = 0;
+    int64_t done = 0;
+    if (header[TYPE_AT] == BL_FORMAT) { /* the server clears this flag later, and leaves the CRC */
+        uint8_t closed = header[FLAGS_AT] & (0xFF ^ IN_USE);
+        crc = bl_crc(bl_crc(0, header, FLAGS_AT), &closed, 1);
+        done = FLAGS_AT + 1;
+    }
+    crc = bl_crc(crc, header + done, size - CRC_BYTES - done);
+    return crc == bs_load(header + size - CRC_BYTES, CRC_BYTES, BS_BIG_ENDIAN);
+}
+
+static void verify(const bl_event *event) {
+    if (!has_right_crc(event->body.base + event->position, event->stop - event->position)) {
+        bl_refuse(&event->body, "an event fails its CRC32, so the file is damaged");
+    }
+}
+
+void bl_verify(const bl_cursor *cursor, const bl_event *event) {
+    if (cursor->has_checksums && !event->is_inner) {
+        verify(event);
+    }
+}
+
+/* Whether a whole event of the same server lies anywhere after the header that comes next. */
+static bool has_later_event(const bl_cursor *cursor) {
+    const uint8_t *first = cursor->file.base + cursor->file.start;
+    int64_t left = bl_left(&cursor->file);
+    for (int64_t at = BL_HEADER_BYTES; at + BL_HEADER_BYTES <= left; at++) {
+        const uint8_t *header = first + at;
+        int64_t size = header_field(header, SIZE_AT);
+        if (header_field(header, SERVER_AT) != header_field(first, SERVER_AT) ||
+            !is_known(header[TYPE_AT]) || size < BL_HEADER_BYTES + CRC_BYTES || size > left - at) {
+            continue;
+        }
+        int64_t seconds_apart = header_field(header, 0) - header_field(first, 0);
+        if (cursor->has_checksums ? has_right_crc(header, size)
+                                  : seconds_apart > -DAY_SECONDS && seconds_apart < DAY_SECONDS) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A file that ends within an event, or in the zeros that a crash can leave, is cut; it is not
- * damaged. The header holds the event's end as well as its length, which tells the two apart. */
-static bool is_cut(const bs_span *file, int64_t size, uint32_t stop) {
-    return size < BL_HEADER_BYTES ? is_zeros(*file)
-                                  : size > bl_left(file) && (uint32_t)(file->start + size) == stop;
+ * damaged. The header holds the event's end as well as its length, which tells the two apart. But
+ * a relay log has its source's ends, and MariaDB from 11.4 leaves most of them 0. */
+static bool is_cut(const bl_cursor *cursor, int64_t size, int64_t end) {
+    const bs_span *file = &cursor->file;
+    if (size <= bl_left(file)) {
+        return size < BL_HEADER_BYTES && is_zeros(*file);
+    }
+    return (uint32_t)(file->start + size) == end ||
+           ((cursor->is_relay || !end) && !has_later_event(cursor));
+}
+
+/* A format description settles the checksums of itself and of the events after it. */
+static void take_format(bl_cursor *cursor, bl_event *event) {
+    event->body.stop = event->stop;
+    bs_span body = event->body;
+    if (bl_number(&body, 2) != 4) {
+        bl_refuse(&body, "it is not a binlog of format 4");
+    }
+    bl_take(&body, VERSION_BYTES + 4);
+    if (bl_number(&body, 1) != BL_HEADER_BYTES || bl_left(&body) < BL_FORMAT) {
+        bl_refuse(&body, "its format description is damaged");
+    }
+    /* The event lists its own length. What follows that is the checksum's algorithm, and a CRC. */
+    bs_text lengths = bl_text_of(body);
+    int64_t spare = bl_left(&event->body) - lengths.bytes[BL_FORMAT - 1];
+    int algorithm = spare == 1 + CRC_BYTES ? lengths.bytes[lengths.size - spare] : 0;
+    bool is_first = event->position == BL_FIRST_EVENT;
+    /* A source edits the one that it sends, and renews the CRC only if checksums are on. */
+    if (spare == 1 + CRC_BYTES && (is_first || algorithm)) {
+        verify(event);
+    }
+    if ((spare && spare != 1 + CRC_BYTES) || (algorithm > 1 && algorithm != 255)) {
+        bl_refuse(&body, "its format description is damaged, or names an unknown checksum");
+    }
+    cursor->format_position = event->position;
+    cursor->has_checksums = algorithm == 1;
+    event->body.stop -= cursor->has_checksums ? CRC_BYTES : 0;
+    if (is_first) {
+        bool has_short_ids =
+            lengths.size - spare >= BL_TABLE_MAP && lengths.bytes[BL_TABLE_MAP - 1] == 6;
+        cursor->table_id_bytes = has_short_ids ? 4 : 6;
+        cursor->is_relay = event->flags & OF_RELAY_LOG;
+    }
 }
 
 bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
@@ -35,10 +128,10 @@ bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
     bs_span rest = *source;
     const uint8_t *header = bl_take(&rest, BL_HEADER_BYTES).bytes;
     BS_PREFETCH(header + READ_AHEAD_BYTES);
-    int64_t size = (int64_t)bs_load(header + 9, 4, BS_BIG_ENDIAN);
+    int64_t size = header_field(header, SIZE_AT);
     int64_t framing = BL_HEADER_BYTES + CRC_BYTES * (cursor->has_checksums && !is_inner);
     if (BS_UNLIKELY(size < framing || size > bl_left(source))) {
-        if (!is_inner && is_cut(source, size, (uint32_t)bs_load(header + 13, 4, BS_BIG_ENDIAN))) {
+        if (!is_inner && is_cut(cursor, size, header_field(header, END_AT))) {
             return false;
         }
         bl_refuse(source, "an event has an impossible length");
@@ -46,9 +139,9 @@ bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
     source->start += size;
     *event = (bl_event){.position = is_inner ? cursor->file.start : cursor->position,
                         .stop = cursor->file.start,
-                        .time = (uint32_t)bs_load(header, 4, BS_BIG_ENDIAN),
-                        .server = (uint32_t)bs_load(header + 5, 4, BS_BIG_ENDIAN),
-                        .type = header[4],
+                        .time = (uint32_t)header_field(header, 0),
+                        .server = (uint32_t)header_field(header, SERVER_AT),
+                        .type = header[TYPE_AT],
                         .flags = (int)bs_load(header + FLAGS_AT, 2, BS_BIG_ENDIAN),
                         .is_inner = is_inner,
                         .body = bl_take_span(&rest, size - framing)};
@@ -61,28 +154,10 @@ bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
         bl_refuse(source,
                   "the log is encrypted; fetch it through its server with mysqlbinlog --raw");
     }
+    if (BS_UNLIKELY(event->type == BL_FORMAT) && !is_inner) {
+        take_format(cursor, event);
+    }
     return true;
-}
-
-static void verify(const bl_event *event, int64_t crc_at) {
-    const uint8_t *header = event->body.base + event->position;
-    uint32_t crc = 0;
-    int64_t done = 0;
-    if (event->type == BL_FORMAT) { /* the server clears this flag later, and leaves the CRC */
-        uint8_t closed = header[FLAGS_AT] & (0xFF ^ IN_USE);
-        crc = bl_crc(bl_crc(0, header, FLAGS_AT), &closed, 1);
-        done = FLAGS_AT + 1;
-    }
-    crc = bl_crc(crc, header + done, crc_at - event->position - done);
-    if (crc != bs_load(event->body.base + crc_at, CRC_BYTES, BS_BIG_ENDIAN)) {
-        bl_refuse(&event->body, "an event fails its CRC32, so the file is damaged");
-    }
-}
-
-void bl_verify(const bl_cursor *cursor, const bl_event *event) {
-    if (cursor->has_checksums && !event->is_inner) {
-        verify(event, event->body.stop);
-    }
 }
 
 bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host) {
@@ -93,28 +168,9 @@ bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host
     if (!bl_next(cursor, size, &event)) {
         return true;
     }
-    bs_span body = event.body;
-    if (event.type != BL_FORMAT || bl_number(&body, 2) != 4) {
-        bl_refuse(&body, "it does not begin as a binlog of format 4 does");
+    if (event.type != BL_FORMAT) {
+        bl_refuse(&event.body, "it does not begin as a binlog of format 4 does");
     }
-    bl_take(&body, VERSION_BYTES + 4);
-    if (bl_number(&body, 1) != BL_HEADER_BYTES || bl_left(&body) < BL_FORMAT) {
-        bl_refuse(&body, "its format description is damaged");
-    }
-    /* The event lists its own length. What follows that is the checksum's algorithm, and a CRC. */
-    bs_text lengths = bl_text_of(body);
-    int64_t spare = bl_left(&event.body) - lengths.bytes[BL_FORMAT - 1];
-    int algorithm = spare == 1 + CRC_BYTES ? lengths.bytes[lengths.size - spare] : 0;
-    if (spare == 1 + CRC_BYTES) {
-        verify(&event, event.stop - CRC_BYTES);
-    }
-    if ((spare && spare != 1 + CRC_BYTES) || (algorithm > 1 && algorithm != 255)) {
-        bl_refuse(&body, "its format description is damaged, or names an unknown checksum");
-    }
-    cursor->has_checksums = algorithm == 1;
-    bool has_short_ids =
-        lengths.size - spare >= BL_TABLE_MAP && lengths.bytes[BL_TABLE_MAP - 1] == 6;
-    cursor->table_id_bytes = has_short_ids ? 4 : 6;
     cursor->file.start = BL_FIRST_EVENT;
     return event.flags & IN_USE;
 }

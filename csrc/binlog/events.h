@@ -7,6 +7,7 @@
 
 #define BL_HEADER_BYTES 19
 #define BL_FIRST_EVENT 4
+#define BL_ENDS_STATEMENT 1 /* a flag of rows */
 #define BL_MOST_UNPACKED_BYTES (INT64_C(1) << 32)
 
 enum {
@@ -62,7 +63,10 @@ typedef struct {
     bl_host host;
     bs_problem problem;
     int64_t position; /* of the event in hand, for messages */
-    bool has_checksums;
+    int64_t
+        format_position; /* of the latest format description; a relay log also has its source's */
+    bool has_checksums;  /* as that says */
+    bool is_relay;
     int table_id_bytes;
     bs_buffer payload, unpacked;
     bs_span inner; /* the events of a payload that are still to come */
@@ -98,6 +102,7 @@ typedef struct {
     uint64_t number;
     int64_t commit_time; /* microseconds; 0 where it is not logged */
     bool begins;         /* it stands in for BEGIN */
+    bool is_void;        /* its statement is the start or the rollback of a two-phase ALTER */
 } bl_gtid;
 
 void bl_read_gtid(const bl_event *event, bl_gtid *gtid);

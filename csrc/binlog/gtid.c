@@ -73,14 +73,20 @@ static void read_tagged(bs_span body, bs_buffer *source, bl_gtid *gtid) {
 }
 
 static void read_mariadb(const bl_event *event, bs_buffer *source, bl_gtid *gtid) {
-    enum { STANDALONE = 1 };
+    enum { STANDALONE = 1, HAS_COMMIT_ID = 2, XA_PREPARED = 64, XA_COMPLETED = 128 };
+    enum { STARTS_ALTER = 2, ROLLS_ALTER_BACK = 8 }; /* among the extra flags, from 10.8 */
     bs_span body = event->body;
     gtid->number = (uint64_t)bl_number(&body, 8);
     bs_put_unsigned(source, (uint64_t)bl_number(&body, 4), 1);
     bs_put_char(source, '-');
     bs_put_unsigned(source, event->server, 1);
     bs_put_char(source, '-');
-    gtid->begins = !(bl_number(&body, 1) & STANDALONE);
+    int64_t flags = bl_number(&body, 1);
+    gtid->begins = !(flags & STANDALONE);
+    bl_take(&body, flags & HAS_COMMIT_ID ? 8 : 0);
+    if (!gtid->begins && !(flags & (XA_PREPARED | XA_COMPLETED)) && bl_left(&body)) {
+        gtid->is_void = bl_number(&body, 1) & (STARTS_ALTER | ROLLS_ALTER_BACK);
+    }
 }
 
 void bl_read_gtid(const bl_event *event, bl_gtid *gtid) {

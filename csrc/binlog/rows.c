@@ -1,7 +1,7 @@
 #include "binlog/rows.h"
 
-enum { ENDS_STATEMENT = 1, NO_FOREIGN_KEY_CHECKS = 2 }; /* flags of rows */
-enum { IS_REFERRED_TO = 2 };                            /* and of a table map */
+enum { NO_FOREIGN_KEY_CHECKS = 2 }; /* a flag of rows */
+enum { IS_REFERRED_TO = 2 };        /* and of a table map */
 
 typedef struct {
     int64_t id;
@@ -159,7 +159,7 @@ static void follow_statement(bl_reader *reader, mapped *map, int type, int64_t f
         map->has_rows = true;
         statement->idle_maps--;
     }
-    if (flags & ENDS_STATEMENT) {
+    if (flags & BL_ENDS_STATEMENT) {
         if (statement->deleted_from && statement->idle_maps > 0) {
             note_deed(reader, statement->first_id,
                       (bl_deed){statement->deleted_from, BL_DELETED_FROM_PARENT, false});
@@ -213,6 +213,7 @@ static bool next_event(bl_reader *reader, bl_event *event) {
         const bl_transaction *transaction = &reader->items[reader->item].transaction;
         if (reader->ordinal < 0) {
             cursor->file.start = transaction->start;
+            cursor->has_checksums = transaction->traits & BL_HAS_CHECKSUMS;
             reader->current.size = 0;
             reader->statement = (bl_statement){0};
         }

@@ -38,7 +38,25 @@ static void take_gtid(bl_scan *scan, const bl_event *event) {
     scan->open.time = gtid.commit_time;
     scan->open.number = gtid.number;
     scan->open.source = gtid.source_size ? number_source(&scan->sources, &gtid) : 0;
+    scan->open.traits |= gtid.is_void ? BL_ROLLED_BACK : 0;
     scan->is_begun = gtid.begins;
+}
+
+static bool commit(const bl_cursor *cursor, bl_scan *scan) {
+    scan->open.traits |= cursor->is_relay && !scan->is_begun ? BL_LACKS_START : 0;
+    return true;
+}
+
+/* Early in 5.1, a statement outside a transaction had no BEGIN or COMMIT around its rows. */
+static bool ends_lone_statement(const bl_cursor *cursor, const bl_scan *scan,
+                                const bl_event *event) {
+    if (scan->is_begun || cursor->is_relay || event->type == BL_TABLE_MAP) {
+        return false;
+    }
+    bl_verify(cursor, event);
+    bs_span body = event->body;
+    bl_take(&body, cursor->table_id_bytes);
+    return bl_number(&body, 2) & BL_ENDS_STATEMENT;
 }
 
 /* Returns whether it ends the transaction. The server writes the words that are looked for. */
@@ -46,12 +64,15 @@ static bool take_query(bl_cursor *cursor, bl_scan *scan, const bl_event *event) 
     static const char starts[] = " START TRANSACTION";
     bs_text text = bl_read_query(cursor, event).text;
     int32_t *traits = &scan->open.traits;
+    if (*traits & BL_ROLLED_BACK) { /* as its GTID said */
+        return true;
+    }
     if (is_exactly(text, "BEGIN") || begins_with(text, "XA START")) {
         refuse_if(*traits & BL_HAS_ROWS, event);
         scan->is_begun = true;
     } else if (is_exactly(text, "COMMIT") || is_exactly(text, "ROLLBACK")) {
         *traits |= text.bytes[0] == 'R' ? BL_ROLLED_BACK : 0;
-        return true;
+        return commit(cursor, scan);
     } else if (begins_with(text, "XA COMMIT") || begins_with(text, "XA ROLLBACK")) {
         *traits |= scan->is_begun && (*traits & BL_HAS_ROWS) ? 0 : BL_XA_DECIDED;
         return true;
@@ -84,7 +105,7 @@ static bool take_event(bl_cursor *cursor, bl_scan *scan, const bl_event *event) 
     int type = event->type;
     if (bl_is_rows(type) || type == BL_TABLE_MAP) { /* their CRCs wait until rows are wanted */
         scan->open.traits |= BL_HAS_ROWS;
-        return false;
+        return ends_lone_statement(cursor, scan, event);
     }
     if (type == BL_PAYLOAD && !scan->looks_inside) {
         scan->open.traits |= BL_IS_PACKED;
@@ -107,15 +128,21 @@ static bool take_event(bl_cursor *cursor, bl_scan *scan, const bl_event *event) 
         scan->open.traits |= BL_HAS_STATEMENT;
         return !scan->is_begun;
     }
-    return type == BL_XID || type == BL_XA_PREPARE;
+    return (type == BL_XID || type == BL_XA_PREPARE) && commit(cursor, scan);
 }
 
 /* So that damage cannot pass for a transaction that was never finished. */
-static void verify_tail(bl_cursor *cursor, int64_t start) {
-    bl_event event;
-    for (cursor->file.start = start; bl_next(cursor, INT64_MAX, &event);) {
+static void verify_tail(bl_cursor *cursor, const bl_transaction *open) {
+    cursor->file.start = open->start;
+    cursor->has_checksums = open->traits & BL_HAS_CHECKSUMS;
+    for (bl_event event; bl_next(cursor, INT64_MAX, &event);) {
         bl_verify(cursor, &event);
     }
+}
+
+static void forget_open(bl_scan *scan) {
+    scan->open = (bl_transaction){0};
+    scan->is_begun = scan->is_interrupted = false;
 }
 
 bool bl_scan_more(bl_cursor *cursor, bl_scan *scan, int64_t bytes) {
@@ -123,16 +150,25 @@ bool bl_scan_more(bl_cursor *cursor, bl_scan *scan, int64_t bytes) {
     bl_event event;
     for (int64_t pause = cursor->file.start + bytes; cursor->file.start < pause;) {
         if (!bl_next(cursor, INT64_MAX, &event)) {
-            verify_tail(cursor, open->start ? open->start : cursor->file.start);
+            if (open->start) {
+                verify_tail(cursor, open);
+            }
             return false;
         }
         scan->last_position = cursor->position;
         if (is_bystander(event.type)) {
             bl_verify(cursor, &event);
             scan->complete = open->start ? scan->complete : event.stop;
+            scan->is_interrupted |= open->start && cursor->is_relay && event.type == BL_FORMAT;
             continue;
         }
-        open->start = open->start ? open->start : cursor->position;
+        if (scan->is_interrupted && bl_is_gtid(event.type)) { /* it is sent again, or never */
+            forget_open(scan);
+        }
+        if (!open->start) {
+            open->start = cursor->position;
+            open->traits = cursor->has_checksums ? BL_HAS_CHECKSUMS : 0;
+        }
         if (take_event(cursor, scan, &event)) {
             if (bl_left(&cursor->inner) && event.is_inner) {
                 bl_refuse(&event.body, "a compressed transaction goes on after its end");
@@ -140,8 +176,7 @@ bool bl_scan_more(bl_cursor *cursor, bl_scan *scan, int64_t bytes) {
             scan->complete = open->stop = event.stop;
             open->time = open->time ? open->time : event.time * INT64_C(1000000);
             bs_put(&scan->transactions, open, sizeof *open);
-            *open = (bl_transaction){0};
-            scan->is_begun = false;
+            forget_open(scan);
         }
     }
     return true;

@@ -13,7 +13,9 @@
     X(XA_DECIDED, 32)                                                                              \
     X(IS_PACKED, 64) /* and not looked into */                                                     \
     X(HAS_ROWS, 128)                                                                               \
-    X(IS_VERIFIED, 256)
+    X(IS_VERIFIED, 256)                                                                            \
+    X(HAS_CHECKSUMS, 512)                                                                          \
+    X(LACKS_START, 1024) /* it began in an earlier relay log */
 #define BL_TRAIT(name, bit) BL_##name = (bit),
 enum { BL_TRAITS(BL_TRAIT) };
 
@@ -32,6 +34,7 @@ typedef struct {
     int64_t complete;      /* where the last whole transaction, or event outside one, ends */
     int64_t last_position; /* of the last whole event */
     bl_transaction open;   /* its start is 0 between transactions */
+    bool is_interrupted;   /* a relay log's source has connected anew since it began */
     bool is_begun;         /* so a statement does not end it */
 } bl_scan;
 

@@ -134,7 +134,8 @@ static void scan_more(void *context) {
     task->more = bl_scan_more(task->cursor, &task->scan, SCAN_BYTES);
 }
 
-/* scan(looks_inside) -> (transactions, sources, complete, last position, was in use) */
+/* scan(looks_inside) -> (transactions, sources, complete, last position, was in use,
+ * where the last format description lies, where an unfinished transaction begins or 0) */
 static PyObject *reader_scan(ReaderObject *self, PyObject *looks_inside) {
     bl_cursor *cursor = &self->reader.decoder.cursor;
     scanning task = {
@@ -145,9 +146,10 @@ static PyObject *reader_scan(ReaderObject *self, PyObject *looks_inside) {
     }
     bl_scan *scan = &task.scan;
     PyObject *result =
-        fine ? Py_BuildValue("NNLLi", array_of_buffer(&scan->transactions),
+        fine ? Py_BuildValue("NNLLiLL", array_of_buffer(&scan->transactions),
                              array_of_buffer(&scan->sources), (long long)scan->complete,
-                             (long long)scan->last_position, self->was_in_use)
+                             (long long)scan->last_position, self->was_in_use,
+                             (long long)cursor->format_position, (long long)scan->open.start)
              : NULL;
     bs_buffer_clear(&scan->transactions);
     bs_buffer_clear(&scan->sources);
