@@ -305,6 +305,30 @@ def test_undo_after_columns_have_changed(server):
         server.check_stops(undo, "Data truncated|Data too long", "t")
 
 
+def test_undo_stops_where_a_column_would_round(server):
+    types = "MODIFY d DECIMAL(9, 3), MODIFY g DOUBLE, MODIFY moment DATETIME(3)"
+    server.run(f"""USE app; CREATE TABLE t ({types.replace("MODIFY ", "")});
+        INSERT INTO t VALUES (1.125, 0.123456789012, '2020-01-01 10:00:00.125')""")
+    undo = server.script(**server.record("DELETE FROM app.t"), undo=True)
+    for column in ["d DECIMAL(9, 2)", "d INT", "g FLOAT", "moment DATETIME", "moment DATE"]:
+        server.run(f"ALTER TABLE app.t {types}; ALTER TABLE app.t MODIFY {column}")
+        server.check_stops(undo, f"type or digits .* t.{column.split()[0]}", "t")
+    server.run(f"ALTER TABLE app.t {types.replace('3', '4')}; {undo}")
+    assert server.rows("t") == ["t\t1.1250\t0.123456789012\t2020-01-01 10:00:00.1250"]
+
+
+def test_redo_of_two_phase_alters(server):
+    if server.kind == "mysql":
+        pytest.skip("only MariaDB has them")
+    session = "USE app; SET binlog_alter_two_phase = 1;"
+    server.run(f"{session} CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (1)")
+    with pytest.raises(ServerError, match="Duplicate"):
+        server.run(f"{session} ALTER TABLE t ADD failed INT FIRST, ADD UNIQUE (n)")
+    server.run(f"{session} ALTER TABLE t ADD m INT FIRST; INSERT INTO t VALUES (2, 3)")
+    server.run("DROP DATABASE app;" + server.script())
+    assert server.rows("t") == ["t\t2\t3", "t\tNULL\t1", "t\tNULL\t1"]
+
+
 @pytest.mark.parametrize("rule", ["CASCADE", "SET NULL", "RESTRICT"])
 def test_undoing_an_insert_spares_rows_that_refer_to_it(server, rule):
     tables = "parent", "`the ``child```"

@@ -8,6 +8,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from . import _table_map as stored
+
 INSERT, UPDATE, DELETE, DELETE_FROM_PARENT = range(4)  # as in csrc/binlog/rows.h
 VERBS = ("INSERT", "UPDATE", "DELETE")
 KEYS = "information_schema.REFERENTIAL_CONSTRAINTS"
@@ -27,6 +29,22 @@ UNSEEN_KEYS = (
     f"SELECT CONCAT('{ADVICE}a foreign key that is gone or hidden from this user referred to ', "
     f"{{1}}) FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM {KEYS} k WHERE {PARENT} = ({{0}}, {{1}}))"
 )
+ROUNDING = (
+    "SELECT CONCAT('binsearch: this column no longer has the type or digits that the log has: ', "
+    "TABLE_NAME, '.', COLUMN_NAME) FROM information_schema.COLUMNS "
+    "WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} AND ({})"
+)
+OTHER_TYPE = (
+    "COLUMN_NAME = {} AND (DATA_TYPE <> '{}' "
+    "OR COALESCE(/*!50604 DATETIME_PRECISION, */ NUMERIC_SCALE, 0) < {})"
+)
+ROUNDED_TYPES = {
+    stored.DECIMAL: "decimal",
+    stored.DOUBLE: "double",
+    **dict.fromkeys([stored.TIME, stored.OLD_TIME], "time"),
+    **dict.fromkeys([stored.DATETIME, stored.OLD_DATETIME], "datetime"),
+    **dict.fromkeys([stored.TIMESTAMP, stored.OLD_TIMESTAMP], "timestamp"),
+}
 LOSING_DELETES = "k.DELETE_RULE IN ('CASCADE', 'SET NULL')"
 # An update that cascades is taken back by the opposite one, unless it left a NULL on its way.
 LOSING_UPDATES = (
@@ -92,6 +110,21 @@ def _keyed_tables(deeds: Collection[Deed], *operations: int) -> list[tuple[str, 
 def against_conflict(table: str) -> str:
     """Follows a statement that must find one row."""
     return _requiring("ROW_COUNT() = 1", f"conflict: a row of {table} is not as the log has it")
+
+
+def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
+    """Strict mode stops at a value that is cut short, but not at one that is rounded."""
+    queries = set()
+    for table in tables:
+        tests = [
+            OTHER_TYPE.format(literal(column.name), ROUNDED_TYPES[column.type], column.scale)
+            for column in table.columns
+            if column.name and column.type in ROUNDED_TYPES
+        ]
+        if tests:
+            names = literal(table.database), literal(table.table)
+            queries.add(ROUNDING.format(*names, " OR ".join(tests)))
+    return list(map(_refusing, sorted(queries)))
 
 
 def against_triggers(deeds: Collection[Deed], undo: bool) -> list[str]:

@@ -10,11 +10,17 @@ from .._parallel import in_order
 from ..errors import FormatError
 from ._engine import GROUP_BYTES, Engine, Group
 from ._files import Resolve
-from ._guards import Deed, against_cascades, against_later_children, against_triggers
+from ._guards import (
+    Deed,
+    against_cascades,
+    against_later_children,
+    against_rounding,
+    against_triggers,
+)
 from ._index import Selection, within
 from ._replaying import concerns, replay
 from ._shapes import Version
-from ._table_map import ENUM, SET
+from ._table_map import ENUM, SET, TableMap
 
 SKIPS_KEYS, DELETES, NEEDS_LAX_MODE = 1, 2, 4  # as in csrc/binlog/sql.h
 LAX_MODE = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
@@ -127,20 +133,25 @@ def script(
     """What the log's statements and table maps rule out raises before the first statement."""
     engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
     ddl = _ddl(engine, selection, table, undo)
-    names: dict[_core.Shape, tuple[str, str]] = {}
+    maps: dict[_core.Shape, TableMap] = {}
 
     def choose(version: Version) -> _core.Shape:
-        if version.shape not in names:
-            names[_writable(version)] = version.table.database, version.table.table
+        if version.shape not in maps:
+            maps[_writable(version)] = version.table
         return version.shape
 
     resolve = engine.resolver(table, choose, for_sql=True)
     groups = list(engine.groups(selection))
     seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
-    deeds = {Deed(*names[deed[0]], *deed[1:]) for found in seen for deed in found}
-    if not names:
+    deeds = {
+        Deed(maps[shape].database, maps[shape].table, operation, follows_keys)
+        for shape, operation, follows_keys in chain.from_iterable(seen)
+    }
+    if not maps:
         engine.check_known(table)
     opening = [*SESSION, *against_triggers(deeds, undo)]
+    if not ddl:  # which would give the tables their types
+        opening += against_rounding(maps.values())
     if not undo:
         return chain(opening, chain.from_iterable(_redo(engine, selection, resolve, ddl)))
     checks: list[str] = []
