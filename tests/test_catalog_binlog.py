@@ -100,14 +100,14 @@ def test_kills_at_each_kind_of_step(catalog, index, tmp_path, run_python):
 def test_two_exports_at_once(catalog, monkeypatch):
     from binsearch.binlog import _to_catalog
 
-    log, changes = bs.binlog.open(ROTATION), _to_catalog._changes
+    log, changes = bs.binlog.open(ROTATION), _to_catalog._export_range
 
     def overtaken(*arguments):
-        monkeypatch.setattr(_to_catalog, "_changes", changes)
+        monkeypatch.setattr(_to_catalog, "_export_range", changes)
         log.append_to(catalog())
         return changes(*arguments)
 
-    monkeypatch.setattr(_to_catalog, "_changes", overtaken)
+    monkeypatch.setattr(_to_catalog, "_export_range", overtaken)
     with pytest.raises(bs.catalog.ConflictError, match="another export"):
         log.append_to(catalog())
     assert_holds(catalog(), log)

@@ -1,8 +1,9 @@
 """A table's changes, and a log's events, as columns."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -20,12 +21,13 @@ from .._parallel import in_order
 from .._source import source_of_columns
 from .._table import Table
 from .._types import NULLABLE, ORDERED, Array, Field, Type, type_of_field
-from ._engine import GROUP_BYTES, Engine, Group
+from ._engine import GROUP_BYTES, Engine, Group, Survey
 from ._events import TYPE_NAMES
 from ._files import LogFile
-from ._shapes import Version
+from ._markers import Marker
+from ._records import MarkerOp
 
-OPERATIONS = ["insert", "update_old", "update_new", "delete"]
+OPERATIONS = ["insert", "update_old", "update_new", "delete", *get_args(MarkerOp)]
 FIRST_SLOTS = {
     "_op": "c",
     "_time": "tsu:UTC",
@@ -74,12 +76,14 @@ def _widened(ours: str, theirs: str) -> str | None:
 class ChangeColumns:
     """The columns of every version of a table. One whose type changes too far becomes two."""
 
-    def __init__(self, engine: Engine, table: str, versions: Sequence[Version]) -> None:
-        self._engine, self._table = engine, table
+    def __init__(self, engine: Engine, table: str, survey: Survey) -> None:
+        self._engine = engine
+        versions = [engine.version(file, *key) for key, file in survey.maps.get(table, {}).items()]
         self.label = f"the changes of {table}"
         names, formats = list(FIRST_SLOTS), list(FIRST_SLOTS.values())
+        origins: list[str | None] = [None] * len(names)
         slots_of: dict[str, list[int]] = {}
-        self._shapes = {}
+        self.shapes = {}
         for version in versions:
             slots = []
             for name, format in zip(version.names, version.formats):
@@ -92,17 +96,23 @@ class ChangeColumns:
                     )
                     names.append(next(each for each in spellings if each not in names))
                     formats.append(format)
+                    origins.append(name)
                 formats[slot] = _widened(formats[slot], format) or format
                 slots.append(slot)
-            self._shapes[version] = version.in_slots(slots)
+            self.shapes[version] = version.in_slots(slots)
         self.key = next((v.names[v.table.key[0]] for v in versions if v.table.key), None)
+        self.has_names = all(version.has_names for version in versions)
         self._types = [type_of_field(Field(format)) for format in formats]
-        self._slots = tuple(
+        self.slots = tuple(
             (name, 0 if type.is_variable else type.width) for name, type in zip(names, self._types)
         )
         self._entries = {0: _labels(OPERATIONS), 3: _labels([file.name for file in engine.files])}
         self.names = self._arranged(names)
-        self.empty = self._finished([empty_column(type, self.label) for type in self._types])
+        self.origins = self._arranged(origins)  # each one's name on the server; None for ours
+
+    @property
+    def empty(self) -> list[Column]:
+        return self._finished([empty_column(type, self.label) for type in self._types])
 
     @staticmethod
     def _arranged(items: list[Any]) -> list[Any]:
@@ -121,23 +131,76 @@ class ChangeColumns:
             valid[nulls.view(np.int64)] = False
         return make_column(type, data, self.label, valid, heap if type.is_variable else None)
 
-    def batches(self, group: Group) -> Iterator[list[Column]]:
-        engine = self._engine
-        with engine.reading(
-            group, engine.resolver(self._table, self._shapes.__getitem__)
-        ) as reader:
-            while not reader.is_done:
-                slots = reader.columns(2 * GROUP_BYTES, engine.index.source_names, self._slots)
-                if len(slots[0][0]):
-                    yield self._finished(
-                        [self._column(type, *arrays) for type, arrays in zip(self._types, slots)]
-                    )
+    def batch(self, slots: Sequence[tuple[Array, Array, Array]]) -> list[Column]:
+        """From each slot's values, heap and null rows, as the core gives them."""
+        return self._finished(
+            [self._column(type, *arrays) for type, arrays in zip(self._types, slots)]
+        )
 
-    def table(self, groups: Sequence[Group]) -> Table:
-        found = in_order(lambda group: list(self.batches(group)), groups, 0)
-        batches = [batch for batches in found for batch in batches] or [self.empty]
-        columns = [concatenate(parts) for parts in zip(*batches)]
+    def marker_row(self, marker: Marker) -> list[Column]:
+        index, change = self._engine.index, marker.change(self._engine)
+        label = "_renamed_to" if marker.op == "rename_old" else "_renamed_from"
+        own = [
+            OPERATIONS.index(marker.op),
+            int(index.transactions["time"][marker.number]),
+            change.gtid,
+            index.file_number(change.position),
+            change.position.offset,
+            marker.other and json.dumps({label: marker.other}, ensure_ascii=False),
+        ]
+        values = own + [None] * (len(self._types) - len(own))
+        return self.batch(list(map(_slot_of, self._types, values)))
+
+    def table(self, batches: Sequence[list[Column]]) -> Table:
+        columns = [concatenate(parts) for parts in zip(*(batches or [self.empty]))]
         return Table(source_of_columns(self.label, "binlog", self.names, columns), BY_POSITION)
+
+
+def _slot_of(type: Type, value: Any) -> tuple[Array, Array, Array]:
+    """One number, text or null."""
+    heap = np.frombuffer(value.encode() if isinstance(value, str) else b"", np.uint8)
+    if type.is_variable:
+        values = np.array([0, len(heap)], np.int64)
+    else:
+        values = (
+            np.zeros(type.width, np.uint8) if value is None else np.array([value], f"i{type.width}")
+        )
+    return values, heap, np.zeros(int(value is None), np.int64)
+
+
+class ColumnReader:
+    """Reads the changes of any number of tables in one walk over the log."""
+
+    def __init__(self, engine: Engine, tables: Mapping[str, ChangeColumns]) -> None:
+        self._engine, self._tables = engine, tables
+        self._slots = tuple(columns.slots for columns in tables.values())
+        self._routes = tuple(
+            (shape, number)
+            for number, columns in enumerate(tables.values())
+            for shape in columns.shapes.values()
+        )
+        shapes = {v: shape for each in tables.values() for v, shape in each.shapes.items()}
+        self._resolve = engine.resolver(tables.keys(), shapes.__getitem__)
+
+    def batches(self, part: Group | Marker) -> Iterator[tuple[str, list[Column]]]:
+        if isinstance(part, Marker):
+            yield part.table, self._tables[part.table].marker_row(part)
+            return
+        sources = self._engine.index.source_names
+        with self._engine.reading(part, self._resolve) as reader:
+            while not reader.is_done:
+                found = reader.tables(2 * GROUP_BYTES, sources, self._slots, self._routes)
+                for (name, columns), slots in zip(self._tables.items(), found):
+                    if slots:
+                        yield name, columns.batch(slots)
+
+    def read(self, parts: Sequence[Group | Marker]) -> dict[str, list[list[Column]]]:
+        """Each table's batches."""
+        batches: dict[str, list[list[Column]]] = {name: [] for name in self._tables}
+        for found in in_order(lambda part: list(self.batches(part)), parts, 0):
+            for name, batch in found:
+                batches[name].append(batch)
+        return batches
 
 
 @cache

@@ -26,7 +26,9 @@ def _keys(
     """Each change with its row's key before and after it."""
     for change in changes:
         first = change.new if change.old is None else change.old
-        assert first is not None
+        if first is None:  # a marker
+            yield change, None, None
+            continue
         try:
             own = tuple([first[name] for name in key])
         except KeyError as error:
@@ -47,25 +49,38 @@ def _check_kinds(key: Mapping[str, Any], found: Key) -> None:
 def history(changes: Callable[[], Iterator[Change]], key: Mapping[str, Any]) -> list[Change]:
     if not isinstance(key, Mapping) or not key:
         raise ArgumentError("key must be a dict such as {'id': 7}")
-    wanted, found, has_moved = tuple(key.values()), [], False
+    wanted, found = tuple(key.values()), list[Change]()
+    has_moved = has_markers = False
     last: Key | None = None
     for change, before, after in _keys(changes(), key):
-        last = before or after
+        last = before or after or last
+        has_markers |= before is None and after is None and bool(found)
         if wanted in (before, after):
             found.append(change)
             has_moved |= None not in (before, after) and before != after
     if not found and last:
         _check_kinds(key, last)
-    if not has_moved:
-        return found
-    # Where the row came from is known only afterwards, so each move links two stays under one key.
-    stays: dict[Key | None, int] = {}
+    return _followed(changes, key) if has_moved or has_markers else found
+
+
+def _followed(changes: Callable[[], Iterator[Change]], key: Mapping[str, Any]) -> list[Change]:
+    """Where a row came from is known only afterwards, so each change first gets its row's number.
+
+    A marker counts if it ends a chosen row, or may bring another with the key.
+    """
+    wanted = tuple(key.values())
+    live: dict[Key | None, int] = {}
     rows, chosen = [], set()
-    for at, (_, before, after) in enumerate(_keys(changes(), key)):
-        row = stays.pop(before, at)
+    for at, (change, before, after) in enumerate(_keys(changes(), key)):
+        row = live.pop(before, at)
         if after is not None:
-            stays[after] = row
+            live[after] = row
         rows.append(row)
         if wanted in (before, after):
             chosen.add(row)
+        elif before is None and after is None:
+            may_bring = change.op == "rename_new" and bool(chosen)
+            if may_bring or not chosen.isdisjoint(live.values()):
+                chosen.add(row)
+            live = {wanted: row} if may_bring else {}
     return [change for change, row in zip(changes(), rows) if row in chosen]

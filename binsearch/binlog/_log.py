@@ -1,20 +1,22 @@
 """Binlog: the files of one server's log, and the questions that can be put to them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from .. import _core
 from .._files import Path
 from .._table import Table
 from ..errors import ArgumentError
 from . import _columns, _history, _reading, _sql
+from ._choosing import TableNames, check_known, chosen
 from ._engine import Engine, Group
 from ._files import list_files
 from ._index import Selection
+from ._markers import Marker, find_markers, interleaved
 from ._records import Change, Event, Position, Where
-from ._shapes import Version
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
@@ -61,53 +63,84 @@ class Binlog:
         number = index.find(where)
         return None if number is None or number == len(index) else index.position(number)
 
-    def _select(self, table: str | None, start: Where | None, stop: Where | None) -> Selection:
-        self._engine.check_named(table)
-        selection = self._engine.index.select(start, stop)
-        self._engine.check_rows_tell_all(selection, table)
-        return selection
+    def _select(
+        self, names: frozenset[str] | None, start: Where | None, stop: Where | None
+    ) -> tuple[Selection, list[Marker]]:
+        engine = self._engine
+        selection = engine.index.select(start, stop)
+        engine.check_rows_tell_all(selection, names)
+        return selection, [] if engine.rows_only else find_markers(engine, selection, names)
 
     def tables(self) -> list[str]:
         """The tables that have committed row changes, as "database.table"."""
         return sorted(self._engine.survey().maps)
 
     def changes(
-        self, table: str | None = None, start: Where | None = None, stop: Where | None = None
+        self, table: TableNames = None, start: Where | None = None, stop: Where | None = None
     ) -> Iterator[Change]:
-        """Every committed change of a row, in commit order."""
-        engine, selection = self._engine, self._select(table, start, stop)
-        resolve = engine.resolver(table, lambda version: version.shape)
+        """Every committed change of a row, in commit order.
 
-        def batches() -> Iterator[list[Change]]:
+        table: "database.table", or a list of such names, in which * stands for any text.
+        """
+        makers = self._engine.makers
+        batches = self._batches(
+            table, start, stop, lambda reader: reader.changes(makers, BATCH_BYTES)
+        )
+        return chain.from_iterable(batches)
+
+    def _batches[Batch](
+        self,
+        table: TableNames,
+        start: Where | None,
+        stop: Where | None,
+        read: Callable[[_core.Reader], Batch],
+    ) -> Iterator[Batch | list[Change]]:
+        """What `read` makes of the rows, which is false for none, with the markers in between."""
+        engine, names = self._engine, chosen(self._engine, table)
+        selection, markers = self._select(names, start, stop)
+        resolve = engine.resolver(names, lambda version: version.shape)
+
+        def batches() -> Iterator[Batch | list[Change]]:
             is_empty = True
-            for group in engine.groups(selection):
-                with engine.reading(group, resolve) as reader:
+            for part in interleaved(engine.groups(selection), markers):
+                if isinstance(part, Marker):
+                    yield [part.change(engine)]
+                    continue
+                with engine.reading(part, resolve) as reader:
                     while not reader.is_done:
-                        batch = reader.changes(engine.makers, BATCH_BYTES)
-                        is_empty &= not batch
-                        yield batch
+                        if batch := read(reader):
+                            is_empty = False
+                            yield batch
             if is_empty:
-                engine.check_known(table)
+                check_known(engine, names)
 
-        return chain.from_iterable(batches())
+        return batches()
 
     def _change_columns(
-        self, name: str, selection: Selection
-    ) -> tuple[_columns.ChangeColumns, list[Group]]:
-        engine = self._engine
-        groups, maps = engine.survey(selection)
-        if name not in maps:
-            engine.check_known(name)
-            maps = engine.survey().maps
-        versions: list[Version] = [
-            engine.version(file, *key) for key, file in maps.get(name, {}).items()
-        ]
-        return _columns.ChangeColumns(engine, name, versions), groups
+        self, name: str, start: Where | None, stop: Where | None
+    ) -> tuple[_columns.ChangeColumns, _columns.ColumnReader, list[Group | Marker]]:
+        engine, names = self._engine, self._one_table(name)
+        (name,) = names
+        selection, markers = self._select(names, start, stop)
+        survey = engine.survey(selection)
+        parts = list(interleaved(survey.groups, markers))
+        if name not in survey.maps:
+            check_known(engine, names)
+            survey = engine.survey()
+        columns = _columns.ChangeColumns(engine, name, survey)
+        return columns, _columns.ColumnReader(engine, {name: columns}), parts
+
+    def _one_table(self, name: str) -> frozenset[str]:
+        names = chosen(self._engine, name)
+        if names is None or len(names) > 1:
+            raise ArgumentError(f"name one table, as 'database.table', not {name!r}")
+        return names
 
     def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:
         """A table's changes as columns, keyed by file and position. An update is two rows."""
-        columns, groups = self._change_columns(name, self._select(name, start, stop))
-        return columns.table(groups)
+        columns, reader, parts = self._change_columns(name, start, stop)
+        (batches,) = reader.read(parts).values()
+        return columns.table(batches)
 
     def export(
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
@@ -119,21 +152,17 @@ class Binlog:
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
-        columns, groups = self._change_columns(name, self._select(name, start, stop))
+        columns, reader, parts = self._change_columns(name, start, stop)
         sink = Sink(
             path, format, columns.names, [each.type for each in columns.empty], _columns.BY_POSITION
         )
-        sink.write(
-            None,
-            regrouped(
-                (batch for group in groups for batch in columns.batches(group)), 1 << 16, 16 << 20
-            ),
-        )
+        batches = (batch for part in parts for _, batch in reader.batches(part))
+        sink.write(None, regrouped(batches, 1 << 16, 16 << 20))
 
     def append_to(
         self,
         catalog: Catalog,
-        table: str | None = None,
+        table: TableNames = None,
         start: Where | None = None,
         stop: Where | None = None,
     ) -> dict[str, int]:
@@ -143,7 +172,7 @@ class Binlog:
         """
         from ._to_catalog import export
 
-        return export(self, catalog, table, start, stop)
+        return export(self._engine, catalog, table, start, stop)
 
     def history(
         self,
@@ -153,7 +182,8 @@ class Binlog:
         stop: Where | None = None,
     ) -> list[Change]:
         """The changes of each row that ever had this key, also while it had another."""
-        return _history.history(lambda: self.changes(name, start, stop), key)
+        names = self._one_table(name)
+        return _history.history(lambda: self.changes(names, start, stop), key)
 
     def sql(
         self,

@@ -3,6 +3,8 @@
 import datetime
 from typing import Any, Literal, NamedTuple
 
+MarkerOp = Literal["truncate", "drop", "rename_old", "rename_new"]
+
 
 class Position(NamedTuple):
     """A place in a log: a file's base name and a byte offset."""
@@ -15,9 +17,12 @@ class Position(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One committed change of a row. The time, GTID and position are its transaction's."""
+    """One committed change of a row. The time, GTID and position are its transaction's.
 
-    op: Literal["insert", "update", "delete"]
+    With neither `old` nor `new`, it marks that the whole table was emptied, dropped or renamed.
+    """
+
+    op: Literal["insert", "update", "delete"] | MarkerOp
     table: str
     old: dict[str, Any] | None
     new: dict[str, Any] | None

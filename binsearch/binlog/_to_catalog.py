@@ -2,12 +2,14 @@
 
 import base64
 import json
-import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from itertools import count, pairwise
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 
+from .._column import Column
 from .._progress import Progress
 from ..catalog import Catalog, CatalogTable, _adding, _schema
 from ..catalog._arrow import pa
@@ -16,18 +18,21 @@ from ..catalog._names import NAME
 from ..catalog._snapshot import Columns
 from ..catalog._store import Draft
 from ..errors import ArgumentError, ConflictError, FormatError
+from ._choosing import TableNames, check_known, chosen, marked_tables
+from ._columns import FIRST_SLOTS, ChangeColumns, ColumnReader
+from ._engine import Engine
 from ._files import NUMBERED
 from ._index import Index
+from ._markers import find_markers, interleaved
 from ._records import Position, Where
-
-if TYPE_CHECKING:
-    from ._log import Binlog
+from ._remembering import Definitions
 
 CHECKPOINT = "binlog"
 CHECKPOINT_VERSION = 1
 COMMIT_BYTES = 32 << 20  # of the log
 REMEMBERED_FILES = 100
 LOG_ORDER = ["_file", "_position", "_row"]
+OUR_COLUMNS = {*FIRST_SLOTS, "_row"}
 
 
 class Mark(NamedTuple):
@@ -101,36 +106,67 @@ def _resume(index: Index, mark: Mark, start: Where | None) -> int | None:
     )
 
 
-def _fitted(rows: Any, stored: Any, key: str) -> Any:
+def _fitted(rows: Any, origins: Sequence[str | None], stored: Any) -> dict[str, Any]:
     """A column whose type the table cannot take continues as name#2, as within one log."""
     columns: dict[str, Any] = {}
-    for name, values in zip(rows.schema.names, rows.columns):
-        stem, count = re.sub(r"#\d+$", "", name), 1
-        name = stem
-        while name in columns or (
-            name in stored.names and not _schema.can_hold(stored.field(name).type, values)
-        ):
-            count += 1
-            name = f"{stem}#{count}"
+    types, own = dict(zip(stored.names, stored.types)), set(origins)
+    for name, origin, values in zip(rows.schema.names, origins, rows.columns):
+        for number in count(1) if origin else ():
+            name = f"{origin}#{number}" if number > 1 else origin
+            is_taken = name in columns or name in OUR_COLUMNS or (number > 1 and name in own)
+            if not is_taken and (name not in types or _schema.can_hold(types[name], values)):
+                break
         columns[name] = values
-    return pa.table(columns | {key: columns.get(key, pa.nulls(len(rows)))})
+    return columns
+
+
+def _row_numbers(rows: Any) -> Any:
+    """Counts the rows of each transaction from 0."""
+    files = rows["_file"].combine_chunks().indices.to_numpy()
+    numbers, is_first = np.arange(len(rows)), np.ones(len(rows), bool)
+    is_first[1:] = (np.diff(rows["_position"].to_numpy()) | np.diff(files)) != 0
+    return pa.array(numbers - np.maximum.accumulate(numbers * is_first))
+
+
+def _key_of(engine: Engine, name: str) -> str:
+    """The first column of the primary key, also for a table that has only markers so far."""
+    key = ChangeColumns(engine, name, engine.survey()).key
+    if name not in engine.survey().maps:
+        database, table = name.split(".", 1)
+        defined = engine.schema.at((database, table), len(engine.index.definers))
+        key = (
+            next((each.name for each in defined.columns if each.is_key), None) if defined else None
+        )
+    return key if key and key not in OUR_COLUMNS else "_time"
 
 
 class _Target:
-    def __init__(self, catalog: Catalog, name: str, index: Index) -> None:
-        self._catalog, self.name, self._index = catalog, name, index
+    def __init__(self, catalog: Catalog, name: str, engine: Engine) -> None:
+        self._catalog, self.name, self._engine = catalog, name, engine
         parts = name.split(".", 1)
         self._names = [part if NAME.fullmatch(part) else quote(part, safe="") for part in parts]
         self.stored = self._table().checkpoints.get(CHECKPOINT)
+        self._is_resumed = bool(self.stored)
         self.rows = 0
 
     def _table(self, **settings: Any) -> CatalogTable:
         return self._catalog.table(self._names[0], self._names[1], **settings)
 
-    def store(self, rows: Any, key: str, stop: int) -> None:
-        mark = _mark_at(
-            self._index, self.name, stop, _read_mark(self.stored) if self.stored else None
-        )
+    def check_names(self, changes: ChangeColumns) -> None:
+        """Values with no names would go to new columns, and leave nulls in their own."""
+        if changes.has_names or not self._is_resumed:
+            return
+        stored = set(Columns.now(self._table()).schema.names)
+        if stored - OUR_COLUMNS and "@1" not in stored:
+            raise FormatError(
+                f"the names of the columns of {self.name} are unknown in this log, so its values "
+                "cannot join those in the catalog; include the file with its CREATE statement, "
+                "or pass schema= with a new dump"
+            )
+
+    def _advancing(self, stop: int) -> tuple[bytes, _adding.Hook]:
+        before = _read_mark(self.stored) if self.stored else None
+        mark = _mark_at(self._engine.index, self.name, stop, before)
 
         def advance(draft: Draft) -> None:
             if checkpoints_of(draft).get(CHECKPOINT) != self.stored:
@@ -138,15 +174,24 @@ class _Target:
             draft.state.setdefault("checkpoints", {})[CHECKPOINT] = base64.b64encode(mark).decode()
             draft.state["order"] = LOG_ORDER
 
-        if rows is not None:
-            columns = Columns.now(self._table())
-            key = columns.view.state.get("key", key)
-            table = self._table(time_column="_time", key=key)
-            _adding.append(table, _fitted(rows, columns.schema, key), "parquet", advance)
-            self.rows += len(rows)
-        elif mark != self.stored:
+        return mark, advance
+
+    def move_to(self, stop: int) -> None:
+        mark, advance = self._advancing(stop)
+        if mark != self.stored:
             self._table()._store.update((), advance)
         self.stored = mark
+
+    def append(self, changes: ChangeColumns, batches: Sequence[list[Column]], stop: int) -> None:
+        stored, rows = Columns.now(self._table()), pa.table(changes.table(batches))
+        key = stored.view.state.get("key") or _key_of(self._engine, self.name)
+        columns = _fitted(rows, changes.origins, stored.schema)
+        columns.setdefault(key, pa.nulls(len(rows)))
+        rows = pa.table(columns).add_column(5, "_row", _row_numbers(rows))
+        mark, advance = self._advancing(stop)
+        _adding.append(self._table(time_column="_time", key=key), rows, "parquet", advance)
+        self.stored = mark
+        self.rows += len(rows)
 
 
 def _exported_before(catalog: Catalog) -> set[str]:
@@ -155,53 +200,57 @@ def _exported_before(catalog: Catalog) -> set[str]:
     return {_read_mark(mark).table for mark in marks}
 
 
-def _changes(log: Binlog, name: str, selection: range) -> tuple[Any, str]:
-    """The rows, and the first column of the primary key where that is known."""
-    columns, groups = log._change_columns(name, selection)
-    rows = pa.table(columns.table(groups))
-    if not len(rows):
-        return None, ""
-    files = rows["_file"].combine_chunks().indices.to_numpy()
-    numbers, is_first = np.arange(len(rows)), np.ones(len(rows), bool)
-    is_first[1:] = (np.diff(rows["_position"].to_numpy()) | np.diff(files)) != 0
-    within = numbers - np.maximum.accumulate(numbers * is_first)
-    return rows.add_column(5, "_row", pa.array(within)), columns.key or "_time"
+def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) -> None:
+    """One commit for each table that changed, from one walk over the log."""
+    survey = engine.survey(selection)
+    markers = find_markers(engine, selection, {target.name for target in targets})
+    changed = {*survey.maps, *(marker.table for marker in markers)}
+    targets = [target for target in targets if target.name in changed]
+    tables = {target.name: ChangeColumns(engine, target.name, survey) for target in targets}
+    for target in targets:
+        target.check_names(tables[target.name])
+    batches = ColumnReader(engine, tables).read(list(interleaved(survey.groups, markers)))
+    for target in targets:
+        if own := batches.pop(target.name):
+            target.append(tables[target.name], own, selection.stop)
 
 
 def export(
-    log: Binlog, catalog: Catalog, table: str | None, start: Where | None, stop: Where | None
+    engine: Engine, catalog: Catalog, table: TableNames, start: Where | None, stop: Where | None
 ) -> dict[str, int]:
-    engine = log._engine
-    index = engine.index
-    engine.check_named(table)
-    known = _exported_before(catalog)
-    if table not in known:
-        engine.check_known(table)
-    names = [table] if table else sorted({*log.tables(), *known})
-    last, begun = index.bound(stop, len(index)), {}
-    for target in (_Target(catalog, name, index) for name in names):
+    definitions = Definitions(catalog, engine)
+    engine = definitions.applied()
+    index, known = engine.index, _exported_before(catalog)
+    names = chosen(engine, table, known)
+    check_known(engine, names and names - known)
+    every = names or {*engine.survey().maps, *marked_tables(engine, known), *known}
+    targets = [_Target(catalog, name, engine) for name in sorted(every)]
+    last = index.bound(stop, len(index))
+    starting: dict[int, list[_Target]] = {}  # by the first transaction that they lack
+    for target in targets:
         mark = target.stored and _read_mark(target.stored)
         first = _resume(index, mark, start) if mark else min(index.bound(start, 0), last)
-        begun[target] = first if first is not None and first <= last else None
-    firsts = {target: first for target, first in begun.items() if first is not None}
-    earliest = min(firsts.values(), default=last if known else index.bound(start, 0))
-    if table is None:
-        engine.check_rows_tell_all(range(earliest, max(earliest, last)), None)
-    for target, first in firsts.items():  # a table that a kill leaves out must still notice a gap
-        engine.check_rows_tell_all(range(first, last), target.name)
-        if not target.stored:
-            target.store(None, "", first)
+        if first is not None and first <= last:
+            starting.setdefault(first, []).append(target)
+    earliest = min(starting, default=last if known else min(index.bound(start, 0), last))
+    if names is None:
+        engine.check_rows_tell_all(range(earliest, last), None)
+    for first, own in starting.items() if names else ():
+        engine.check_rows_tell_all(range(first, last), [target.name for target in own])
+    definitions.store(engine)
+    for first, own in starting.items():
+        for target in own:
+            if not target.stored:  # a table that a kill leaves out must still notice a gap
+                target.move_to(first)
     spans = index.transactions[earliest:last]
     steps = np.cumsum(spans["stop"] - spans["start"]) // COMMIT_BYTES
-    cuts = [*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), last]
+    cuts = sorted({*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), *starting, last})
+    begun: list[_Target] = []
     with Progress("Exporting", "transactions") as progress:
-        for begin, end in zip([earliest, *cuts], cuts):
-            changed = engine.survey(range(begin, max(begin, end))).maps
-            for target, first in firsts.items():
-                rows, key = None, ""
-                if target.name in changed and first < end:
-                    rows, key = _changes(log, target.name, range(max(begin, first), end))
-                if rows is not None or end == last:
-                    target.store(rows, key, end)
+        for begin, end in pairwise(cuts):
+            begun += starting.pop(begin, [])
+            _export_range(engine, begun, range(begin, end))
             progress(end - earliest, last - earliest)
-    return {target.name: target.rows for target in begun}
+    for target in begun + starting.get(last, []):
+        target.move_to(last)
+    return {target.name: target.rows for target in targets}
