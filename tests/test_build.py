@@ -1,13 +1,13 @@
 """Building from text."""
 
 import datetime as dt
-import gzip
 import ipaddress
 import os
 import signal
 import subprocess
 import sys
 import time
+from compression import bz2, gzip, lzma, zstd
 from decimal import Decimal
 
 import numpy as np
@@ -42,6 +42,7 @@ SAVED = {
     "padded title": "\ufeffSales,,,\r\n,,,\r\n" + CLEAN.replace("\n", "\r\n"),
     "title of two lines": '"Sales\nby day"\n' + CLEAN,
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "spaces after commas": CLEAN.replace(",", ", "),
     "last delimiter": CLEAN.replace("\n", ",\n"),
     "day first": CLEAN.replace("2024-01-31", "31/01/2024")
     .replace("2024-02-01", "1/2/2024")
@@ -69,10 +70,6 @@ def build(tmp_path):
 @pytest.mark.parametrize("way", SAVED)
 def test_text_as_people_save_it(build, way):
     assert build(SAVED[way]) == EXPECTED
-
-
-def test_compressed_text(build):
-    assert build(gzip.compress(CLEAN.encode()), name="in.csv.gz") == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -301,3 +298,167 @@ def test_values_in_folder_names_are_not_dropped(tmp_path):
 def test_a_column_of_addresses_takes_text_and_integers(build, tmp_path):
     build("ip\n::5\n10.0.0.1\n", types={"ip": "ip"}, header=True)
     assert bs.find(tmp_path / "out.arrow", ["10.0.0.1", 0x0A000001, "::5"]).tolist() == [1, 1, 0]
+
+
+def numbered(count, start=0):
+    return "".join(f"{row},{row / 4}\n" for row in range(start, start + count))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "value"),
+    [
+        ("k,v\n" + numbered(5) + "Total,2.5\n", 7, "Total"),
+        ("k,v\nm,kg\n" + numbered(5), 2, "m"),
+        ("Title\n\nk,v\n" + numbered(3) + "\n3,#DIV/0!\n", 8, "#DIV/0!"),
+        ("k,v\n1,#REF!\n2,#REF!\n3,5\n", 2, "#REF!"),
+        ("k,v\n1,-\n2,-\n3,5\n", 2, "-"),
+        ("k,v\n" + numbered(SAMPLE_ROWS + 5) + "k,1\n", SAMPLE_ROWS + 7, "k"),
+        ("k,w,v\n1,x,5\n2,x,6\n3,y,x\n", 4, "x"),
+        ("k,v\n1,2024-02-28\n2,2024-02-29\n3,2024-02-30\n", 4, "2024-02-30"),
+        ('{"k": 1, "v": 7}\n\n{"k": 2, "v": "7"}\n', 3, '"7"'),
+    ],
+    ids=lambda value: str(value)[-12:],
+)
+def test_a_stray_value_does_not_make_a_column_text(build, text, line, value):
+    with pytest.raises(bs.FormatError, match=f"line {line}: .* holds '{value}' among .*types="):
+        build(text, "k")
+
+
+def test_what_settles_a_stray_value(build):
+    text = "k,v\nm,kg\n2,1.5\n1,#REF!\n3,2\n"
+    assert build(text, skip=2, names=["k", "v"], null="#REF!")["v"] == [None, 1.5, 2]
+    assert build(text, types={"k": "text", "v": "text"})["k"] == ["1", "2", "3", "m"]
+    assert build('{"k": 1, "v": "?"}\n{"k": 2, "v": 5}', null="?")["v"] == [None, 5]
+
+
+def test_text_may_hold_some_numbers(build):
+    assert build("k,v\n1,1984\n2,Emma\n3,Dune\n")["v"] == ["1984", "Emma", "Dune"]
+
+
+def test_codes_that_look_like_exponents(build):
+    text = "k,v\n1,1e5\n2,1E05\n3,100000\n"
+    with pytest.raises(bs.FormatError, match=r"'v' .* numbers or codes"):
+        build(text)
+    assert build(text, types={"v": "text"})["v"] == ["1e5", "1E05", "100000"]
+    assert build(text + "4,0.5\n")["v"] == [1e5, 1e5, 1e5, 0.5]
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.17g}", "{:.18e}"])
+def test_floats_as_programs_print_them(build, form):
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=2000) * 10.0 ** rng.integers(-300, 300, 2000)).tolist()
+    numbers = [
+        n for n in [*numbers, *rng.random(500).tolist(), 5e-324] if not 2**53 < abs(n) < 1e17
+    ]
+    rows = [(row, form.format(number)) for row, number in enumerate(numbers)]
+    assert build("k,v\n" + "".join(f"{k},{v}\n" for k, v in rows))["v"] == numbers
+    assert build("".join(f'{{"k": {k}, "v": {v}}}\n' for k, v in rows))["v"] == numbers
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["9.007199254740993e15", "1e-400", "1.2345678901234567890123e5", "0.30000000000000003"],
+)
+def test_a_number_that_no_float_holds(build, number):
+    assert Decimal(build(f"k,v\n1,{number}\n2,0.5\n")["v"][0]) == Decimal(number)
+    with pytest.raises(bs.FormatError, match=number):
+        build(f'{{"v": {number}}}')
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f", "'"])
+def test_marks_between_thousands(build, space):
+    assert build(f"k;v\n1;1{space}234{space}567,5\n2;-3\n")["v"] == [1234567.5, -3]
+
+
+@pytest.mark.parametrize("last", ["", " \n"])
+def test_rows_of_nulls_are_kept(build, last):
+    assert build(f'k\n3\n""\n\n1\n{last}') == {"k": [1, 3, None]}
+    text = f"k,v\n\\N,\\N\n1,a\n,\n{last}"
+    assert build(text, "k", null="\\N") == {"k": [1, None], "v": ["a", None]}
+
+
+def test_padding_is_told_from_a_value_s_own_spaces(build):
+    assert build('k, v\n1, "a, b"\n2,  c\n3, " d"\n')["v"] == ["a, b", "c", " d"]
+    assert build("k,v\n1, a\n2, b\n")["v"] == [" a", " b"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n \n"])
+@pytest.mark.parametrize("closing", ['2"', "2"])
+def test_a_stray_quote_swallows_no_rows(build, end, closing):
+    text = end.join(["k,v,w", "1,a,x", '2,"b,x', "3,c,x", f"4,{closing},x", ""])
+    with pytest.raises(bs.FormatError, match=f"line {5 if ' ' in end else 3}.*quote="):
+        build(text)
+    assert build(text, quote="")["v"] == ["a", '"b', "c", closing]
+
+
+def test_prose_of_several_lines_is_one_value(build):
+    assert build('k,v\n1,"Dear Al\nwell, no"\n')["v"] == ["Dear Al\nwell, no"]
+
+
+PACKERS = {
+    "gzip": gzip.compress,
+    "zstd": zstd.compress,
+    "bzip2": bz2.compress,
+    "xz": lzma.compress,
+    "lz4": lambda data: pa.compress(data, "lz4", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_compressed_text_is_whole_or_an_error(build, packer):
+    packed = b"".join(map(PACKERS[packer], [CLEAN[:30].encode(), CLEAN[30:].encode()]))
+    assert build(packed, name="input") == EXPECTED
+    with pytest.raises(bs.FormatError, match="input is cut short or damaged"):
+        build(packed[:-3], name="input")
+
+
+def test_a_wrong_checksum(build):
+    damaged = gzip.compress(CLEAN.encode(), compresslevel=0).replace(b"20.25", b"90.25")
+    with pytest.raises(bs.FormatError, match=r"in\.csv\.gz is cut short or damaged: CRC"):
+        build(damaged, name="in.csv.gz")
+
+
+def test_a_suffix_does_not_make_text_compressed(build):
+    assert build(CLEAN, name="in.csv.gz") == EXPECTED
+
+
+@pytest.mark.parametrize("names", [None, ["key", "value"]])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["k,v\n1,10\n3,\n", "v,k\n20,2\n"],
+        ['{"k": 1, "v": 10}\n', '{"v": 20, "k": 2}\n', '{"k": 3}\n', ""],
+    ],
+)
+def test_columns_of_several_files_go_by_name(tmp_path, texts, names):
+    paths = [tmp_path / str(at) for at in range(len(texts))]
+    for path, text in zip(paths, texts):
+        path.write_text(text)
+    bs.write(tmp_path / "out.arrow", paths, names=names, header=True)
+    built = pa.table(bs.open(tmp_path / "out.arrow")).to_pydict()
+    assert built == dict(zip(names or "kv", [[1, 2, 3], [10, 20, None]]))
+
+
+def test_an_error_names_the_one_file(tmp_path):
+    (tmp_path / "a.csv").write_text("k,v\n" + numbered(5))
+    for row in ["6,1,1", "Total,1"]:
+        (tmp_path / "b.csv.gz").write_bytes(gzip.compress(f"k,v\n5,1\n{row}\n".encode()))
+        with pytest.raises(bs.FormatError, match=r"b\.csv\.gz.* line 3"):
+            bs.write(tmp_path / "out.arrow", str(tmp_path / "*.csv*"), "k")
+
+
+def test_a_wide_file(build):
+    rows = [[f"c{at}" for at in range(30)], [1, 0.5, "a"] * 10, [2, 1.5, "b"] * 10]
+    built = build("\n".join(",".join(map(str, row)) for row in rows))
+    assert built == {name: values for name, *values in zip(*rows)}
+
+
+def test_the_output_is_no_input_unless_it_is_named(tmp_path):
+    part, out = tmp_path / "part.parquet", tmp_path / "all.parquet"
+    bs.write(part, {"k": [1, 2]})
+    bs.write(out, tmp_path)
+    for data in [tmp_path, str(tmp_path / "*.parquet")]:
+        with pytest.raises(ValueError, match=r"all\.parquet' is one of the inputs"):
+            bs.write(out, data)
+    bs.write(out, [out, part])
+    assert bs.column(out, "k").tolist() == [1, 1, 2, 2]

@@ -54,7 +54,7 @@ def save_pipe(pipe: Path, path: str) -> str:
     return path
 
 
-def _list_inputs(data: Any, scratch: str) -> list[str]:
+def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
     if is_shards(data):
         paths = list(map(os.fsdecode, list_shards(data)[0]))
         if (
@@ -65,6 +65,14 @@ def _list_inputs(data: Any, scratch: str) -> list[str]:
             raise ArgumentError(
                 f"the values in the folder names of {paths[0]!r} would be lost; pass "
                 "polars.read_parquet(folder) to keep them, or a pattern of the files to do without"
+            )
+        is_among_them = os.path.exists(output) and any(
+            os.path.samefile(output, path) for path in paths
+        )
+        if is_among_them and is_path(data) and len(paths) > 1:
+            raise ArgumentError(
+                f"the output {os.fsdecode(output)!r} is one of the inputs, so its rows could be "
+                "doubled; write it elsewhere, or remove it first"
             )
         return paths
     if os.path.isfile(data):
@@ -87,9 +95,11 @@ def build(
     types: Mapping[str, str],
     budget: int,
     options: TextOptions,
+    default_types: Mapping[str, str] | None = None,
 ) -> None:
+    """default_types take the place of inference, for those of their columns that a text has."""
     with _scratch_folder(path) as scratch:
-        inputs = _list_inputs(data, scratch)
+        inputs = _list_inputs(data, path, scratch)
         if has_header(inputs[0]):
             if options._replace(names=None) != TextOptions():
                 raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
@@ -110,7 +120,8 @@ def build(
         from .text import TextRows
         from .values import Misfit
 
-        rows = TextRows(inputs, key, types, options, scratch, budget, format == "binsrc")
+        unsigned = format == "binsrc"
+        rows = TextRows(inputs, key, types, options, scratch, budget, unsigned, default_types or {})
         try:
             write_sorted(path, format, rows, key, scratch, budget)
         except Misfit:

@@ -1,20 +1,24 @@
 """Chooses the reading of each column of text, or says why it cannot."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import ArgumentError, ColumnError, FormatError
 from . import values
+from .database import literal
 from .options import TextOptions
-from .values import DAY_FIRST, MONTH_FIRST, NOTHING, SHORT_YEAR, TEXT, Reading
+from .values import CODE, DAY_FIRST, MONTH_FIRST, NOTHING, SHORT_YEAR, TEXT, Reading
 
+THOUSANDS = {".": ", \u00a0\u202f'", ",": ". \u00a0\u202f'"}  # the marks, by the decimal mark
 GROUPED = {
-    ".": r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?",
-    ",": r"-?[1-9]\d{0,2}(\.\d{3})+(,\d*)?",
+    decimal: rf"-?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal}\d*)?"
+    for decimal, marks in THOUSANDS.items()
 }
 HINTS = dict.fromkeys(["date", "timestamp"], "pass date_format= for a form other than ISO")
 HINTS["hex"] = "digests must all have the same, even length"
+
+Trial = tuple[int, Reading, str | None]  # a column, a reading and a decimal mark
 
 
 class InDoubt(FormatError):
@@ -30,9 +34,10 @@ def _number_text(text: str, decimal: str | None) -> str:
     if decimal is None:
         return text
     other = "," if decimal == "." else "."
-    ungrouped = f"replace({text}, '{other}', '')"
+    ungrouped = f"translate({text}, {literal(THOUSANDS[decimal])}, '')"
+    is_grouped = f"regexp_full_match({text}, {literal(GROUPED[decimal])})"
     return (
-        f"replace(CASE WHEN regexp_full_match({text}, '{GROUPED[decimal]}') THEN {ungrouped} "
+        f"replace(CASE WHEN {is_grouped} THEN {ungrouped} "
         f"WHEN NOT contains({text}, '{other}') THEN {text} END, '{decimal}', '.')"
     )
 
@@ -50,6 +55,7 @@ class Columns:
         *,
         is_json: bool = False,
         unsigned: bool = False,
+        locate: Callable[[int, str], str] | None = None,
     ) -> None:
         for name in types:
             if name not in names:
@@ -58,28 +64,57 @@ class Columns:
             raise ArgumentError(f"decimal must be '.' or ',', not {options.decimal!r}")
         self.connection, self.label, self.names, self.types = connection, label, names, types
         self.options, self.is_json, self.unsigned = options, is_json, unsigned
-        self.decimal = options.decimal
+        self.decimal, self.locate = options.decimal, locate
         self.readings: list[Reading] = []
 
-    def _raw(self, at: int) -> str:
-        return f"(c{at} ->> '$')" if self.is_json else f"c{at}"
+    def _raw(self, cell: str) -> str:
+        return f"({cell} ->> '$')" if self.is_json else cell
 
-    def _cleaned(self, at: int, reading: Reading, decimal: str | None) -> str:
+    def _cleaned(self, cell: str, at: int, reading: Reading, decimal: str | None) -> str:
         if reading is TEXT:
-            return self._raw(at)
+            return self._raw(cell)
         is_literal = reading.is_number or reading is values.BOOLEAN
         if self.is_json and is_literal and self.names[at] not in self.types:
-            return f"c{at}::VARCHAR"  # its quotes keep a string from passing as a number
-        return _number_text(f"trim({self._raw(at)})", decimal if reading.is_number else None)
+            return f"{cell}::VARCHAR"  # its quotes keep a string from passing as a number
+        return _number_text(f"trim({self._raw(cell)})", decimal if reading.is_number else None)
 
-    def _misfits(self, rows: str, trials: Sequence[tuple[int, Reading, str | None]]) -> list[Any]:
-        """For each trial of a column, a reading and a decimal mark: a value that fails it."""
-        found = [
-            f"first({self._raw(at)}) FILTER (NOT {values.is_blank(self._raw(at))} AND "
-            f"NOT {reading.fits(self._cleaned(at, reading, decimal))})"
-            for at, reading, decimal in trials
+    def _by_column(
+        self, rows: str, columns: Iterable[int], aggregates: Iterable[str], more: Iterable[str] = ()
+    ) -> dict[int, Sequence[Any]]:
+        """Aggregates over each column's values, which are named raw. Blank columns are left out.
+
+        The columns are stacked into one, so that the query does not grow with their number.
+        """
+        if not (chosen := sorted(set(columns))):
+            return {}
+        found = self.connection.sql(f"""
+            SELECT place, {", ".join(aggregates)} FROM (
+                SELECT {", ".join(["*", f"{self._raw('cell')} AS raw", *more])} FROM (
+                    SELECT unnest({chosen}) AS place,
+                        unnest([{", ".join(f"c{at}" for at in chosen)}]) AS cell FROM {rows})
+                WHERE NOT {values.is_blank(self._raw("cell"))})
+            GROUP BY place""")
+        return {at: results for at, *results in found.fetchall()}
+
+    def _misfits(self, rows: str, trials: Sequence[Trial]) -> dict[Trial, str]:
+        """The trials that fail, each with a value that fails it."""
+        texts: dict[str, str] = {}
+        tried: dict[tuple[Reading, str], list[int]] = {}
+        tests = []
+        for at, reading, decimal in trials:
+            text = texts.setdefault(self._cleaned("cell", at, reading, decimal), f"t{len(texts)}")
+            tests.append((reading, text))
+            tried.setdefault((reading, text), []).append(at)
+        aggregates = [
+            f"any_value(if(list_contains({columns}, place), "
+            f"if({reading.fits(text)}, NULL, raw), NULL))"
+            for (reading, text), columns in tried.items()
         ]
-        return list(self.connection.sql(f"SELECT {', '.join(found)} FROM {rows}").fetchall()[0])
+        named = [f"{sql} AS {name}" for sql, name in texts.items()]
+        found = self._by_column(rows, (at for at, _, _ in trials), aggregates, named)
+        by_test = {at: dict(zip(tried, results)) for at, results in found.items()}
+        misfits = (by_test.get(trial[0], {}).get(test) for trial, test in zip(trials, tests))
+        return {trial: misfit for trial, misfit in zip(trials, misfits) if misfit is not None}
 
     def _candidates(self, at: int, example: str | None) -> list[Reading]:
         date_format = self.options.date_format
@@ -90,46 +125,50 @@ class Columns:
         if not any(map(str.isdigit, example)):
             return [values.BOOLEAN, *values.numbers(self.unsigned)[2:3]]
         doubtful = [] if date_format else [*DAY_FIRST, *MONTH_FIRST, SHORT_YEAR]
+        doubtful += [] if self.is_json else [CODE]
         times = values.times(date_format)
         if date_format:  # such as %Y%m%d, which a number would fit too
-            return [times[0], *values.numbers(self.unsigned), *times[1:]]
+            return [times[0], *values.numbers(self.unsigned), *times[1:], *doubtful]
         return [*values.numbers(self.unsigned), *times, *doubtful]
 
-    def _survivors(
-        self, rows: str, trials: list[tuple[int, Reading, str | None]], refuted: dict[int, str]
-    ) -> list[tuple[int, Reading, str | None]]:
-        misfits = self._misfits(rows, trials) if trials else []
-        for (at, _, _), misfit in zip(trials, misfits):
-            if misfit is not None:
-                refuted.setdefault(at, misfit)
-        return [trial for trial, misfit in zip(trials, misfits) if misfit is None]
+    def _failures(self, rows: str, trials: Sequence[Trial]) -> dict[Trial, str]:
+        """A wider kind of number is tried only where the narrowest fails."""
+        narrowest = {(trial[0], trial[2]): trial for trial in trials[::-1] if trial[1].is_number}
+        first = [t for t in trials if not t[1].is_number or narrowest[t[0], t[2]] is t]
+        failures = self._misfits(rows, first)
+        wider = [t for t in trials if t[1].is_number and narrowest[t[0], t[2]] in failures]
+        return failures | self._misfits(rows, [t for t in wider if t not in failures])
 
     def infer(self, stages: Sequence[str], decimal_comma_is_usual: bool = False) -> None:
         """Each stage is SQL for more rows than the last, and tries only what has fitted so far."""
-        count = len(self.names)
-        examples = self._misfits(stages[-1], [(at, NOTHING, None) for at in range(count)])
+        columns = range(len(self.names))
+        found = self._by_column(stages[-1], columns, ["any_value(raw)"])
+        examples = [found[at][0] if at in found else None for at in columns]
         marks = [self.options.decimal] if self.options.decimal or self.is_json else [None, ",", "."]
         trials = [
             (at, reading, mark)
-            for at in range(count)
+            for at in columns
             for reading in self._candidates(at, examples[at])
             for mark in (marks if reading.is_number else [None])
         ]
         refuted: dict[int, str] = {}
         for rows in stages:
-            trials = self._survivors(rows, trials, refuted)
-        fitting = [[trial[1:] for trial in trials if trial[0] == at] for at in range(count)]
+            failures = self._failures(rows, trials)
+            trials = [trial for trial in trials if trial not in failures]
+            for (at, _, _), misfit in failures.items():
+                refuted.setdefault(at, misfit)
+        fitting: list[list[tuple[Reading, str | None]]] = [[] for _ in columns]
+        for at, reading, mark in trials:
+            fitting[at].append((reading, mark))
         self.decimal = self.options.decimal or self._decimal_mark(
             fitting, examples, decimal_comma_is_usual
         )
         self.readings = []
         for at, pairs in enumerate(fitting):
-            fits = [
-                reading for reading, mark in pairs if not reading.is_number or mark == self.decimal
-            ]
-            if self.options.date_format and not fits:
-                self._check_dates(at, stages[-1], examples[at])
-            self.readings.append(self._choose(at, fits, examples[at], refuted.get(at)))
+            fits = [each for each, mark in pairs if not each.is_number or mark == self.decimal]
+            self.readings.append(self._choose(at, fits, examples[at], refuted.get(at, "")))
+        texts = [at for at in columns if self.readings[at] is TEXT]
+        self._check_text(stages[1:], [at for at in texts if self.names[at] not in self.types])
 
     def _decimal_mark(
         self, fitting: Sequence[Sequence[Any]], examples: Sequence[Any], comma_is_usual: bool
@@ -155,51 +194,84 @@ class Columns:
         )
 
     def _choose(
-        self, at: int, fits: Sequence[Reading], example: str | None, misfit: str | None
+        self, at: int, fits: Sequence[Reading], example: str | None, misfit: str
     ) -> Reading:
-        where = f"{self.label}: column {self.names[at]!r}"
         if self.names[at] in self.types and not fits:
             raise self._not_as_named(at, misfit)
-        if not fits:
-            return NOTHING if example is None else TEXT
-        names = {reading.name for reading in fits}
-        if fits[0] is SHORT_YEAR or {"day first", "month first"} <= names:
+        if example is None and not fits:
+            return NOTHING
+        where = f"{self.label}: column {self.names[at]!r}"
+        chosen = next((reading for reading in fits if reading is not CODE), TEXT)
+        if chosen.name == "float64" and CODE in fits:
+            raise InDoubt(
+                f"{where} holds values of the form 12E3, which may be numbers or codes; "
+                "make it float64 or text with types="
+            )
+        if chosen is SHORT_YEAR or {"day first", "month first"} <= {each.name for each in fits}:
             raise InDoubt(
                 f"{where} holds dates such as {example!r}, where day and month cannot be told "
                 "apart; pass date_format=, such as '%d/%m/%Y', or make it text with types="
             )
-        return fits[0]
+        is_date = re.fullmatch(r"\d+([-/.])\d+\1\d+", example or "")
+        if is_date and self.options.date_format and chosen is TEXT:
+            raise FormatError(
+                f"{self._holds(at, misfit)}, which does not fit date_format=; correct it, or make "
+                "the column text with types="
+            )
+        return chosen
 
-    def _check_dates(self, at: int, rows: str, example: str | None) -> None:
-        """A column that begins with a date is not left as text for one that is wrong."""
-        given = values.times(self.options.date_format)[0]
-        if example and self.names[at] not in self.types:
-            misfit = self._misfits(rows, [(at, given, None)])[0]
-            if misfit != example or re.fullmatch(r"\d+([-/.])\d+\1\d+", example):
-                raise FormatError(
-                    f"{self.label}: column {self.names[at]!r} holds {misfit!r}, which does not fit "
-                    "date_format; correct it, or make the column text with types="
+    def _check_text(self, stages: Sequence[str], columns: Sequence[int]) -> None:
+        """Raises if a column is text only for a few values among its numbers or dates."""
+        number = values.matches("|".join([values.NUMBER, *GROUPED.values()]))
+        code = values.matches(values.NUMBER_AS_TEXT)
+        # Neither a placeholder, such as a dash, nor a spreadsheet's error speaks for text.
+        word = r"regexp_matches(text, '^[^#]*[\pL\pN]')"
+        if self.is_json:  # where 1 and "1" would become the same
+            number, code, word = "regexp_matches(cell, '^-?[0-9]')", "is_number", "false"
+        tests = [
+            "trim(raw) AS text",
+            f"{number.replace('@', 'text')} AS is_number",
+            f"{values.is_date(self.options.date_format).replace('@', 'text')} AS is_date",
+        ]
+        odd = f"NOT {code.replace('@', 'text')}"
+        aggregates = [
+            f"count_if(is_number) > count_if(NOT is_number AND {word})",
+            f"coalesce(any_value(if({odd} AND NOT is_number, cell::VARCHAR, NULL)), "
+            f"any_value(if({odd}, cell::VARCHAR, NULL)))",
+            "2 * count_if(is_date) > count(*)",
+            "any_value(if(is_date, NULL, raw))",
+        ]
+        found: dict[int, Sequence[Any]] = {}
+        for rows in stages:
+            found = self._by_column(rows, columns, aggregates, tests)
+            columns = [at for at in columns if at not in found or found[at][0] or found[at][2]]
+        for at, (has_numbers, no_number, has_dates, no_date) in sorted(found.items()):
+            if stray := (has_numbers and no_number) or (has_dates and no_date):
+                raise InDoubt(
+                    f"{self._holds(at, stray)} among {'numbers' if has_numbers else 'dates'}; "
+                    "correct or remove it, pass null= if it stands for a null, pass skip= and "
+                    "names= if it is above the values, or make the column text with types="
                 )
 
-    def _not_as_named(self, at: int, misfit: str | None) -> FormatError:
-        name = self.names[at]
-        hint = HINTS.get(self.types[name], "correct it, or choose another type")
-        return FormatError(
-            f"{self.label}: column {name!r} holds {misfit!r}, "
-            f"which is not {self.types[name]}; {hint}"
-        )
+    def _holds(self, at: int, value: str) -> str:
+        where = self.locate(at, value) if self.locate else self.label
+        return f"{where}: column {self.names[at]!r} holds {value!r}"
+
+    def _not_as_named(self, at: int, misfit: str) -> FormatError:
+        type = self.types[self.names[at]]
+        hint = HINTS.get(type, "correct it, or choose another type")
+        return FormatError(f"{self._holds(at, misfit)}, which is not {type}; {hint}")
 
     def check(self, rows: str) -> None:
         """Raises unless more rows fit the types that the caller named."""
         trials = [(at, reading, self.decimal) for at, reading in enumerate(self.readings)]
-        for at, misfit in enumerate(self._misfits(rows, trials)):
-            if misfit is not None:
-                raise self._not_as_named(at, misfit)
+        for (at, _, _), misfit in self._misfits(rows, trials).items():
+            raise self._not_as_named(at, misfit)
 
     def converted(self, rows: str) -> str:
         """SQL for the rows with every column converted."""
         attempts = [
-            f"{reading.attempt.replace('@', self._raw(at))} AS tried_c{at}"
+            f"{reading.attempt.replace('@', self._raw(f'c{at}'))} AS tried_c{at}"
             for at, reading in enumerate(self.readings)
             if reading.attempt
         ]
@@ -208,8 +280,8 @@ class Columns:
 
     def _conversion(self, at: int) -> str:
         reading = self.readings[at]
-        cleaned = self._cleaned(at, reading, self.decimal)
+        cleaned = self._cleaned(f"c{at}", at, reading, self.decimal)
         if reading is NOTHING:  # blank so far, and text such as NA stays as it is
-            raw = self._raw(at)
+            raw = self._raw(f"c{at}")
             return f"CASE WHEN {values.is_blank(raw)} THEN {raw} ELSE error('{values.MISFIT}') END"
-        return values.checked(reading, self._raw(at), cleaned, cleaned == f"trim(c{at})")
+        return values.checked(reading, self._raw(f"c{at}"), cleaned, cleaned == f"trim(c{at})")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -21,7 +22,8 @@ VALUE = re.compile(
 class Layout(NamedTuple):
     delimiter: str
     skip: int  # rows before the first with values
-    names: list[str]  # empty where a header has no name
+    names: list[str]  # the file's own; empty where a header has no name
+    is_padded: bool  # a space follows each delimiter
     first_rows: list[list[str]]
 
 
@@ -30,9 +32,17 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def split_rows(lines: Iterable[str], delimiter: str, quote: str | None) -> Iterator[list[str]]:
+def split_rows(
+    lines: Iterable[str], delimiter: str, quote: str | None, unpad: bool = True
+) -> Iterator[list[str]]:
     quoting: Any = csv.QUOTE_NONE if quote == "" else csv.QUOTE_MINIMAL
-    return csv.reader(lines, delimiter=delimiter, quotechar=quote or '"', quoting=quoting)
+    return csv.reader(
+        lines,
+        delimiter=delimiter,
+        quotechar=quote or '"',
+        quoting=quoting,
+        skipinitialspace=unpad and delimiter != " ",
+    )
 
 
 def _rows(head: str, delimiter: str, options: TextOptions) -> list[_Row]:
@@ -61,6 +71,14 @@ def _delimiter(head: str, options: TextOptions) -> str:
 
     best = max(DELIMITERS, key=score)
     return best if score(best) else ","
+
+
+def _is_padded(head: str, delimiter: str, options: TextOptions, rows: Sequence[_Row]) -> bool:
+    reader = split_rows(io.StringIO(head, newline=""), delimiter, options.quote, unpad=False)
+    with suppress(csv.Error):
+        chosen = itertools.islice(reader, rows[0].number, rows[-1].number + 1)
+        return {cell[0] for cells in chosen for cell in cells[1:] if cell} == {" "}
+    return False
 
 
 def _is_word(cell: str) -> bool:
@@ -99,10 +117,10 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
     if len(delimiter) != 1 or delimiter in '"\r\n' or skip < 0:
         raise ArgumentError("delimiter must be one character, and skip a number of rows")
     rows = _rows(head, delimiter, options)
-    given = [options.names] if isinstance(options.names, str) else list(options.names or ())
+    given = options.given_names
     if not rows:
         if given:
-            return Layout(delimiter, skip, given, [])
+            return Layout(delimiter, skip, given, False, [])
         raise FormatError(f"{label} is empty, so its columns are unknown; pass names=")
     titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
     looks_so = _is_header(rows[titles:], [*given, *wanted])
@@ -124,7 +142,10 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
             f"names has {len(given)} items, and {label} has {width} columns when split at "
             f"{delimiter!r}; check names and delimiter"
         )
-    names = given or (top.cells if header else [f"f{at}" for at in range(width)])
+    names = top.cells if header else [f"f{at}" for at in range(width)]
+    is_padded = _is_padded(head, delimiter, options, [top] if header else rows)
     first = top.number + header
     whole = rows[:-1]  # the head may end within its last row
-    return Layout(delimiter, first, names, [row.cells for row in whole if row.number >= first])
+    return Layout(
+        delimiter, first, names, is_padded, [row.cells for row in whole if row.number >= first]
+    )

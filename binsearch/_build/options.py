@@ -14,3 +14,13 @@ class TextOptions(NamedTuple):
     date_format: str | None = None
     decimal: str | None = None
     null: str | Sequence[str] | None = None
+
+    @property
+    def given_names(self) -> list[str]:
+        return [self.names] if isinstance(self.names, str) else list(self.names or ())
+
+    @property
+    def null_texts(self) -> list[str]:
+        if isinstance(self.null, (list, tuple, set)):
+            return list(map(str, self.null))
+        return [] if self.null is None else [str(self.null)]

@@ -21,6 +21,9 @@ pyarrow = require("pyarrow", "building from a file")
 MISFIT = "binsearch misfit"
 NULL_WORDS = "('', 'NA', 'N/A', 'n/a', '#N/A', 'NULL', 'null', 'None', '\\N')"
 WHOLE = "(0|[1-9][0-9]*)"
+NUMBER = rf"-?({WHOLE}([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
+# Numbers that stay text, for their leading zeros, plus sign or length.
+NUMBER_AS_TEXT = r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)"
 CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,%d})?)?"
 ISO_DAY = r"\d{4}-\d\d-\d\d"
 CLOCK_FORMATS = [" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
@@ -45,12 +48,12 @@ class Reading(NamedTuple):
         return f"coalesce({self.test.replace('@', text)}, false)"
 
 
-def _matches(pattern: str) -> str:
+def matches(pattern: str) -> str:
     return f"regexp_full_match(@, {literal(pattern)})"
 
 
 def _cast(name: str, type: Any, sql_type: str, pattern: str, is_number: bool = False) -> Reading:
-    test = f"{_matches(pattern)} AND try_cast(@ AS {sql_type}) IS NOT NULL"
+    test = f"{matches(pattern)} AND try_cast(@ AS {sql_type}) IS NOT NULL"
     return Reading(name, type, test, f"cast(@ AS {sql_type})", is_number)
 
 
@@ -67,11 +70,12 @@ def _decimal(precision: int, scale: int, whole: str) -> Reading:
 
 
 def _float(sql_type: str, type: Any, name: str, digits: str, exactness: str = "true") -> Reading:
-    number = _matches(rf"{digits}([eE][-+]?[0-9]+)?")
+    number = matches(rf"{digits}([eE][-+]?[0-9]+)?")
     finite = f"{number} AND isfinite(try_cast(@ AS {sql_type})) AND ({exactness})"
-    test = f"({finite}) OR {_matches('(?i)[-+]?(nan|inf|infinity)')}"
-    short = _matches(rf"-?{WHOLE}(\.[0-9]*)?") + " AND strlen(@) < 16"
-    return Reading(name, type, test, f"cast(@ AS {sql_type})", True, short)
+    test = f"({finite}) OR {matches('(?i)[-+]?(nan|inf|infinity)')}"
+    short = matches(rf"-?{WHOLE}(\.[0-9]*)?") + " AND strlen(@) < 16"
+    quick = f"CASE WHEN {short} THEN true ELSE try_cast(@ AS {sql_type})::VARCHAR = @ END"
+    return Reading(name, type, test, f"cast(@ AS {sql_type})", True, quick)
 
 
 def _iso_time(digits: int, zone: str | None) -> Reading:
@@ -114,14 +118,24 @@ DATE = _cast("date", pyarrow.date32(), "DATE", ISO_DAY)
 ISO_TIMES = [_iso_time(digits, zone) for zone in (None, "UTC") for digits in (6, 9)]
 DAY_FIRST = _calendar("day first", [f"%d{mark}%m{mark}%Y" for mark in "/.-"])
 MONTH_FIRST = _calendar("month first", [f"%m{mark}%d{mark}%Y" for mark in "/-"])
-SHORT_YEAR = Reading("short year", None, _matches(r"\d\d?[/-]\d\d?[/-]\d\d( \d.*)?"), "")
-# A long number is a float only where the float prints as that number.
-EXACT_FLOAT = (
-    "strlen(@) < 16 OR contains(lower(@), 'e') OR (strlen(trim(replace(@, '.', ''), '-0')) <= 17 "
-    "AND (abs(try_cast(@ AS DOUBLE)) < 1e6 OR (abs(try_cast(@ AS DOUBLE)) <= 9007199254740992 AND "
-    "try_cast(try_cast(@ AS DOUBLE)::VARCHAR AS DECIMAL(38, 18)) "
-    "= try_cast(@ AS DECIMAL(38, 18)))))"
-)
+SHORT_YEAR = Reading("short year", None, matches(r"\d\d?[/-]\d\d?[/-]\d\d( \d.*)?"), "")
+CODE = Reading("code", None, matches("[0-9]+([eE][0-9]+)?"), "")  # such as the lot 12E3
+
+
+def _digits(number: str) -> str:
+    return f"trim(replace(split_part(lower({number}), 'e', 1), '.', ''), '-0')"
+
+
+# A long number is a float only where the float prints as that number: with the fewest digits,
+# or with as many as the text has, as from C's %.17g.
+_FLOAT = "try_cast(@ AS DOUBLE)"
+_PRINTED = f"printf('%.' || least(greatest(strlen({_digits('@')}) - 1, 0), 20) || 'e', {_FLOAT})"
+EXACT_FLOAT = f"""CASE
+    WHEN NOT contains(lower(@), 'e') AND strlen(@) < 16 THEN true
+    WHEN NOT regexp_matches(@, '[.eE]') AND abs({_FLOAT}) > {2**53} THEN false
+    WHEN {_FLOAT}::VARCHAR = @ THEN true
+    WHEN {_digits(f"{_FLOAT}::VARCHAR")} = {_digits("@")} THEN true
+    ELSE {_digits(_PRINTED)} = {_digits("@")} END"""
 
 
 def numbers(unsigned: bool) -> list[Reading]:
@@ -138,6 +152,14 @@ def times(date_format: str | None) -> list[Reading]:
     """The readings that are in no doubt."""
     given = [_formatted(date_format, [date_format])] if date_format else []
     return [*given, DATE, *ISO_TIMES, *_calendar("date", CLEAR_DAYS)]
+
+
+def is_date(date_format: str | None) -> str:
+    """SQL for whether the text is a date or a time in any form that is read."""
+    shape = matches(r"\w{1,9}[-/. ]\w{1,9},?[-/. ]\d{1,4}([T ].*)?")  # which is quick
+    tests = " OR ".join(each.fits("@") for each in [*times(None), *DAY_FIRST, *MONTH_FIRST])
+    given = times(date_format)[0].fits("@") if date_format else "false"
+    return f"(if({shape}, {tests}, false) OR {given})"
 
 
 def _bytes(name: str, width: int, digits: str) -> Reading:
@@ -164,9 +186,9 @@ def named(name: str, example: str, date_format: str | None) -> list[Reading]:
         "hex": [_bytes("hex", max(len(bare_example) // 2, 1), hex_digits)],
         "uuid": [_bytes("uuid", 16, "replace(@, '-', '')")],
         "uint128": [wide._replace(convert=f"unhex(lpad(hex({wide.convert}), 32, '0'))")],
-        "ip": [Reading("ip", pyarrow.binary(16), _matches("[0-9a-fA-F.:]+"), "@")],
+        "ip": [Reading("ip", pyarrow.binary(16), matches("[0-9a-fA-F.:]+"), "@")],
         "ipv4": [
-            Reading("ipv4", pyarrow.uint32(), _matches(rf"({octet}\.){{3}}{octet}"), octets),
+            Reading("ipv4", pyarrow.uint32(), matches(rf"({octet}\.){{3}}{octet}"), octets),
             _integer(np.dtype("u4"), "[0-9]+"),
         ],
     }
