@@ -23,6 +23,7 @@ def running(server, client, *options):
             "--user=root",
             f"--datadir={data}",
             f"--log-error={folder}/errors.log",
+            f"--tmpdir={folder}",  # a starting server deletes the temporary tables there
         ]
         if "MariaDB" in subprocess.check_output([server, "--version"], text=True):
             command += ["--skip-grant-tables"]

@@ -317,6 +317,16 @@ def test_undo_stops_where_a_column_would_round(server):
     assert server.rows("t") == ["t\t1.1250\t0.123456789012\t2020-01-01 10:00:00.1250"]
 
 
+def test_undo_leaves_out_the_hidden_column_of_a_long_unique_key(server):
+    if server.kind == "mysql":
+        pytest.skip("only MariaDB has such keys")
+    server.run("""SET GLOBAL binlog_row_metadata = FULL; USE app;
+        CREATE TABLE t (s TEXT UNIQUE); INSERT INTO t VALUES ('a')""")
+    mistake = server.record("USE app; UPDATE t SET s = 'b'; DELETE FROM t; INSERT t VALUES ('c')")
+    server.run(server.script(**mistake, undo=True))
+    assert server.rows("t") == ["t\ta"]
+
+
 def test_redo_of_two_phase_alters(server):
     if server.kind == "mysql":
         pytest.skip("only MariaDB has them")

@@ -1,5 +1,6 @@
 """One version of a table, from all that is known of it, in the terms of csrc/binlog/values.h."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ TIMES = {
     stored.OLD_TIMESTAMP: (_core.AS_OLD_TIMESTAMP, 4, "tsu:UTC"),
 }
 OLD_TIMES = (stored.OLD_TIME, stored.OLD_DATETIME, stored.OLD_TIMESTAMP)
+HIDDEN_HASH = re.compile(r"DB_ROW_HASH_\d+")  # what MariaDB generates for a long unique key
 INTEGER_FORMATS = {1: "c", 2: "s", 3: "i", 4: "i", 8: "l"}
 
 
@@ -146,7 +148,7 @@ class Version:
             charset,
             _is_text(column) and column.charset not in _charsets.UNLIKE_ASCII,
             at in (self.table.key or ()),
-            column.is_generated,
+            column.is_generated or bool(HIDDEN_HASH.fullmatch(name)),
             slot,
             None if column.labels is None else tuple(column.labels),
         )
