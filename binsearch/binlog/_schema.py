@@ -209,6 +209,8 @@ class Schema:
             return
         table = None
         try:
+            if words.peek_inside() == "LIKE":
+                words = words.group()[0]
             if words.take("LIKE"):
                 table = self.at(words.table(database), self._epoch)
             else:

@@ -40,6 +40,10 @@ class Words:
         item = self._items[self._at + ahead] if self._at + ahead < len(self._items) else ""
         return "(" if isinstance(item, Group) else "" if isinstance(item, Quoted) else item.upper()
 
+    def peek_inside(self) -> str:
+        """The first keyword of the group that comes next, or nothing."""
+        return Words(self._items[self._at].items).peek() if self.peek() == "(" else ""
+
     def take(self, *phrases: str) -> str | None:
         for phrase in phrases:
             words = phrase.split()
