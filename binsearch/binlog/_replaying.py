@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from . import _charsets
+from ._engine import Tables, names_in
 from ._files import LogFile
 from ._guards import literal
 from ._schema import Name
@@ -95,16 +96,20 @@ def _covers(name: Name, table: str) -> bool:
     return name[0].lower() == database and name[1].lower() in (own, "")
 
 
-def concerns(statement: Statement, table: str | None) -> bool:
-    """Whether this is DDL or a TRUNCATE that may change the table, or with None any table."""
-    if not statement.is_repeatable or table is None:
-        return statement.is_repeatable
+def _may_change(statement: Statement, table: str) -> bool:
     database, _, name = table.partition(".")
     is_whole = statement.begins(DATABASE_DDL) and statement.mentions(database)
     if not is_whole and not statement.may_name(database, name):
         return False
     effect = _effect(statement)
     return effect is None or any(_covers(each, table) for each in effect.changed)
+
+
+def concerns(statement: Statement, table: Tables) -> bool:
+    """Whether this is DDL or a TRUNCATE that may change those tables, or with None any table."""
+    if not statement.is_repeatable or table is None:
+        return statement.is_repeatable
+    return any(_may_change(statement, name) for name in names_in(table))
 
 
 def _settings(statement: Statement, server: Server) -> dict[str, object]:
@@ -139,7 +144,7 @@ def _sent(statement: Statement) -> list[str]:
     ]
 
 
-def replay(statement: Statement, file: LogFile, table: str | None) -> list[str]:
+def replay(statement: Statement, file: LogFile, table: Tables) -> list[str]:
     """SQL that runs the statement in its own session's settings, and then resets those.
 
     Raises where that would not leave the rows that it first left, or would change another table.
@@ -153,11 +158,15 @@ def replay(statement: Statement, file: LogFile, table: str | None) -> list[str]:
     if statement.begins(UNREPEATABLE_FILL, without_literals=True):
         raise refusal("fills a column with values that the log lacks", in_parts)
     if table is not None:
-        effect = _effect(statement)
+        effect, names = _effect(statement), sorted(names_in(table))
         if effect and effect.drops:
-            return [f"DROP TABLE IF EXISTS {'.'.join(map(quoted, table.split('.', 1)))};"]
-        if not effect or effect.copied or not all(_covers(each, table) for each in effect.changed):
-            cause = f"{'involves' if effect else 'may involve'} other tables than {table}"
+            dropped = [name.split(".", 1) for name in names if _may_change(statement, name)]
+            return [f"DROP TABLE IF EXISTS {'.'.join(map(quoted, name))};" for name in dropped]
+        involved = [*effect.changed, *filter(None, [effect.copied])] if effect else []
+        if not effect or not all(any(_covers(each, name) for name in names) for each in involved):
+            cause = (
+                f"{'involves' if effect else 'may involve'} other tables than {', '.join(names)}"
+            )
             raise refusal(cause, f"leave out table= to redo them all, or {in_parts}")
     settings = _settings(statement, Server.named(file.server))
     uses_database = statement.database and not statement.begins(DATABASE_DDL)

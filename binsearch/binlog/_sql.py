@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._parallel import in_order
 from ..errors import FormatError
-from ._engine import GROUP_BYTES, Engine, Group
+from ._engine import GROUP_BYTES, Engine, Group, Tables
 from ._files import Resolve
 from ._guards import (
     Deed,
@@ -109,9 +109,7 @@ def _redo(
         )
 
 
-def _ddl(
-    engine: Engine, selection: Selection, table: str | None, undo: bool
-) -> dict[int, list[str]]:
+def _ddl(engine: Engine, selection: Selection, table: Tables, undo: bool) -> dict[int, list[str]]:
     """The SQL for each transaction's DDL on the table. An undo refuses any."""
     ddl: dict[int, list[str]] = {}
     for number in within(engine.index.definers, selection):
@@ -128,7 +126,7 @@ def _ddl(
 
 
 def script(
-    engine: Engine, selection: Selection, table: str | None, undo: bool, ignore_cascades: bool
+    engine: Engine, selection: Selection, table: Tables, undo: bool, ignore_cascades: bool
 ) -> Iterator[str]:
     """What the log's statements and table maps rule out raises before the first statement."""
     engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)

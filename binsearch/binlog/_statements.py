@@ -32,8 +32,6 @@ NUMBERS = {
 NAMES = {2: ["catalog"], 5: ["time_zone"], 6: ["catalog"], 11: ["user", "host"]}
 OLD_CATALOG, DATABASES, MARIADB_GTID_FLAGS, MARIADB_COLLATIONS = 2, 12, 130, 131
 TOO_MANY_DATABASES = 254
-# With binlog_alter_two_phase, MariaDB logs an ALTER when it starts, and again when it ends.
-STARTS_ALTER, COMMITS_ALTER, ROLLS_BACK_ALTER = 2, 4, 8
 
 PREAMBLE = re.compile(
     r"(?:\s+|/\*M?!\d*|\*/|/\*.*?\*/|(?:#|--\s)[^\n]*|SET\s+STATEMENT\b.*?\bFOR\b)*+",
@@ -69,8 +67,7 @@ def read_status(data: bytes) -> dict[str, Any]:
                 status["databases"] = [name.decode(errors="backslashreplace") for name in names]
                 cursor = Cursor(rest)
             elif code == MARIADB_GTID_FLAGS:
-                status["gtid_flags"] = cursor.number(1)
-                cursor.take(8 if status["gtid_flags"] & (COMMITS_ALTER | ROLLS_BACK_ALTER) else 0)
+                cursor.take(8 if cursor.number(1) & 12 else 0)
             elif code == MARIADB_COLLATIONS:
                 cursor.take(4 * cursor.number(1))
             else:
@@ -101,8 +98,7 @@ class Statement(NamedTuple):
 
     @property
     def defines_tables(self) -> bool:
-        has_no_effect = self.status.get("gtid_flags", 0) & (STARTS_ALTER | ROLLS_BACK_ALTER)
-        return not has_no_effect and self.begins(TABLE_DDL)
+        return self.begins(TABLE_DDL)
 
     @property
     def changes_rows(self) -> bool:
