@@ -11,7 +11,6 @@ BINARY = "binary"
 UTF8 = ("utf8", "utf8mb3", "utf8mb4")
 BEYOND_UTF8MB3 = ("gb18030", "utf16", "utf16le", "utf32", "utf8mb4")
 UNLIKE_ASCII = ("swe7", "ucs2", "utf16", "utf16le", "utf32")  # in their bytes below 128
-WIDE = UNLIKE_ASCII
 
 # The nearest codec, and the ids of the collations.
 _CHARSETS: dict[str, tuple[str, list[int]]] = {

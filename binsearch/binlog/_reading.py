@@ -17,6 +17,7 @@ from ._shapes import Version
 from ._statements import Statement
 
 Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
+ROW_EVENTS = ("Write_rows", "Update_rows", "Delete_rows")  # how their types begin
 LATEST_MICROSECONDS = 2**57  # a datetime holds no more
 
 
@@ -51,9 +52,12 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
         yield file, items[items["stop"] > first], first
 
 
-def _fields(
-    type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]
-) -> Any:
+def spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
+    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
+    return (_transactions if by_time else _stretch)(engine.index, start, stop)
+
+
+def fields(type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
     body, parts, number, committed = found[6:]
     if type in _events.QUERIES:
         statement = Statement.read(parts, place)
@@ -64,7 +68,7 @@ def _fields(
         return {"gtid": gtid, "commit_time": time if committed else None}
     if type == "Table_map":
         return {"table": mapped[body].table.name, "columns": list(mapped[body].names)}
-    if type.startswith(("Write_rows", "Update_rows", "Delete_rows")):
+    if type.startswith(ROW_EVENTS):
         rows = [(change.old, change.new) for change in parts]
         return {"table": parts[0].table if parts else None, "rows": rows}
     return _events.read_fields(type, body)
@@ -77,15 +81,14 @@ def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Ev
         mapped[body] = engine.version(file, body, epoch)
         return mapped[body].shape
 
-    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
-    for file, items, first in (_transactions if by_time else _stretch)(engine.index, start, stop):
+    for file, items, first in spans(engine, start, stop):
         with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):
                 position, end, seconds, number, server, flags = found[:6]
                 if position >= first:
                     type = _events.TYPE_NAMES[number]
                     place = file.place(position)
-                    data = _fields(type, place, found, mapped)
+                    data = fields(type, place, found, mapped)
                     end += place.offset - position
                     time = EPOCH + datetime.timedelta(seconds=seconds)
                     yield Event(type, *place, end, time, server, flags, data)

@@ -1,7 +1,6 @@
 /* Reader: a walk over one binlog file. Each belongs to one thread at a time. */
 #include "python/binlog.h"
 
-#include "binlog/columns.h"
 #include "binlog/sql.h"
 
 #define SCAN_BYTES (INT64_C(256) << 20) /* between two looks at Ctrl-C */
@@ -204,58 +203,6 @@ static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     return list;
 }
 
-static void read_columns(void *context) {
-    bl_table *table = ((reading *)context)->sink.context;
-    for (bl_slot *slot = table->slots; slot < table->slots + table->count; slot++) {
-        bs_put(&slot->values, &(int64_t){0}, slot->width ? 0 : 8); /* the first offset */
-    }
-    read_more(context);
-}
-
-/* columns(bytes, sources, slots), where a slot is a name and a width
- * -> for each slot, its values, heap and null rows */
-static PyObject *reader_columns(ReaderObject *self, PyObject *args) {
-    bl_table table = {0};
-    reading task = {&self->reader, {bl_take_as_columns, &table}, 0};
-    Py_ssize_t size;
-    PyObject *slots;
-    if (!PyArg_ParseTuple(args, "Ly#O!", &task.bytes, &table.sources, &size, &PyTuple_Type,
-                          &slots)) {
-        return NULL;
-    }
-    table.count = PyTuple_GET_SIZE(slots);
-    if (!(table.slots = PyMem_Calloc((size_t)table.count, sizeof *table.slots))) {
-        return PyErr_NoMemory();
-    }
-    bool fine = true;
-    for (Py_ssize_t i = 0; fine && i < table.count; i++) {
-        int width = 0;
-        fine = PyArg_Parse(PyTuple_GET_ITEM(slots, i), "(s#i)", &table.slots[i].name.bytes, &size,
-                           &width);
-        table.slots[i].name.size = size;
-        table.slots[i].width = width;
-    }
-    PyObject *result = fine && reader_run(self, read_columns, &task, true)
-                           ? PyList_New((Py_ssize_t)table.count)
-                           : NULL;
-    for (Py_ssize_t i = 0; i < table.count; i++) {
-        bl_slot *slot = &table.slots[i];
-        PyObject *arrays =
-            result ? Py_BuildValue("NNN", array_of_buffer(&slot->values),
-                                   array_of_buffer(&slot->heap), array_of_buffer(&slot->nulls))
-                   : NULL;
-        if (!arrays || PyList_SetItem(result, i, arrays) < 0) {
-            Py_CLEAR(result);
-        }
-        bs_buffer_clear(&slot->values);
-        bs_buffer_clear(&slot->heap);
-        bs_buffer_clear(&slot->nulls);
-    }
-    PyMem_Free(table.slots);
-    bs_buffer_clear(&table.gtid);
-    return result;
-}
-
 /* sql(bytes, undo) -> (text, marks), as in sql.h */
 static PyObject *reader_sql(ReaderObject *self, PyObject *args) {
     bl_script script = {0};
@@ -289,7 +236,6 @@ static PyMethodDef methods[] = {
     {"scan", AS_METHOD(reader_scan), METH_O, NULL},
     {"headers", AS_METHOD(reader_headers), METH_NOARGS, NULL},
     {"look", AS_METHOD(reader_look), METH_O, NULL},
-    {"columns", AS_METHOD(reader_columns), METH_VARARGS, NULL},
     {"sql", AS_METHOD(reader_sql), METH_VARARGS, NULL},
     {"tables", AS_METHOD(reader_tables), METH_VARARGS, NULL},
     {"changes_as_text", AS_METHOD(reader_changes_as_text), METH_VARARGS, NULL},
