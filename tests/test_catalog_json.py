@@ -62,7 +62,8 @@ def test_what_we_write_is_what_gigapi_reads(tmp_path):
     ]
     (item,) = top["drop_queue"]
     assert item.keys() == {"writer_id", "layer", "database", "table", "path", "time_s"}
-    assert os.listdir(tmp_path) == ["db"] and os.listdir(tmp_path / "db") == ["t"]
+    assert sorted(os.listdir(tmp_path)) == ["_catalog.json", "_catalog.json.lock", "db"]
+    assert os.listdir(tmp_path / "db") == ["t"]
 
 
 def test_a_tree_of_gigapi_is_read_live_and_not_written(tmp_path):
@@ -168,13 +169,12 @@ def test_9_documents_that_a_crash_left_behind(tmp_path):
     assert len(table.entries()) == 5
 
 
-def test_layers_must_be_named_and_the_first_may_be_renamed(tmp_path):
-    table_in(tmp_path / "hot").commit([entry("a")])
-    table = table_in(None, layers=[(name, tmp_path / name) for name in ("hot", "cold")])
-    table.commit([entry("b", layer="cold")])
-    assert [each.layer for each in table.entries()] == ["hot", "cold"]
-    with pytest.raises(ValueError, match="'cold'"):
-        table_in(tmp_path / "hot").entries()
+def test_a_layer_may_be_added_and_the_first_renamed(tmp_path):
+    opened = bs.catalog.open(tmp_path / "hot")
+    opened.table("db", "t").commit([entry("a")])
+    opened.configure(layers=[(name, tmp_path / name) for name in ("hot", "cold")])
+    opened.table("db", "t").commit([entry("b", layer="cold")])
+    assert [each.layer for each in table_in(tmp_path / "hot").entries()] == ["hot", "cold"]
 
 
 def test_a_read_only_folder(tmp_path):
@@ -203,13 +203,12 @@ def test_a_damaged_kv_is_named_and_left(tmp_path):
     assert (tmp_path / "kv.json").read_text() == '{"a": "!"}'
 
 
-def test_processes_that_name_different_layers_share_one_index(tmp_path):
+def test_a_new_first_layer_leaves_the_index_where_it_is(tmp_path):
     new, hot, cold = ((name, tmp_path / name) for name in ("new", "hot", "cold"))
     table_in(None, layers=[hot, cold]).commit([entry("a", layer="cold")], checkpoint={"at": b"1"})
-    with pytest.raises(bs.catalog.ConflictError, match="same layers"):
-        table_in(None, layers=[cold]).commit([entry("b")])
+    bs.catalog.open(hot[1]).configure(layers=[new, hot, cold])
     table = table_in(None, layers=[new, hot, cold])
     table.commit([entry("c")])
     assert (names(table.entries()), table.checkpoints) == (["a", "c"], {"at": b"1"})
     with pytest.raises(ValueError, match="share a folder"):
-        bs.catalog.copy(bs.catalog.open(cold[1]), bs.catalog.open(layers=[hot, cold]))
+        bs.catalog.copy(bs.catalog.open(cold[1]), bs.catalog.open(hot[1]))

@@ -88,7 +88,8 @@ def test_a_child_that_is_forked_beside_a_writer_can_commit(catalog, index, run_p
         for turn in range(8):
             if not os.fork():
                 signal.alarm(60)
-                commit(inherited if turn % 2 else bs.catalog.open("hot", index={index!r}), str(turn))
+                opened = inherited if turn % 2 else bs.catalog.open("hot", index={index!r})
+                commit(opened, str(turn))
                 os._exit(0)
             assert os.wait()[1] == 0
         stop.set()

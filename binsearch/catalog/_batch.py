@@ -3,7 +3,7 @@
 import base64
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -106,9 +106,6 @@ class Batch:
             add(draft.edit(key), entries, now)
         if self._has_sources:
             draft.state[SOURCES] = True
-        names = list(self._layers.roots)
-        if self.added and len(names) > 1:
-            draft.state["followed"] = draft.state.get("followed", {}) | dict(pairwise(names))
         if self._removed:
             self._remove(draft, now)
         for name, value in self._checkpoints.items():

@@ -1,19 +1,52 @@
 """Catalog: a backend, its layers and its policy."""
 
-import os
 import threading
 from collections.abc import Iterable, MutableMapping
 from typing import Self
 
-from .._files import Path, printable
+from .._files import Path
 from ..errors import ArgumentError, KeyTypeError
+from . import _migration, _settings
+from ._configuration import Configuration
+from ._configured_table import ConfiguredTable
 from ._forking import no_fork
-from ._layers import Layers, Places, local_folder
+from ._kv import KeyValues
+from ._layers import Layers, local_folder
+from ._locating import Options, locate
 from ._names import check_name
-from ._planning import Policy
 from ._records import Duration, Layer, MergeLevel
-from ._store import Store, TableStore
+from ._store import Store
 from ._table import CatalogTable
+from ._times import span
+
+MergeLevels = Iterable[MergeLevel | tuple[Duration, int]]
+
+
+def _checked(
+    layers: Iterable[Layer] | None, merge_levels: MergeLevels | None, grace: Duration | None
+) -> tuple[Layers | None, _settings.Levels | None, int | None]:
+    return (
+        None if layers is None else Layers.of(layers),
+        None if merge_levels is None else _settings.levels_of(merge_levels),
+        None if grace is None else span(grace, "grace"),
+    )
+
+
+class ConfiguredKeyValues(KeyValues):
+    """The kv of whichever index the catalog has at each call."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+
+    def _keys(self) -> list[str]:
+        return self._configuration.current().store.kv._keys()
+
+    def _get(self, key: str) -> bytes | None:
+        return self._configuration.current().store.kv._get(key)
+
+    def _set(self, key: str, value: bytes | None) -> bool:
+        self._configuration.save()
+        return self._configuration.current().store.kv._set(key, value)
 
 
 class Catalog:
@@ -21,34 +54,59 @@ class Catalog:
 
     __module__ = "binsearch.catalog"
 
-    def __init__(self, store: Store, layers: Layers, policy: Policy, durable: bool) -> None:
-        self._store, self._layers, self._policy = store, layers, policy
-        self._durable = durable
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration, self._durable = configuration, configuration.options.durable
         self._lock = threading.RLock()
         self._is_closed = False
-        self._stores: dict[tuple[str, str], TableStore] = {}
+        self._stores: dict[tuple[str, str], ConfiguredTable] = {}
         self._tables: dict[tuple[str | None, ...], CatalogTable] = {}
 
     def _check_open(self) -> None:
         if self._is_closed:
-            raise ArgumentError(f"the catalog in {self._store.label} is closed; open it again")
+            raise ArgumentError(
+                f"the catalog in {self._configuration.label} is closed; open it again"
+            )
+
+    @property
+    def _store(self) -> Store:
+        return self._configuration.current().store
+
+    def _table_names(self) -> set[tuple[str, str]]:
+        self._check_open()
+        setup = self._configuration.current()
+        names = set(setup.store.tables())
+        if not names and not setup.is_confirmed:
+            _migration.check_root(setup)
+        return names
+
+    def configure(
+        self,
+        layers: Iterable[Layer] | None = None,
+        merge_levels: MergeLevels | None = None,
+        grace: Duration | None = None,
+    ) -> None:
+        """Changes the stored settings for every process. What is omitted stays as it is.
+
+        A layer that holds files cannot be left out. Where tables are older than the settings,
+        nothing expires until `layers` has been given here once.
+        """
+        self._check_open()
+        self._configuration.configure(*_checked(layers, merge_levels, grace))
 
     @property
     def kv(self) -> MutableMapping[str, bytes]:
         """Bytes by name, for the whole catalog. Each change is stored at once."""
         self._check_open()
-        return self._store.kv
+        return ConfiguredKeyValues(self._configuration)
 
     def databases(self) -> list[str]:
         """The names of the databases that have a table, in any layer."""
-        self._check_open()
-        return sorted({database for database, _ in self._store.tables()})
+        return sorted({database for database, _ in self._table_names()})
 
     def tables(self, db: str) -> list[str]:
         """The names of a database's tables."""
-        self._check_open()
         check_name(db, "database")
-        return sorted({name for database, name in self._store.tables() if database == db})
+        return sorted({name for database, name in self._table_names() if database == db})
 
     def table(
         self, db: str, name: str, *, time_column: str | None = None, key: str | None = None
@@ -68,9 +126,8 @@ class Catalog:
         with no_fork, self._lock:
             self._check_open()
             if identity not in self._tables:
-                store = self._stores.setdefault(names, self._store.table(*names))
-                places = Places(self._layers, *names)
-                self._tables[identity] = CatalogTable(self, store, places, self._policy, given)
+                store = self._stores.setdefault(names, ConfiguredTable(self._configuration, *names))
+                self._tables[identity] = CatalogTable(self, store, given)
             return self._tables[identity]
 
     def close(self) -> None:
@@ -79,7 +136,7 @@ class Catalog:
             self._is_closed = True
         submitters = [table._live_submitter for table in self._tables.values()]
         failures = [error for each in submitters if each for error in each.take_failures()]
-        self._store.close()
+        self._configuration.close()
         if failures:
             failures[0].add_note(f"Submitted commits that failed unseen: {len(failures)}")
             raise failures[0]
@@ -91,7 +148,7 @@ class Catalog:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<binsearch.catalog.Catalog in {self._store.label}>"
+        return f"<binsearch.catalog.Catalog in {self._configuration.label}>"
 
 
 def open(
@@ -99,35 +156,32 @@ def open(
     *,
     index: str | None = None,
     layers: Iterable[Layer] | None = None,
-    merge_levels: Iterable[MergeLevel | tuple[Duration, int]] | None = None,
+    merge_levels: MergeLevels | None = None,
     durable: bool = True,
-    grace: Duration = 3600,
+    grace: Duration | None = None,
     lease: Duration = 600,
 ) -> Catalog:
     """Opens a catalog. Nothing is created until something is stored.
 
-    root: the folder of the files. With layers, it only says where kv.json lies.
-    index: None to keep the index in JSON beside the files, or a redis:// or rediss:// URL.
+    The first write stores the index, layers, merge levels and grace, and later openers may omit
+    them. Another index or other layers are refused; other merge levels or grace hold for this
+    opener alone. `Catalog.configure` changes what is stored.
+
+    root: the folder of the files. With layers, it says where the settings and kv.json lie.
+    index: a redis:// or rediss:// URL. A new catalog with none keeps its index beside the files.
     layers: from the one that new files go to, to the one that they expire from.
     merge_levels: for the files of level 1, level 2, and so on.
     durable: False lets a commit return before it is safe from a power cut.
-    grace: seconds from a file's removal until it may be deleted.
+    grace: seconds from a file's removal until it may be deleted; at first, an hour.
     lease: seconds for which a plan is one worker's, unless it is renewed.
     """
-    known, policy = Layers(root, layers), Policy.of(merge_levels, grace, lease)
-    for folder in known.roots.values():
-        if os.path.exists(folder) and not os.path.isdir(folder):
-            raise ArgumentError(f"{printable(folder)} is a file; a catalog's root is a folder")
-    if index is not None:
-        from ._redis import RedisStore
-
-        return Catalog(RedisStore(index, bool(durable)), known, policy, bool(durable))
-    if not known.roots:
+    folder = None if root is None else local_folder(root)
+    checked = _checked(layers, merge_levels, grace)
+    options = Options(folder, index, *checked, span(lease, "lease"), bool(durable))
+    if not options.lease:
+        raise ArgumentError("lease must be longer than 0")
+    if not options.folders and index is None:
         raise ArgumentError("a catalog needs a root, layers or an index")
-    from ._json import JsonStore
-
-    folders = list(known.roots.values()) if root is None else [local_folder(root)]
-    home = next((each for each in folders if os.path.exists(f"{each}/kv.json")), folders[0])
-    return Catalog(
-        JsonStore(home, known, bool(durable), policy.grace), known, policy, bool(durable)
-    )
+    if options.layers:  # the index is checked on first use, as an import may be about to change it
+        locate(options, _settings.find(options.folders))
+    return Catalog(Configuration(options))

@@ -1,17 +1,26 @@
 """Brings a whole catalog into another: from either backend, or from GigAPI's Redis layout."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeError
+from . import _settings
 from ._catalog import Catalog
 from ._checks import checked
+from ._configuration import Configuration
 from ._documents import entry_of, retired_of
+from ._locating import check_present, locate
 from ._names import folder_of
 from ._partition import Retired
+from ._reconfiguring import store_settings
 from ._records import Entry
+from ._redis_server import Server
+from ._relocating import FOLDERS, moved, moves_between
+from ._settings import Settings
+from ._setup import Setup
 from ._store import Draft, Want
 
 Counts = dict[tuple[str, str], int]
@@ -44,34 +53,98 @@ def _bring(
         draft.state.update(state)
         batch.apply(draft)
         for each in queue:
-            key = folder_of(each.entry.path), target._layers.check(each.entry.layer or "")
+            key = folder_of(each.entry.path), table._places.layers.check(each.entry.layer or "")
             draft.edit(key).do("retire", [each])
 
     table._store.update(batch.folders | {folder_of(each.entry.path) for each in queue}, apply)
     return len(entries)
 
 
+class Destination(Configuration):
+    """The target of an import, whose index does not list its folders' files yet."""
+
+    def __init__(self, target: Configuration, setup: Setup) -> None:
+        super().__init__(target.options._replace(url=None))
+        self.setup = setup
+
+    def current(self) -> Setup:
+        return self.setup
+
+    def is_saved(self, setup: Setup) -> bool:
+        return True
+
+    def is_doubtful(self, setup: Setup) -> bool:
+        return False
+
+    def finish(self, settings: Settings) -> None:
+        if not store_settings(self.setup, settings, self.options.durable):
+            raise ConflictError("the catalog's settings changed during the import; run it again")
+
+
+def _successor(source: Setup, target: Configuration) -> Setup | None:
+    """The setup of a target that is another index for the source's own folders, or their copies."""
+    options = target.options
+    in_redis = target.redis(options.url).read_settings() if options.url else None
+    found = _settings.find(options.folders)
+    id = source.stored and source.stored.id
+    is_taken = in_redis and in_redis.home and in_redis.id != id
+    if found and found[1].id == id and found[0] != source.home:
+        location = locate(options, found)
+    elif {*options.folders} & {*source.folders.values()} or (
+        not options.folders and not is_taken and os.access(source.home, os.W_OK)
+    ):
+        location = locate(options, found) if options.layers else source.location
+    else:
+        return None
+    if is_taken:
+        raise ArgumentError(
+            f"{target.label} holds another catalog's index; give this one its own ?prefix="
+        )
+    if not options.url and not source.redis and location.home == source.home:
+        raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
+    check_present(location)
+    texts = {location.home: _settings.text_in(location.home)}
+    return target.setup_of(location, options.url)._replace(in_redis=in_redis, texts=texts)
+
+
 def copy(source: Catalog, target: Catalog) -> Counts:
     """Copies every table's index and the kv, but no data file. Gives each table's file count.
 
-    Stop the source's writers first. Each table is one commit, and a copy can be run again.
+    Stop the source's writers first. Each table is one commit, and a copy can be run again. A
+    target with the source's folders, or with none, becomes the index that every opener uses.
     """
-    from ._json import JsonStore
-
     if not isinstance(source, Catalog) or not isinstance(target, Catalog):
         raise KeyTypeError("copy takes two catalogs, as binsearch.catalog.open gives them")
-    is_json = all(isinstance(each._store, JsonStore) for each in (source, target))
-    if is_json and {*source._layers.roots.values()} & {*target._layers.roots.values()}:
+    target._check_open()
+    tables, old = sorted(source._table_names()), source._configuration.current()
+    successor = _successor(old, target._configuration)
+    new = successor or target._configuration.current()
+    if successor and new.in_redis and old.stored and new.in_redis.index_id == old.stored.index_id:
+        return {names: len(source.table(*names).entries()) for names in tables}  # done before
+    if not (old.redis or new.redis) and {*old.folders.values()} & {*new.folders.values()}:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
-    counts = {}
-    for database in source.databases():
-        for name in source.tables(database):
-            view = source.table(database, name)._store.read(Want())
-            partitions = view.partitions.values()
-            entries = [entry for each in partitions for entry in each.entries.values()]
-            retired = [item for each in partitions for item in each.retired.values()]
-            counts[database, name] = _bring(target, (database, name), entries, retired, view.state)
-    target.kv.update(source.kv)
+    destination = Destination(target._configuration, new)
+    into, counts = Catalog(destination), {}
+    for names in tables:
+        view = source.table(*names)._store.read(Want())
+        partitions = view.partitions.values()
+        entries = [entry for each in partitions for entry in each.entries.values()]
+        retired = [item for each in partitions for item in each.retired.values()]
+        state = {name: value for name, value in view.state.items() if name != FOLDERS}
+        if successor and old.home:
+            moves = moves_between(old.folders, new.folders)
+            entries = [moved(entry, moves) for entry in entries]
+            retired = [item._replace(entry=moved(item.entry, moves)) for item in retired]
+        counts[names] = _bring(into, names, entries, retired, state)
+    new.store.kv.update(source.kv)
+    if (counts or successor) and (successor or new.is_new):
+        is_confirmed = old.is_confirmed and [*old.layers.ttls.items()] == [*new.layers.ttls.items()]
+        settings = new.as_settings(is_confirmed)
+        if old.stored:
+            settings = settings._replace(
+                merge_levels=old.stored.merge_levels, grace=old.stored.grace
+            )
+        destination.finish(settings)
     return counts
 
 
@@ -129,8 +202,6 @@ def import_gigapi(url: str, target: Catalog) -> Counts:
 
     Every plain string key counts as a kv pair. Gives each table's file count.
     """
-    from ._redis_server import Server
-
     server = Server(url)
     try:
         tables = _read_gigapi(server)
@@ -141,6 +212,6 @@ def import_gigapi(url: str, target: Catalog) -> Counts:
         server.close()
     counts = {names: _bring(target, names, *files, {}) for names, files in sorted(tables.items())}
     for key, value in pairs.items():
-        if value is not None:
+        if value is not None and not (key.endswith(b":settings") and b'"index_id"' in value):
             target.kv[key.decode(errors="backslashreplace")] = value
     return counts

@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ArgumentError, KeyTypeError
 from . import _bounds
 from ._batch import Batch, checkpoints_of, holders
+from ._configured_table import ConfiguredTable
 from ._forking import no_fork
 from ._layers import Places
 from ._names import folder_of, is_folder, level_of
 from ._partition import LAYER
-from ._planning import Planner, Policy
+from ._planning import Planner
 from ._records import Entry, Plan, Time
+from ._setup import Policy
 from ._store import ONLY_KEYS, ONLY_STATE, Draft, Sieve, TableStore, View, Want
 from ._times import EARLIEST, LATEST, clamped, is_whole, moment
 
@@ -73,15 +74,8 @@ def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
 
 
 class TableIndex:
-    def __init__(
-        self,
-        catalog: Catalog,
-        store: TableStore,
-        places: Places,
-        policy: Policy,
-        given: Mapping[str, str],
-    ) -> None:
-        self._catalog, self._own_store, self._places, self._policy = catalog, store, places, policy
+    def __init__(self, catalog: Catalog, store: ConfiguredTable, given: Mapping[str, str]) -> None:
+        self._catalog, self._own_store, self._own_planner = catalog, store, Planner(store)
         self._given = given  # settings that the first commit stores
         self._had_files: bool | None = None
         self._submitter: Submitter | None = None
@@ -89,21 +83,25 @@ class TableIndex:
     @property
     def database(self) -> str:
         """The name of the table's database."""
-        return self._places.database
+        return self._own_store.names[0]
 
     @property
     def name(self) -> str:
         """The table's name."""
-        return self._places.table
+        return self._own_store.names[1]
 
     @property
     def _store(self) -> TableStore:
         self._catalog._check_open()
         return self._own_store
 
-    @cached_property
-    def _own_planner(self) -> Planner:
-        return Planner(self._store, self._places, self._policy)
+    @property
+    def _places(self) -> Places:
+        return self._own_store.current().places
+
+    @property
+    def _policy(self) -> Policy:
+        return self._own_store.current().setup.policy
 
     @property
     def _planner(self) -> Planner:
@@ -111,7 +109,8 @@ class TableIndex:
         return self._own_planner
 
     def _batch(self, add: Any, remove: Any, checkpoint: Any = None) -> Batch:
-        return Batch(self._places.layers, self._policy.grace, add, remove, checkpoint)
+        setup = self._own_store.current().setup
+        return Batch(setup.layers, setup.policy.grace, add, remove, checkpoint)
 
     def _remember(self, draft: Draft) -> None:
         """Files that were there before may be described by another time column than is given."""
@@ -261,5 +260,5 @@ class TableIndex:
         self._planner.release([plan])
 
     def __repr__(self) -> str:
-        label = self._catalog._store.label
+        label = self._catalog._configuration.label
         return f"<binsearch.catalog.CatalogTable {self.database!r}.{self.name!r} in {label}>"

@@ -11,14 +11,13 @@ from typing import BinaryIO
 from .._files import make_folders
 from ..errors import ConflictError
 from ._index import TableIndex
+from ._layers import listing
 from ._leases import is_dead, this_process
-from ._names import folder_of
+from ._names import JOURNAL_PREFIX, folder_of
 from ._settling import abandon
 from ._store import FORMAT_VERSION, Draft
 from ._times import HOUR
-from ._tree import listing
 
-PREFIX = ".appending-"
 PATIENCE = 24 * HOUR  # with a silent writer on another machine
 
 
@@ -26,15 +25,17 @@ class Journal:
     def __init__(self, table: TableIndex) -> None:
         self._table = table
         self._lock = threading.Lock()
+        self._folder = table._places.data_folder(None)
         self._file: BinaryIO | None = None
 
     def note(self, path: str) -> None:
         """Call before the file is begun."""
         with self._lock:
             if not self._file:
-                catalog, folder = self._table._catalog, self._table._places.data_folder(None)
+                catalog, folder = self._table._catalog, self._folder
+                catalog._configuration.save()
                 make_folders(folder, catalog._durable)
-                name = os.path.join(folder, PREFIX + os.urandom(8).hex())
+                name = os.path.join(folder, JOURNAL_PREFIX + os.urandom(8).hex())
                 self._file = open(name, "xb", buffering=0)  # noqa: SIM115
                 header = [FORMAT_VERSION, catalog._store.label, this_process()]
                 self._file.write(json.dumps(header).encode() + b"\n")
@@ -42,6 +43,8 @@ class Journal:
 
     def confirm(self) -> None:
         """Call before the commit."""
+        if self._file and self._table._places.data_folder(None) != self._folder:
+            raise ConflictError("the catalog's first layer changed during the append; try again")
         try:
             if self._file:
                 os.utime(self._file.name)
@@ -77,7 +80,7 @@ def clear_up(table: TableIndex) -> None:
     """Queues for deletion the files that killed appends did not commit."""
     for layer in table._places.folders:
         folder = table._places.data_folder(layer)
-        for name in (name for name in listing(folder) if name.startswith(PREFIX)):
+        for name in (name for name in listing(folder) if name.startswith(JOURNAL_PREFIX)):
             journal = os.path.join(folder, name)
             with suppress(FileNotFoundError, ValueError):  # finished just now, or damaged
                 paths = _left_behind(journal, table._catalog._store.label)

@@ -3,15 +3,14 @@
 import base64
 import json
 import os
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
 
 from .._files import make_folders, printable, replacing
 from ..errors import FormatError
 from ._json_table import JsonTable
 from ._kv import KeyValues
-from ._layers import INDEX_FOLDER, STATE_FOLDER, Layers, Places
+from ._layers import Layers, Places
 from ._sqlite import locked
-from ._tree import listing
 
 
 class JsonKeyValues(KeyValues):
@@ -46,29 +45,14 @@ class JsonKeyValues(KeyValues):
         return was_there
 
 
-def _is_table(folder: str) -> bool:
-    names = listing(folder)
-    is_data = os.path.basename(folder) == "data" and not {INDEX_FOLDER, "data"} & {*names}
-    return not is_data and any(
-        name in ("data", INDEX_FOLDER, STATE_FOLDER) or name[:5] == "date=" for name in names
-    )
-
-
 class JsonStore:
     def __init__(self, root: str, layers: Layers, durable: bool, grace: int) -> None:
         self.label = printable(root)
-        self.kv: MutableMapping[str, bytes] = JsonKeyValues(os.path.join(root, "kv.json"), durable)
+        self.kv: KeyValues = JsonKeyValues(os.path.join(root, "kv.json"), durable)
         self._layers, self._durable, self._grace = layers, durable, grace
 
     def tables(self) -> Iterator[tuple[str, str]]:
-        for root in self._layers.roots.values():
-            for database in listing(root):
-                for name in listing(os.path.join(root, database)):
-                    if _is_table(os.path.join(root, database, name)):
-                        yield database, name
+        return self._layers.tables()
 
     def table(self, database: str, name: str) -> JsonTable:
         return JsonTable(Places(self._layers, database, name), self._durable, self._grace)
-
-    def close(self) -> None:
-        """Nothing is held between calls."""

@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._files import Path, printable
 from ..errors import ArgumentError
 from ._names import DOCUMENT, check_name
 from ._records import Entry, Layer
-from ._times import span
+from ._times import SECOND, span
 
 BARE_LAYER = "default"
 INDEX_FOLDER = "_catalog"
 STATE_FOLDER = "_table"
+SETTINGS_FILE = "_catalog.json"
 
 
 def local_folder(path: Path) -> str:
@@ -26,7 +27,25 @@ def local_folder(path: Path) -> str:
         )
     if not text:
         raise ArgumentError("a root cannot be empty text; use '.' for the current folder")
-    return os.path.realpath(os.path.expanduser(text))
+    folder = os.path.realpath(os.path.expanduser(text))
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise ArgumentError(f"{printable(folder)} is a file; a catalog's root is a folder")
+    return folder
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError, NotADirectoryError:
+        return []
+
+
+def _is_table(folder: str) -> bool:
+    names = listing(folder)
+    is_data = os.path.basename(folder) == "data" and not {INDEX_FOLDER, "data"} & {*names}
+    return not is_data and any(
+        name in ("data", INDEX_FOLDER, STATE_FOLDER) or name[:5] == "date=" for name in names
+    )
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -34,33 +53,65 @@ def is_within(path: str, folder: str) -> bool:
 
 
 class Layers:
-    def __init__(self, root: Path | None, layers: Iterable[Any] | None) -> None:
-        self.is_bare = layers is None
-        bare = [] if root is None else [Layer(BARE_LAYER, root)]
+    """In order, with TTLs in nanoseconds. There are no roots where the folders are not at hand."""
+
+    def __init__(self, roots: Mapping[str, str], ttls: Mapping[str, int]) -> None:
+        self.roots, self.ttls = roots, ttls
+        self.first = next(iter(ttls), BARE_LAYER)
+        self.is_bare = ttls.keys() <= {BARE_LAYER}
+
+    @classmethod
+    def of(cls, layers: Iterable[Any]) -> Layers:
         if isinstance(layers, (str, Mapping, Layer)):
             raise ArgumentError("layers must be a list of Layer(name, path, ttl)")
-        listed = bare if layers is None else [Layer(*layer) for layer in layers]
-        self.roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
-        if len(set(self.roots.values())) < len(listed) or not (listed or self.is_bare):
+        listed = [Layer(*layer) for layer in layers]
+        roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
+        if len(set(roots.values())) < len(listed) or not listed:
             raise ArgumentError("layers must be one or more, with distinct names and folders")
-        self.ttls = {each.name: span(each.ttl or 0, f"ttl of {each.name!r}") for each in listed}
-        self.first = next(iter(self.roots), BARE_LAYER)
+        return cls(roots, {e.name: span(e.ttl or 0, f"ttl of {e.name!r}") for e in listed})
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Layers)
+            and self.roots == other.roots
+            and [*self.ttls.items()] == [*other.ttls.items()]
+        )
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.ttls))
+
+    def __str__(self) -> str:
+        return ", then ".join(
+            f"{name!r} in {printable(self.roots.get(name, 'its folder'))} "
+            + (f"(TTL {ttl / SECOND:.15g} s)" if ttl else "(no TTL)")
+            for name, ttl in self.ttls.items()
+        )
 
     def check(self, layer: str) -> str:
-        """With no root at all, the catalog is an index alone, and takes any name."""
-        if self.roots and layer not in self.roots:
+        """A catalog that has never had a root is an index alone, and takes any name."""
+        if self.ttls and layer not in self.ttls:
             raise ArgumentError(
-                f"the layer {layer!r} is not among {list(self.roots)}; open the catalog with "
-                "layers= that name it"
+                f"the layer {layer!r} is not among {list(self.ttls)}; name it in layers="
             )
         return check_name(layer, "layer")
 
     def following(self, layer: str) -> str | None:
-        names = [*self.roots, None]
+        names = [*self.ttls, None]
         return names[names.index(layer) + 1]
 
     def rank(self, layer: str) -> tuple[int, str]:
-        return [*self.roots, layer].index(layer), layer
+        return [*self.ttls, layer].index(layer), layer
+
+    def tables(self) -> Iterator[tuple[str, str]]:
+        """Those that have a folder, once for each layer."""
+        for root in self.roots.values():
+            for database in listing(root):
+                for name in listing(os.path.join(root, database)):
+                    if _is_table(os.path.join(root, database, name)):
+                        yield database, name
+
+
+NO_LAYERS = Layers({}, {})
 
 
 class Places:
@@ -94,7 +145,8 @@ class Places:
         folder, name = os.path.split(path)
         folder = os.path.realpath(folder)
         is_ours = os.path.basename(folder) in (INDEX_FOLDER, STATE_FOLDER)
-        if is_ours or name in ("", ".", "..") or name.lower().startswith((DOCUMENT, "kv.json")):
+        is_ours |= name.lower().startswith((DOCUMENT, "kv.json", SETTINGS_FILE))
+        if is_ours or name in ("", ".", ".."):
             return False
         real = os.path.join(folder, name)
         return any(is_within(real, root) for root in self.layers.roots.values())

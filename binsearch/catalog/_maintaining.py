@@ -13,13 +13,13 @@ from .._settings import thread_count
 from ..errors import ConflictError, Error
 from ._index import TableIndex
 from ._journal import clear_up
+from ._layers import listing
 from ._leases import this_process
 from ._records import Entry, Plan, PlanKind
 from ._rewriting import Job, copy_file, merge_files
 from ._snapshot import listed
 from ._store import ONLY_STATE
 from ._times import SECOND
-from ._tree import listing
 
 KINDS: Sequence[PlanKind] = ("move", "merge", "drop")
 PLANS_AT_ONCE = 32  # they share the commit that leases them
@@ -129,6 +129,7 @@ class Maintenance:
             clear_up(self._table)
             for plans in self._planner.batches("drop", PLANS_AT_ONCE, holder):
                 self._carry_out(plans)
+            self._planner.check_expiry()
         finally:
             with suppress(Error, OSError):  # the leases run out by themselves
                 self._give_up()

@@ -12,6 +12,7 @@ from ._times import EPOCH, HOUR
 FOLDER_LENGTH = len("date=2025-04-10/hour=14")
 FOLDER = re.compile(r"date=(\d{4}-\d\d-\d\d)/hour=([01]\d|2[0-3])", re.ASCII)
 DOCUMENT = "metadata.json"
+JOURNAL_PREFIX = ".appending-"
 _FORBIDDEN = r"/\\\0\ud800-\udfff" + ":" * (os.name == "nt")
 _NAME = rf"(?!\.\.?\Z)[^{_FORBIDDEN}]{{1,255}}"
 NAME = re.compile(_NAME)

@@ -4,43 +4,21 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
 from ._batch import SOURCES
-from ._layers import Places
+from ._configured_table import ConfiguredTable
 from ._leases import can_finish, is_held, leased_paths
+from ._migration import check_only_index
 from ._names import FOLDER_LENGTH, LEVELLED, new_path
 from ._partition import Key, Lease, Partition
-from ._records import Entry, MergeLevel, Plan, PlanKind
+from ._records import Entry, Plan, PlanKind
 from ._settling import Settler, abandon
-from ._store import ONLY_KEYS, ONLY_STATE, Draft, TableStore, Want
-from ._times import is_whole, span
+from ._store import ONLY_KEYS, ONLY_STATE, Draft, Want
+from ._times import is_whole
 from ._watching import has_changed
 
 FOLDERS_AT_ONCE = 64
-MIB = 1 << 20
-DEFAULT_LEVELS = [(10, 100 * MIB), (100, 400 * MIB), (1000, 4000 * MIB), (4200, 4000 * MIB)]
-
-
-class Policy(NamedTuple):
-    """Times are in nanoseconds."""
-
-    levels: Sequence[tuple[int, int]]
-    grace: int
-    lease: int
-
-    @classmethod
-    def of(cls, merge_levels: Iterable[Any] | None, grace: Any, lease: Any) -> Policy:
-        given = [
-            MergeLevel(*each) for each in (DEFAULT_LEVELS if merge_levels is None else merge_levels)
-        ]
-        if not all(is_whole(each.max_bytes) and each.max_bytes > 0 for each in given):
-            raise ArgumentError("a merge level's max_bytes must be a whole number from 1 up")
-        levels = [(span(each.delay, "a level's delay"), int(each.max_bytes)) for each in given]
-        if not span(lease, "lease"):
-            raise ArgumentError("lease must be longer than 0")
-        return cls(levels, span(grace, "grace"), span(lease, "lease"))
 
 
 def _packs(files: list[Entry], max_bytes: int) -> Iterator[list[Entry]]:
@@ -66,9 +44,8 @@ def _plan(kind: PlanKind, inputs: Iterable[Entry], path: str | None, layer: str 
 
 
 class Planner(Settler):
-    def __init__(self, store: TableStore, places: Places, policy: Policy) -> None:
-        super().__init__(store, policy.lease, policy.grace)
-        self._places, self._policy = places, policy
+    def __init__(self, store: ConfiguredTable) -> None:
+        super().__init__(store)
         self._resume_at: dict[str, str] = {}
 
     def _merges(
@@ -89,9 +66,9 @@ class Planner(Settler):
     def _moves(self, partition: Partition, free: list[Entry], now: int) -> Iterator[Plan]:
         """The copy has a new name, so that two workers with one input never share an output."""
         (folder, layer), layers = partition.key, self._places.layers
-        ttl = layers.ttls.get(layer)
+        is_confirmed = self._store.binding.setup.is_confirmed
         for entry in free:
-            if ttl and entry.chunk_time + ttl <= now:
+            if self._has_outstayed(entry, now) and (is_confirmed or not self._expires(entry, now)):
                 target = layers.following(layer)
                 named = LEVELLED.search(entry.path)
                 ending = named[0][1:] if named else entry.path[FOLDER_LENGTH + 1 :][-100:]
@@ -121,15 +98,17 @@ class Planner(Settler):
             return self._moves(partition, free, now)
         return self._merges(partition, free, now, level)
 
-    def _check_last_layer(self) -> None:
-        """A process that was not told of the next layer would let files expire."""
-        layers = self._places.layers
-        last = [*layers.roots][-1]
-        missing = self._store.read(ONLY_STATE).state.get("followed", {}).get(last)
-        if layers.ttls[last] and missing and missing not in layers.roots:
+    def check_expiry(self) -> None:
+        """Says so if files would expire, but for settings that nobody has confirmed."""
+        setup, now = self._store.binding.setup, time.time_ns()
+        if setup.is_confirmed or not any(setup.layers.ttls.values()):
+            return
+        entries = (entry for each in self.partitions() for entry in each.entries.values())
+        if count := sum(entry.managed and self._expires(entry, now) for entry in entries):
             raise ArgumentError(
-                f"files would expire from {last!r}, but the table was written with {missing!r} "
-                "after it; name that layer too, with a short TTL if it is no longer wanted"
+                f"{count} files would expire, but the table is older than the catalog's stored "
+                f"settings, so no TTL is trusted yet. This opener has the layers {setup.layers}. "
+                "Give the right ones to configure once"
             )
 
     def _lapsed(self, partition: Partition, now: int) -> list[str]:
@@ -231,13 +210,17 @@ class Planner(Settler):
         level: int | None = None,
     ) -> Iterator[list[Plan]]:
         """Each batch is leased as it is asked for."""
-        if kind == "move" and not any(self._places.layers.ttls.values()):
-            return
         if kind == "move":
-            self._check_last_layer()
+            self._store.read(ONLY_STATE)  # which brings the TTLs up to date
+            if not any(self._places.layers.ttls.values()):
+                return
         candidates = self._with_work(kind, layer, level)
+        is_checked = self._store.binding.setup.is_confirmed
         while keys := list(islice(candidates, most)):
             self._resume_at[kind] = keys[-1][0]
+            if kind == "drop" and not is_checked:
+                check_only_index(self._places, self._store)
+                is_checked = True
             spared = self._live_files() if kind == "drop" else set()
             while plans := self._claim(keys, kind, level, most, holder, spared):
                 yield plans
@@ -246,7 +229,10 @@ class Planner(Settler):
 
     def one(self, kind: PlanKind, layer: str | None, level: int | None = None) -> Plan | None:
         if layer is not None:
-            self._places.layers.check(layer)
+            self._store.current().places.layers.check(layer)
         if level is not None and not (is_whole(level) and level >= 1):
             raise ArgumentError(f"levels count from 1, so there is no level {level!r}")
-        return next((plans[0] for plans in self.batches(kind, 1, "", layer, level)), None)
+        plan = next((plans[0] for plans in self.batches(kind, 1, "", layer, level)), None)
+        if kind == "move" and not plan:
+            self.check_expiry()
+        return plan

@@ -4,16 +4,18 @@ import json
 import os
 import random
 import time
-from collections.abc import Callable, Collection, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterator
 from itertools import compress, count
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from ..errors import FormatError
 from . import _redis_scripts as scripts
 from ._kv import KeyValues
 from ._names import FOLDER_LENGTH
 from ._partition import Key, Partition
 from ._redis_server import Server
+from ._settings import Settings, decode
 from ._store import Cache, Draft, View, Want
 from ._times import SECOND
 
@@ -57,9 +59,9 @@ class RedisKeyValues(KeyValues):
 
 
 class RedisTable:
-    def __init__(self, server: Server, prefix: str, name: str) -> None:
-        self._server, self._prefix, self._name = server, prefix, name
-        self._key = f"{prefix}:table:{name}"
+    def __init__(self, catalog: RedisStore, name: str) -> None:
+        self._catalog, self._server, self._prefix = catalog, catalog.server, catalog.prefix
+        self._name, self._key = name, f"{catalog.prefix}:table:{name}"
         self._cache = Cache()
 
     def _fetch(
@@ -71,7 +73,9 @@ class RedisTable:
             asked |= {"first": want.after // SECOND, "last": want.before // SECOND}
         if known is not None:
             asked["known"] = {_name(key): version for key, version in known.items()}
-        reply = self._server.run(scripts.READ, [self._key], [_json(asked)], writes=False)
+        keys = [self._key, self._catalog.settings_key]
+        reply = self._server.run(scripts.READ, keys, [_json(asked)], writes=False)
+        self._catalog.note_settings(reply.pop(1))
         heads, loaded = {}, {}
         for name, text, log in zip(map(bytes.decode, reply[1::3]), reply[2::3], reply[3::3]):
             key = name[:FOLDER_LENGTH], name[FOLDER_LENGTH + 1 :]
@@ -151,18 +155,47 @@ class RedisTable:
 
 class RedisStore:
     def __init__(self, url: str, durable: bool) -> None:
-        self._server = Server(url, durable)
-        self._prefix = quote(self._server.prefix, safe="")
-        self.label = self._server.label
-        self.kv: MutableMapping[str, bytes] = RedisKeyValues(self._server, self._prefix)
+        self.server = Server(url, durable)
+        self.prefix = quote(self.server.prefix, safe="")
+        self.label, self.address = self.server.label, self.server.address
+        self.kv: KeyValues = RedisKeyValues(self.server, self.prefix)
+        self.settings_key = f"{self.prefix}:settings"
+        self._seen: tuple[bytes | None, Settings | None] = None, None
+
+    @property
+    def settings(self) -> Settings | None:
+        """As of the last read."""
+        return self._seen[1]
+
+    def note_settings(self, text: bytes | None) -> Settings | None:
+        seen = self._seen
+        if text != seen[0]:
+            label = f"{self.settings_key} in {self.label}"
+            found = decode(text, label) if text else None
+            if found is not None and not isinstance(found, Settings):
+                raise FormatError(f"{label} is damaged: it holds no settings; repair it")
+            self._seen = seen = text, found
+        return seen[1]
+
+    def read_settings(self) -> Settings | None:
+        return self.note_settings(self.server.command("GET", self.settings_key))
+
+    def swap_settings(self, old: Settings | None, new: Settings) -> bool:
+        """Gives False, and stores nothing, if they are no longer `old`."""
+        text = self.server.command("GET", self.settings_key)
+        if self.note_settings(text) != old:
+            return False
+        keys = [self.settings_key, f"{self.prefix}:commit:{_token()}"]
+        values = [int(self.server.durable), text or b"", new.encode()]
+        return bool(self.server.run(scripts.SWAP_SETTINGS, keys, values, writes=True))
 
     def tables(self) -> Iterator[tuple[str, str]]:
-        for member in self._server.command("SMEMBERS", f"{self._prefix}:tables"):
+        for member in self.server.command("SMEMBERS", f"{self.prefix}:tables"):
             database, name = map(unquote, member.decode().split("/"))
             yield database, name
 
     def table(self, database: str, name: str) -> RedisTable:
-        return RedisTable(self._server, self._prefix, f"{quote(database)}/{quote(name)}")
+        return RedisTable(self, f"{quote(database)}/{quote(name)}")
 
     def close(self) -> None:
-        self._server.close()
+        self.server.close()

@@ -37,11 +37,12 @@ if ARGV[1] == '1' then
 end
 """
 
-# Gives the state, and then a name, a head and perhaps a log for each partition.
+# Gives the state, the catalog's settings from KEYS[2], and then a name, a head and perhaps a log
+# for each partition.
 READ = Script(
     _TABLE
     + """
-local want, names, reply = cjson.decode(ARGV[1]), {}, {state}
+local want, names, reply = cjson.decode(ARGV[1]), {}, {state, redis.call('GET', KEYS[2])}
 if want.folders then
   for _, layer in ipairs(redis.call('SMEMBERS', table_key .. ':layers')) do
     for _, folder in ipairs(want.folders) do names[#names + 1] = folder .. '/' .. layer end
@@ -115,6 +116,16 @@ end
 redis.call('HSET', table_key, 'format', {FORMAT_VERSION}, 'widest', widest)
 if change.state then redis.call('HSET', table_key, 'state', change.state) end
 return done(reply)
+"""
+)
+
+# Replaces the settings ARGV[2], or none if that is empty, by ARGV[3]. Gives 0 if they have changed.
+SWAP_SETTINGS = Script(
+    _ONCE
+    + """
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[2] then return 0 end
+redis.call('SET', KEYS[1], ARGV[3])
+return done(1)
 """
 )
 

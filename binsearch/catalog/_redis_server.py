@@ -56,6 +56,12 @@ class Server:
             self.prefix, self._retry_seconds = own["prefix"], float(own["retry_seconds"])
             place = f"{parts.hostname}:{parts.port or 6379}/{database}"
             self.label = printable(f"{parts.scheme}://{place}")
+            public = {k: v for k, v in parse_qsl(parts.query) if k in TLS_OPTIONS}
+            public |= {} if self.prefix == OWN_OPTIONS["prefix"] else {"prefix": self.prefix}
+            host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+            query = f"?{urlencode(public)}" if public else ""
+            # What a catalog may store: no user and no password.
+            self.address = f"{parts.scheme}://{host}:{parts.port or 6379}/{database}{query}"
             address = parts._replace(query=urlencode(options)).geturl()
             self._pool = redis.ConnectionPool.from_url(address)
         except ValueError:
@@ -106,6 +112,8 @@ class Server:
             return ArgumentError(
                 f"{self.label} could lose this write, as {cause}; fix that, or pass durable=False"
             )
+        if "authentication" in reason.lower():
+            reason += " Give the URL with its user and password in index="
         return ServerError(f"{self.label}: {reason}")
 
     def command(self, *words: Any) -> Any:

@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from ..errors import ArgumentError, ConflictError, KeyTypeError
 from . import _batch
 from ._checks import checked
+from ._configured_table import ConfiguredTable
+from ._layers import Places
 from ._leases import can_finish, is_held, leased_paths
 from ._names import folder_of
 from ._partition import Key, Lease, Partition, Retired
 from ._records import Entry, Plan
-from ._store import Draft, TableStore
+from ._setup import Policy
+from ._store import Draft
 
 
 def _home(plan: Plan) -> Key:
@@ -64,8 +67,24 @@ def _new_entries(plan: Plan, result: Entry | None) -> list[Entry]:
 class Settler:
     """Each call is one commit. A plan that is lost is left out, or `strictly` fails the call."""
 
-    def __init__(self, store: TableStore, lease: int, grace: int) -> None:
-        self._store, self._lease, self._grace = store, lease, grace
+    def __init__(self, store: ConfiguredTable) -> None:
+        self._store = store
+
+    @property
+    def _places(self) -> Places:
+        return self._store.binding.places
+
+    @property
+    def _policy(self) -> Policy:
+        return self._store.binding.setup.policy
+
+    def _has_outstayed(self, entry: Entry, now: int) -> bool:
+        ttl = self._places.layers.ttls.get(entry.layer or "")
+        return bool(ttl and entry.chunk_time + ttl <= now)
+
+    def _expires(self, entry: Entry, now: int) -> bool:
+        is_due = self._has_outstayed(entry, now)
+        return is_due and not self._places.layers.following(entry.layer or "")
 
     def _each(
         self,
@@ -91,7 +110,7 @@ class Settler:
             now, lease = time.time_ns(), _lease_of(plan, partition)
             if not is_held(lease, now) and not leased_paths(partition, now).isdisjoint(lease.paths):
                 raise ConflictError(f"the lease on plan {plan.id} ran out, and went to another")
-            partition.do("lease", [(plan.id, lease._replace(until=now + self._lease))])
+            partition.do("lease", [(plan.id, lease._replace(until=now + self._policy.lease))])
 
         self._each(plans, extend, strictly)
 
@@ -103,13 +122,20 @@ class Settler:
 
         def swap(draft: Draft, partition: Partition, plan: Plan) -> None:
             now, lease = time.time_ns(), _lease_of(plan, partition)
+            if lease.kind == "move" and not lease.path:
+                is_confirmed = self._store.binding.setup.is_confirmed
+                if not (is_confirmed and self._expires(plan.inputs[0], now)):
+                    raise ConflictError(
+                        f"the file of plan {plan.id} no longer expires, as the catalog's layers "
+                        "have changed; nothing was changed"
+                    )
             if lease.layer and lease.path:
                 _batch.add(draft.edit((partition.key[0], lease.layer)), entries[plan.id], now)
             partition.do("lease", [(plan.id, None)])
             if lease.kind == "drop":
                 partition.do("forget", lease.paths)
             else:
-                _batch.retire(partition, lease.paths, now + self._grace, by_plan=True)
+                _batch.retire(partition, lease.paths, now + self._policy.grace, by_plan=True)
 
         return self._each([plan for plan, _ in results], swap, strictly)
 

@@ -1,10 +1,11 @@
 """The storage interface: one consistent read, and one atomic change."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+from ._kv import KeyValues
 from ._partition import Key, Partition
 from ._times import EARLIEST, LATEST
 
@@ -81,11 +82,10 @@ class TableStore(Protocol):
 
 class Store(Protocol):
     label: str
-    kv: MutableMapping[str, bytes]
+    kv: KeyValues
 
     def tables(self) -> Iterator[tuple[str, str]]: ...
     def table(self, database: str, name: str) -> TableStore: ...
-    def close(self) -> None: ...
 
 
 class Cache:

@@ -9,7 +9,7 @@ from operator import add
 
 from .._files import make_folders, sync_file
 from .._parallel import in_order
-from ._layers import Places
+from ._layers import Places, listing
 from ._names import DOCUMENT, is_folder
 from ._partition import Key
 
@@ -17,13 +17,6 @@ ABSENT = 0
 MANY = 16
 DAY_LENGTH = len("date=2025-04-10")
 SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
-
-
-def listing(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except FileNotFoundError, NotADirectoryError:
-        return []
 
 
 def stamp_of(path: str, folder: int | None = None) -> int:

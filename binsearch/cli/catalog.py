@@ -16,6 +16,7 @@ from .._files import printable
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog._leases import is_held
 from ..catalog._redis_server import is_url
+from ..catalog._setup import Setup
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import Commands, Parser, add_format, count
@@ -130,9 +131,9 @@ def import_(options: Namespace) -> int:
     with given.open_catalog(options, must_exist=False, variable="") as target:
         counts = {}
         if not options.gigapi:
-            place: dict[str, Any] = {"index": source} if is_url(source) else {"root": source}
-            with catalog.open(**place, layers=options.layers) as origin:
-                for folder in () if is_url(source) else origin._layers.roots.values():
+            place: dict[str, Any] = {"root": source, "layers": options.layers}
+            with catalog.open(**{"index": source} if is_url(source) else place) as origin:
+                for folder in origin._configuration.options.folders:
                     if not os.path.isdir(folder):
                         raise NoFilesError(f"there is no folder {folder!r}; make it if it is empty")
                 counts = catalog.copy(origin, target)
@@ -150,6 +151,42 @@ def maintain(options: Namespace) -> int:
             records += plan_records(table, done, "due" if options.dry_run else "done")
     print_records(options.format, PLAN_FIELDS, records)
     return 0
+
+
+def configure(options: Namespace) -> int:
+    changes = {name: getattr(options, name) for name in ("layers", "merge_levels", "grace")}
+    if options.no_merges:
+        if options.merge_levels:
+            raise ArgumentError("give --merge-level or --no-merges, not both")
+        changes["merge_levels"] = []
+    is_changed = any(value is not None for value in changes.values())
+    opener = Namespace(**vars(options) | dict.fromkeys(changes))
+    with given.open_catalog(opener, must_exist=not is_changed) as opened:
+        if is_changed:
+            opened.configure(**changes)
+        setup = opened._configuration.current()
+    return print_records(options.format, ["setting", "value"], _settings_records(setup))
+
+
+def _settings_records(setup: Setup) -> Iterator[tuple[str, str]]:
+    """Values are spelled as the options take them."""
+    yield "state", "confirmed" if setup.is_confirmed else "unconfirmed" if setup.stored else "unset"
+    yield "index", setup.address or "JSON"
+    for name, ttl in setup.layers.ttls.items():
+        folder = setup.layers.roots.get(name, "")
+        yield "layer", f"{name}={folder}" + (f",{given.duration_text(ttl)}" if ttl else "")
+    for delay, size in setup.policy.levels:
+        yield "merge-level", f"{given.duration_text(delay)},{given.size_text(size)}"
+    yield "grace", given.duration_text(setup.policy.grace)
+
+
+def _configure(parser: Parser) -> None:
+    given.add_catalog(parser)
+    given.add_policy(parser)
+    parser.add_argument(
+        "--no-merges", action="store_true", help="store no merge levels, so that nothing is merged"
+    )
+    add_format(parser)
 
 
 def _ls(parser: Parser) -> None:
@@ -193,5 +230,6 @@ COMMANDS: Commands = {
     "plans": ("list the merges, moves and drops that are due or leased", _plans, plans),
     **ROW_COMMANDS,
     "maintain": ("carry out the merges, moves and drops that are due", _maintain, maintain),
+    "configure": ("show the stored settings, or change them", _configure, configure),
     "import": ("copy another catalog's index into this one", _import, import_),
 }

@@ -10,6 +10,7 @@ from .._scalars import UtcTime
 from .._types import Field, type_of_field
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
 from ..catalog._redis_server import is_url
+from ..catalog._times import SECOND
 from ..errors import ArgumentError, NoFilesError
 from .arguments import Parser
 from .keys import read_time
@@ -24,6 +25,17 @@ def duration(text: str) -> float:
     if not parts:
         raise ArgumentTypeError(f"expected a duration such as 90s, 10m, 1h or 7d, not {text!r}")
     return float(parts[1]) * SECONDS[parts[2]]
+
+
+def duration_text(nanoseconds: int) -> str:
+    for unit in "dhm":
+        if nanoseconds and not nanoseconds % (SECONDS[unit] * SECOND):
+            return f"{nanoseconds // (SECONDS[unit] * SECOND)}{unit}"
+    return f"{nanoseconds // SECOND}.{nanoseconds % SECOND:09}".rstrip("0").rstrip(".") + "s"
+
+
+def size_text(size: int) -> str:
+    return f"{size}" if size % (1 << 20) else f"{size >> 20}MiB"
 
 
 def _layer(text: str) -> Layer:
@@ -56,14 +68,14 @@ def moment(text: str | None) -> Any:
 
 def add_index(parser: Parser) -> None:
     add = parser.add_argument
-    add("--index", metavar="URL", help=f"a Redis URL; default: {INDEX_VARIABLE}, or else JSON")
+    add("--index", metavar="URL", help=f"a Redis URL; default: {INDEX_VARIABLE}, or else as stored")
     add(
         "--layer",
         dest="layers",
         type=_layer,
         action="append",
         metavar="NAME=FOLDER[,TTL]",
-        help="once for each layer, in order; default: the root alone",
+        help="once for each layer, in order; default: as stored, or the root alone",
     )
     add("--no-durable", dest="durable", action="store_false", help="do not wait for the disk")
 
@@ -85,9 +97,11 @@ def add_policy(parser: Parser) -> None:
         type=_merge_level,
         action="append",
         metavar="DELAY,SIZE",
-        help="once for each level, such as 10s,100MiB",
+        help="once for each level, such as 10s,100MiB; default: as stored",
     )
-    parser.add_argument("--grace", type=duration, help="before a file is deleted; default: 1h")
+    parser.add_argument(
+        "--grace", type=duration, help="before a file is deleted; default: as stored, or 1h"
+    )
 
 
 def add_times(parser: Parser) -> None:
@@ -101,15 +115,15 @@ def open_catalog(
     root, index = options.root, options.index or os.environ.get(variable) or None
     if is_url(root):
         root, index = None, root
-    policy = {name: getattr(options, name, None) for name in ("merge_levels", "grace")}
     opened = catalog.open(
         root,
         index=index,
         layers=options.layers,
+        merge_levels=getattr(options, "merge_levels", None),
         durable=options.durable,
-        **{name: value for name, value in policy.items() if value is not None},
+        grace=getattr(options, "grace", None),
     )
-    folders = list(opened._layers.roots.values())
+    folders = opened._configuration.options.folders
     if must_exist and not index and not any(map(os.path.isdir, folders)):
         raise NoFilesError(f"there is no folder {folders[0]!r}")
     return opened

@@ -98,7 +98,7 @@ def read(options: Namespace) -> int:
             given.moment(options.after), given.moment(options.before), options.columns
         )
     if not rows.columns:
-        raise NoFilesError(f"{table!r} lists no files; if its index is in Redis, pass --index")
+        raise NoFilesError(f"{table!r} lists no files")
     print_table(options, rows)
     return 0 if len(rows) else 1
 

@@ -1,0 +1,94 @@
+"""Changing the stored settings, so that no file is left behind."""
+
+import os
+from contextlib import ExitStack
+
+from .._files import make_folders, printable
+from ..errors import ArgumentError
+from . import _settings
+from ._home import Home
+from ._json import JsonStore
+from ._layers import Layers, Places
+from ._settings import Link, Settings
+from ._setup import Setup
+from ._sqlite import locked
+from ._store import Want
+
+
+def _has_moved(setup: Setup, layer: str, folder: str) -> bool:
+    """Whether the layer's folder has been moved there already."""
+    stored, home = setup.stored, setup.home
+    if not stored or _settings.is_layer(setup.layers.roots[layer], home, stored):
+        return False
+    return folder not in setup.layers.roots.values() and _settings.is_layer(folder, home, stored)
+
+
+def check_new_layers(setup: Setup, new: Layers, durable: bool) -> None:
+    old = setup.layers.roots
+    roots = {
+        name: new.roots[name]
+        if name in new.roots and _has_moved(setup, name, new.roots[name])
+        else folder
+        for name, folder in old.items()
+    }
+    kept = {name for name, folder in roots.items() if new.roots.get(name) == folder}
+    if setup.stored and not setup.is_new:
+        kept = {name for name in kept if _settings.is_layer(roots[name], setup.home, setup.stored)}
+    if roots and kept == roots.keys():
+        return
+    layers = Layers(roots, setup.layers.ttls)
+    store = setup.redis or JsonStore(setup.home, layers, durable, setup.policy.grace)
+    for names in set(store.tables()):
+        partitions = store.table(*names).read(Want()).partitions.values()
+        leases = [lease for each in partitions for lease in each.leases.values()]
+        used = {each.key[1] for each in partitions if each.entries or each.retired or each.leases}
+        used |= {lease.layer for lease in leases if lease.layer}
+        if not setup.redis:
+            home = Home.of(Places(layers, *names))
+            if os.path.exists(home.index_path):
+                used.add(home.layer)
+            is_renamed = home.layer not in new.roots and roots[home.layer] in new.roots.values()
+            if is_renamed and not leases:
+                used.discard(home.layer)  # its name is not stored, so it may change
+        for layer in used - kept:
+            if layer in roots or (new.roots and layer not in new.roots):
+                raise ArgumentError(
+                    f"the layer {layer!r} has files or the index of {'.'.join(names)!r}, so it "
+                    f"must keep its name and be in {printable(roots.get(layer, 'layers='))}. To "
+                    "empty it, give it a short TTL and maintain; to move it, move its folder first"
+                )
+
+
+def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
+    if not _settings.is_layer(folder, new.home, new):
+        owner = _settings.find([folder])
+        if owner and owner[1].is_confirmed and owner[0] != setup.home:
+            raise ArgumentError(
+                f"{printable(folder)} is a layer of the catalog in {printable(owner[0])}"
+            )
+
+
+def store_settings(setup: Setup, new: Settings, durable: bool) -> bool:
+    """Gives False if another process changed them first. The home's file is the commit."""
+    folders = {new.home, *new.layers.roots.values()} - {""}
+    with ExitStack() as locks:
+        for folder in sorted(folders):
+            make_folders(folder, durable)
+            locks.enter_context(locked(_settings.path_in(folder)))
+        if _settings.have_changed(setup.texts):
+            return False
+        for folder in folders:
+            _check_unowned(folder, setup, new)
+        for folder in folders - {new.home}:
+            _settings.write(folder, Link(new.id, new.home, folder), durable)
+        if setup.redis and not setup.redis.swap_settings(setup.in_redis, new):
+            return False
+        if new.home:
+            _settings.write(new.home, new, durable)
+        former = {*setup.texts, *setup.layers.roots.values()}
+        former.update(setup.stored.layers.roots.values() if setup.stored else ())
+        for folder in former - folders:
+            is_former_home = folder in setup.texts and isinstance(_settings.read(folder), Settings)
+            if is_former_home or _settings.is_layer(folder, new.home, new):
+                os.unlink(_settings.path_in(folder))
+    return True
