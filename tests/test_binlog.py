@@ -1,15 +1,18 @@
 """Logs that real servers wrote, against those servers' own answers."""
 
+import bz2
 import csv
 import datetime as dt
 import gzip
 import ipaddress
 import json
+import lzma
 import random
 import re
 import shutil
 import struct
 import zlib
+from compression import zstd
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,6 +31,7 @@ CASES = sorted(path.name for path in LOGS.iterdir() if path.is_dir())
 ROW_CASES = [case for case in CASES if "statement" not in case]
 SHOP = LOGS / "5.7.20-nochecksum-v1rows-alter"
 ROTATION = LOGS / "8.0.33-rotation"
+WRITE_ROWS_V1 = 23
 
 
 def listed(case, name):
@@ -223,12 +227,24 @@ def test_statements_and_their_context():
         lenient.sql(undo=True)
 
 
+def transaction_times(log):
+    """By where each begins: its GTID's commit time, or else the time of its last event."""
+    commit_times, last_times = {}, {}
+    for event in log.read():
+        if "gtid" in event.data:
+            start = Position(event.file, event.position)
+            commit_times[start] = event.data["commit_time"]
+        elif event.type in ("Query", "Xid"):
+            last_times[start] = event.time
+    return {start: time or last_times[start] for start, time in commit_times.items()}
+
+
 @pytest.mark.parametrize(
     "case", ["8.4.2-clock-gtid-tags", "mariadb10.11.19-rotation-old-temporal", "8.0.33-zstd"]
 )
 def test_ranges_of_time(case):
     log, rng = bs.binlog.open(LOGS / case), random.Random(case)
-    everything = list(log.changes())
+    everything, times = list(log.changes()), transaction_times(log)
     for _ in range(30):
         start, stop = sorted(
             rng.choice(everything).time + dt.timedelta(microseconds=rng.choice([-1, 0, 1]))
@@ -238,10 +254,9 @@ def test_ranges_of_time(case):
             each for each in everything if start <= each.time < stop
         ]
         gtids = {event.data["gtid"] for event in log.read(start, stop) if "gtid" in event.data}
-        assert gtids >= {each.gtid for each in everything if start <= each.time < stop}
-        assert log.seek(start) is None or log.seek(start) <= min(
-            (each.position for each in everything if each.time >= start), default=log.end
-        )
+        inside = [place for place, time in times.items() if start <= time < stop]
+        assert sorted(map(log.seek, gtids)) == inside
+        assert log.seek(start) == next((at for at, time in times.items() if time >= start), None)
     assert log.seek(dt.datetime.max.replace(tzinfo=dt.UTC)) is None
     with pytest.raises(TypeError, match="zone"):
         log.seek(dt.datetime(2024, 1, 1))
@@ -327,7 +342,25 @@ def test_nothing_is_guessed(tmp_path):
         each[:4] for each in bs.binlog.open(LOGS / "5.7.20-types").changes()
     ]
     wrong = bs.binlog.open(path, schema="CREATE TABLE docs (id BIGINT, j JSON)")
-    assert list(next(wrong.changes("kinds.docs")).new) == ["@1", "@2"]
+    with pytest.warns(UserWarning, match=r"kinds.docs: .* other types in the columns \['id'\]"):
+        assert list(next(wrong.changes("kinds.docs")).new) == ["@1", "@2"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "reason"),
+    [
+        ("CREATE TABLE docs (id INT)", "it leads to 1 columns, where the log has 2"),
+        ("USE other; CREATE TABLE docs (id INT, j JSON)", "it has no CREATE TABLE statement"),
+        ("CREATE TABLE x (i INT); CREATE TABLE docs (id INT, j FROB)", "its .* not understood"),
+    ],
+)
+def test_a_dump_that_cannot_be_used_says_why(tmp_path, schema, reason):
+    log = bs.binlog.open(without_ddl("5.7.20-types", tmp_path), schema=schema)
+    with pytest.warns(
+        UserWarning, match=f"schema= cannot be used for kinds.docs: {reason}"
+    ) as told:
+        assert list(next(log.changes("kinds.docs")).new) == ["@1", "@2"]
+    assert len(told) == 1
 
 
 def test_a_dump_counts_only_on_its_own_side_of_an_alter(tmp_path):
@@ -341,10 +374,11 @@ def test_a_dump_counts_only_on_its_own_side_of_an_alter(tmp_path):
         ]
 
     earlier = names("CREATE TABLE people (id INT, name VARCHAR(20), age TINYINT, city VARCHAR(20))")
-    later = names(
-        "CREATE TABLE people (id INT, email VARCHAR(100), "
-        "full_name VARCHAR(300), age BIGINT, rev INT)"
-    )
+    with pytest.warns(UserWarning, match="shop.people: .* DDL at bare:"):
+        later = names(
+            "CREATE TABLE people (id INT, email VARCHAR(100), "
+            "full_name VARCHAR(300), age BIGINT, rev INT)"
+        )
     assert (earlier[0], later[0]) == (["id", "name", "age", "city"], ["@1", "@2", "@3", "@4"])
     assert earlier[-1] == later[-1] == ["id", "email", "full_name", "age", "rev"]
 
@@ -368,15 +402,95 @@ def test_undo_refuses_what_cannot_be_right():
 
 def test_every_source(tmp_path):
     expected = list(bs.binlog.open(ROTATION).changes())
-    for path in ROTATION.glob("binlog.0*"):
-        (tmp_path / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    packers = [(".gz", gzip), (".zst", zstd), (".xz", lzma), (".bz2", bz2)]
+    for at, path in enumerate(sorted(ROTATION.glob("binlog.0*"))):
+        suffix, packer = packers[at % len(packers)]
+        (tmp_path / (path.name + suffix)).write_bytes(packer.compress(path.read_bytes()))
+    shutil.copy(ROTATION / "binlog.index", tmp_path)
     for source in (
         ROTATION / "binlog.index",
         ROTATION / "binlog.*",
         sorted(ROTATION.glob("binlog.0*"))[::-1],
         tmp_path,
+        tmp_path / "binlog.index",
     ):
         assert list(bs.binlog.open(source).changes()) == expected
+    for path in tmp_path.glob("binlog.0*"):
+        path.write_bytes(path.read_bytes()[:-9])
+        with pytest.raises(bs.FormatError, match=f"{path.name} is damaged"):
+            bs.binlog.open(path)
+
+
+def test_no_log_in_a_folder_is_passed_over(tmp_path):
+    shutil.copy(ROTATION / "binlog.000002", tmp_path)
+    for name in "binlog.000002.sha256", "binlog.000001.idx", "notes.txt":
+        (tmp_path / name).write_text("no log")
+    assert bs.binlog.open(tmp_path).files == ["binlog.000002"]
+    first = (ROTATION / "binlog.000001").read_bytes()
+    for name, data in [("binlog.000001.lz4", b'\4"M\x18'), ("saved", first)]:
+        (tmp_path / name).write_bytes(data)
+        with pytest.raises(bs.FormatError, match=f"{name} may be part of the log"):
+            bs.binlog.open(tmp_path)
+        (tmp_path / name).unlink()
+
+
+def written_by(server, events):
+    """A log of the events, each a type and a body. Only the first has an end position."""
+    sizes = bytearray(41)
+    sizes[targets.FORMAT - 1] = 57 + len(sizes)
+    description = b"\4\0" + server.ljust(54, b"\0") + b"\x13" + sizes
+    log = b"\xfebin"
+    for type, body in [(targets.FORMAT, description), *events]:
+        size = 19 + len(body)
+        log += struct.pack("<IBIIIH", 1, type, 1, size, (4 + size) * (len(log) == 4), 0) + body
+    return log
+
+
+def inserting(row, columns=b"\1\1\0\0"):
+    """The events of a statement that adds a row, by default to a table of one TINYINT."""
+    rows = bytes(6) + b"\1\0" + columns[:1] + b"\xff\0" + row
+    return [(targets.TABLE_MAP, bytes(8) + b"\1d\0\1t\0" + columns), (WRITE_ROWS_V1, rows)]
+
+
+BEGIN, XID = (targets.QUERY, bytes(14) + b"BEGIN"), (targets.XID, bytes(8))
+
+
+def test_statements_with_no_begin_in_early_5_1(tmp_path):
+    events = [
+        *inserting(b"\1"),
+        BEGIN,
+        *inserting(b"\2"),
+        *inserting(b"\3"),
+        XID,
+        *inserting(b"\4"),
+    ]
+    (tmp_path / "log").write_bytes(written_by(b"5.1.20-beta", events))
+    log = bs.binlog.open(tmp_path / "log")
+    changes = list(log.changes())
+    assert [each.new["@1"] for each in changes] == [1, 2, 3, 4]
+    assert len({each.position for each in changes}) == 3
+    assert not log.unfinished
+
+
+def test_events_with_no_end_position_may_be_cut_but_not_damaged(tmp_path):
+    whole = written_by(b"11.8.9-MariaDB", [BEGIN, *inserting(b"\1"), XID] * 2)
+    (tmp_path / "log").write_bytes(whole)
+    starts = bs.binlog.open(tmp_path / "log").events["position"].tolist()
+    for size in range(starts[5], len(whole)):
+        (tmp_path / "log").write_bytes(whole[:size])
+        assert [each.new for each in bs.binlog.open(tmp_path / "log").changes()] == [{"@1": 1}]
+    (tmp_path / "log").write_bytes(whole[: starts[3] + 11] + b"\1" + whole[starts[3] + 12 :])
+    with pytest.raises(bs.FormatError, match=f"offset {starts[3]}: .*impossible length"):
+        bs.binlog.open(tmp_path / "log").tables()
+
+
+@pytest.mark.parametrize(("server", "signs"), [(b"8.0.21", b"\x80"), (b"8.0.22", b"\xc0")])
+def test_year_has_a_sign_from_8_0_22(tmp_path, server, signs):
+    """The signs are what those servers log for YEAR, an unsigned integer and a signed one."""
+    events = inserting(b"\x78\xff\xff", b"\3\x0d\1\1\0\7\1\1" + signs)
+    (tmp_path / "log").write_bytes(written_by(server, [BEGIN, *events, XID]))
+    (change,) = bs.binlog.open(tmp_path / "log").changes()
+    assert list(change.new.values()) == [2020, 255, -1]
 
 
 def test_a_missing_or_cut_file_in_the_sequence(tmp_path):

@@ -155,16 +155,16 @@ class Definition(NamedTuple):
                 columns[at] = column._replace(arguments=labels)
         return self._replace(columns=tuple(columns))
 
-    def with_labels_of(self, other: Definition) -> Definition:
-        """Restores the labels that a dump has lost."""
-        theirs = {column.meaning: column.arguments for column in other.columns}
-        columns = (
-            each._replace(arguments=theirs.get(each.meaning, each.arguments))
-            if LOST in "".join(each.arguments)
-            else each
-            for each in self.columns
-        )
-        return self._replace(columns=tuple(columns))
+    def completed_by(self, other: Definition) -> Definition:
+        """Takes types, character sets and lost labels from another account of the same table."""
+        if not self.may_be(other):
+            return self
+        columns = []
+        for ours, theirs in zip(self.columns, other.columns):
+            is_vague = not ours.type or LOST in "".join(ours.arguments)
+            own = theirs if is_vague and theirs.type else ours
+            columns.append(own._replace(charset=own.charset or theirs.charset, is_key=ours.is_key))
+        return Definition(tuple(columns), self.charset or other.charset)
 
 
 def _take_charset(

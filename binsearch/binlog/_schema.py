@@ -134,7 +134,7 @@ class Schema:
         self.happenings[name].append(happening._replace(statement=self._statement))
         timeline, count = self._timelines.get(name, []), len(self.happenings[name])
         if count < len(timeline) and (told := timeline[count]):
-            result = told.with_labels_of(result) if result else told
+            result = told.completed_by(result) if result else told
         self._versions.setdefault(name, [(0, None)]).append((self._epoch, result))
 
     def _take_statement(self, statement: Statement) -> None:
