@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._parallel import in_order
 from ..errors import FormatError
-from ._engine import GROUP_BYTES, Engine, Group, Tables
+from ._engine import Engine, Group, Tables
 from ._files import Resolve
 from ._guards import (
     Deed,
@@ -22,6 +22,7 @@ from ._replaying import concerns, replay
 from ._shapes import Version
 from ._table_map import ENUM, SET, TableMap
 
+BATCH_BYTES = 1 << 17  # of the log, so that its text stays in the cache
 SKIPS_KEYS, DELETES, NEEDS_LAX_MODE = 1, 2, 4  # as in csrc/binlog/sql.h
 LAX_MODE = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
 STRICT = f"SET sql_mode = 'STRICT_ALL_TABLES,{LAX_MODE}';"
@@ -63,7 +64,7 @@ def _batches(
         around.append((after, before[::-1]) if undo else (before, after))
     with engine.reading(group, resolve) as reader:
         while not reader.is_done:
-            text, marks = reader.sql(2 * GROUP_BYTES, undo)
+            text, marks = reader.sql(BATCH_BYTES, undo)
             ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
             statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
             starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
@@ -79,7 +80,8 @@ def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> It
     """Commits only once every statement has been written and has run."""
     filled = filter(None, batches)
     if first := next(filled, None):
-        yield ["BEGIN;", *first]
+        yield ["BEGIN;"]
+        yield first
         yield from filled
         yield [*checks, "COMMIT;"]
 
@@ -90,7 +92,9 @@ def _undo(
     heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
 
     def whole(group: Group) -> list[str]:
-        return list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))[::-1]
+        statements = list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))
+        statements.reverse()  # a copy would touch every string again
+        return statements
 
     return _transaction(in_order(whole, groups[::-1], 0), checks)
 
