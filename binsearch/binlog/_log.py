@@ -13,10 +13,10 @@ from ..errors import ArgumentError
 from . import _columns, _history, _reading, _sql
 from ._choosing import TableNames, check_known, chosen
 from ._engine import Engine, Group
-from ._files import list_files
 from ._index import Selection
 from ._markers import Marker, find_markers, interleaved
 from ._records import Change, Event, Position, Where
+from ._sources import list_files
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
@@ -187,7 +187,7 @@ class Binlog:
 
     def sql(
         self,
-        table: str | None = None,
+        table: TableNames = None,
         start: Where | None = None,
         stop: Where | None = None,
         undo: bool = False,
@@ -199,9 +199,8 @@ class Binlog:
         An undo stops on a server whose foreign keys may have changed rows that the log lacks,
         unless `ignore_cascades` is true.
         """
-        engine = self._engine
-        engine.check_named(table)
-        return _sql.script(engine, engine.index.select(start, stop), table, undo, ignore_cascades)
+        engine, names = self._engine, chosen(self._engine, table)
+        return _sql.script(engine, engine.index.select(start, stop), names, undo, ignore_cascades)
 
     def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
         """Every event, decoded, with those of a compressed transaction after it."""
@@ -231,9 +230,11 @@ def open(
 ) -> Binlog:
     """Opens MySQL or MariaDB binlogs.
 
-    source: a file, which may be gzipped; a list, folder or pattern of files; or an index file.
+    source: a file; a list, folder or pattern of files; or an index file. Any file may be
+        compressed with gzip, zstd, xz or bzip2.
     schema: the text or path of CREATE TABLE statements, for what the log itself does not say.
     assume_signed: read an integer of unknown sign as signed, where it would be an error.
-    rows_only: pass over changes that are logged as statements, where they would be an error.
+    rows_only: pass over changes that are logged as statements, where they would be an error,
+        and leave out the markers of TRUNCATE, DROP and RENAME.
     """
     return Binlog(Engine(list_files(source), _dump_text(schema), assume_signed, rows_only))

@@ -5,7 +5,6 @@ import itertools
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ import numpy as np
 from .. import binlog
 from .._cells import plain
 from .._files import printable
-from ..binlog import Change, Position
+from ..binlog import Position
 from ..binlog._index import EPOCH, GTID
 from ..errors import ArgumentError
 from .arguments import Commands, Parser, add_format
+from .binlog_output import print_change_list, print_changes, print_events
 from .output import PRINTED_ROWS, print_records
 
 
@@ -48,8 +48,13 @@ def _add_range(parser: Parser) -> None:
     parser.add_argument("--stop", help="likewise; it is not included")
 
 
-def _add_table(parser: Parser, required: bool) -> None:
-    parser.add_argument("-t", "--table", required=required, help="as DATABASE.TABLE")
+def _add_table(parser: Parser) -> None:
+    parser.add_argument(
+        "-t",
+        "--table",
+        action="append",
+        help="DATABASE.TABLE, where * is any text; may be repeated",
+    )
 
 
 def _open(options: Namespace) -> binlog.Binlog:
@@ -64,11 +69,6 @@ def _open(options: Namespace) -> binlog.Binlog:
 
 def _range(options: Namespace) -> list[Any]:
     return [text and _place(text) for text in (options.start, options.stop)]
-
-
-def _print_changes(options: Namespace, changes: Iterable[Change]) -> int:
-    records = ((each.time, str(each.position), each.gtid, *each[:4]) for each in changes)
-    return print_records(options.format, ["time", "position", "gtid", *Change._fields[:4]], records)
 
 
 def info(options: Namespace) -> int:
@@ -88,13 +88,11 @@ def info(options: Namespace) -> int:
 
 
 def events(options: Namespace) -> int:
-    return print_records(
-        options.format, binlog.Event._fields, _open(options).read(*_range(options))
-    )
+    return print_events(options.format, _open(options), *_range(options))
 
 
 def changes(options: Namespace) -> int:
-    return _print_changes(options, _open(options).changes(options.table, *_range(options)))
+    return print_changes(options.format, _open(options), options.table, *_range(options))
 
 
 def _like(example: Any, text: str) -> Any:
@@ -111,8 +109,9 @@ def history(options: Namespace) -> int:
         if not is_pair:
             raise ArgumentError(f"a key is COLUMN=VALUE, not {pair!r}")
         images = (
-            change.old or change.new or {}
+            image
             for change in log.changes(options.table, *_range(options))
+            if (image := change.old or change.new)
         )
         example = next(
             (image.get(name, "") for image in images if image.get(name, "") is not None), ""
@@ -123,7 +122,7 @@ def history(options: Namespace) -> int:
             raise ArgumentError(
                 f"{name!r} holds values such as {plain(example)!r}, not {text!r}"
             ) from None
-    return _print_changes(options, log.history(options.table, key, *_range(options)))
+    return print_change_list(options.format, log.history(options.table, key, *_range(options)))
 
 
 def sql(options: Namespace) -> int:
@@ -144,7 +143,9 @@ def export(options: Namespace) -> int:
     if bool(options.root) == bool(options.output) or not (options.root or options.table):
         raise ArgumentError("export takes --catalog ROOT, or else --table and --output")
     if options.output:
-        _open(options).export(options.table, options.output, *_range(options))
+        if len(options.table) > 1:
+            raise ArgumentError("--output takes one --table; for several, use --catalog")
+        _open(options).export(options.table[0], options.output, *_range(options))
         return 0
     from .catalog_options import open_catalog
 
@@ -161,12 +162,12 @@ def _events(parser: Parser) -> None:
 
 def _changes(parser: Parser) -> None:
     _events(parser)
-    _add_table(parser, False)
+    _add_table(parser)
 
 
 def _history(parser: Parser) -> None:
     _events(parser)
-    _add_table(parser, True)
+    parser.add_argument("-t", "--table", required=True, help="as DATABASE.TABLE")
     parser.add_argument(
         "-k", "--key", action="append", required=True, help="COLUMN=VALUE; may be repeated"
     )
@@ -174,7 +175,7 @@ def _history(parser: Parser) -> None:
 
 def _sql(parser: Parser) -> None:
     _add_range(parser)
-    _add_table(parser, False)
+    _add_table(parser)
     parser.add_argument("--undo", action="store_true", help="in reverse, to take the changes back")
     parser.add_argument(
         "--ignore-cascades",
