@@ -81,7 +81,8 @@ def random_life(rng, is_mariadb):
             f"DROP TABLE IF EXISTS {ours}, absent; {make}",
             f"RENAME TABLE {ours} TO c, {other} TO {ours}, c TO {other}",
             f"DROP TABLE {other}; ALTER TABLE {ours} COMMENT 'x', RENAME TO {other}; {make}",
-            f"DROP DATABASE app; CREATE DATABASE app; USE app; {make}; CREATE TABLE {other} LIKE {ours}",
+            f"DROP DATABASE app; CREATE DATABASE app; USE app; {make}; "
+            f"CREATE TABLE {other} LIKE {ours}",
             f"ALTER TABLE {ours} COMMENT 'DROP TABLE a, b', RENAME COLUMN id TO id",
             f"CREATE TEMPORARY TABLE {ours} (id INT); DROP TEMPORARY TABLE {ours}",
         ]
