@@ -371,6 +371,11 @@ def test_redo_of_one_table_leaves_other_tables_alone(server):
     server.run(backup + server.script("app.t", **server.record(backup)))
     assert server.rows("t", "other") == ["other\t5", "t\t1"]
 
+    server.run("USE app; CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES t (id))")
+    change = server.record("USE app; SET foreign_key_checks = 0; DROP TABLE t")
+    server.run("CREATE TABLE app.t (id INT PRIMARY KEY);" + server.script("app.t", **change))
+    assert server.run("SHOW TABLES FROM app").split() == ["child", "other"]
+
     for swap in [
         "RENAME TABLE t TO old, other TO t",
         "DROP TABLE t; ALTER TABLE other ADD INDEX (id), RENAME TO app.t",

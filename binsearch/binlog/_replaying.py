@@ -145,7 +145,7 @@ def _sent(statement: Statement) -> list[str]:
 
 
 def replay(statement: Statement, file: LogFile, table: Tables) -> list[str]:
-    """SQL that runs the statement in its own session's settings, and then resets those.
+    """SQL that runs the statement in its own session's settings. The caller's must follow it.
 
     Raises where that would not leave the rows that it first left, or would change another table.
     """
@@ -157,18 +157,20 @@ def replay(statement: Statement, file: LogFile, table: Tables) -> list[str]:
     in_parts = "stop before it, and start again after it"
     if statement.begins(UNREPEATABLE_FILL, without_literals=True):
         raise refusal("fills a column with values that the log lacks", in_parts)
+    settings = _settings(statement, Server.named(file.server))
     if table is not None:
         effect, names = _effect(statement), sorted(names_in(table))
         if effect and effect.drops:
             dropped = [name.split(".", 1) for name in names if _may_change(statement, name)]
-            return [f"DROP TABLE IF EXISTS {'.'.join(map(quoted, name))};" for name in dropped]
+            listed = ", ".join(".".join(map(quoted, name)) for name in dropped)
+            checks = f"SET foreign_key_checks = {settings['foreign_key_checks']};"
+            return [checks, f"DROP TABLE IF EXISTS {listed};"]
         involved = [*effect.changed, *filter(None, [effect.copied])] if effect else []
         if not effect or not all(any(_covers(each, name) for name in names) for each in involved):
             cause = (
                 f"{'involves' if effect else 'may involve'} other tables than {', '.join(names)}"
             )
             raise refusal(cause, f"leave out table= to redo them all, or {in_parts}")
-    settings = _settings(statement, Server.named(file.server))
     uses_database = statement.database and not statement.begins(DATABASE_DDL)
     return [
         *([f"USE {quoted(statement.database)};"] if uses_database else []),
