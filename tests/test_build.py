@@ -333,6 +333,8 @@ def test_what_settles_a_stray_value(build):
 
 def test_text_may_hold_some_numbers(build):
     assert build("k,v\n1,1984\n2,Emma\n3,Dune\n")["v"] == ["1984", "Emma", "Dune"]
+    addresses = ["192.168.100.200", "192.168.100.201", "10.0.0.1"]
+    assert build("\n".join(["ip", *addresses]), "ip")["ip"] == sorted(addresses)
 
 
 def test_codes_that_look_like_exponents(build):

@@ -43,8 +43,8 @@ class CsvFile:
                     line = rows.line_num + 1
             except csv.Error as error:
                 raise FormatError(
-                    f"{self.file.label} has a stray quote at line {line} ({error}); correct it, "
-                    "or pass quote='' if quotes are part of the values"
+                    f"{self.file.label} cannot be read at line {line}: {error}; look for a stray "
+                    "quote, or pass quote='' if quotes are part of the values"
                 ) from None
         return copy
 

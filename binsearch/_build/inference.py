@@ -223,6 +223,7 @@ class Columns:
     def _check_text(self, stages: Sequence[str], columns: Sequence[int]) -> None:
         """Raises if a column is text only for a few values among its numbers or dates."""
         number = values.matches("|".join([values.NUMBER, *GROUPED.values()]))
+        number += " AND NOT " + values.matches(r"\d+(\.\d+){3}")  # an address
         code = values.matches(values.NUMBER_AS_TEXT)
         # Neither a placeholder, such as a dash, nor a spreadsheet's error speaks for text.
         word = r"regexp_matches(text, '^[^#]*[\pL\pN]')"
