@@ -423,7 +423,7 @@ def test_every_source(tmp_path):
 
 def test_no_log_in_a_folder_is_passed_over(tmp_path):
     shutil.copy(ROTATION / "binlog.000002", tmp_path)
-    for name in "binlog.000002.sha256", "binlog.000001.idx", "notes.txt":
+    for name in "binlog.000002.sha256", "binlog.000001.idx", "aria_log.00000001", "notes.txt":
         (tmp_path / name).write_text("no log")
     assert bs.binlog.open(tmp_path).files == ["binlog.000002"]
     first = (ROTATION / "binlog.000001").read_bytes()

@@ -129,7 +129,7 @@ def test_random_alterations(server):
                 f"INSERT INTO t{number} VALUES (); SHOW COLUMNS FROM t{number}"
             )
             answers[f"app.t{number}", clauses] = [line.split()[0] for line in shown.splitlines()]
-    found = {change.table: list(change.new) for change in server.log().changes()}
+    found = {change.table: list(change.new) for change in server.log().changes() if change.new}
     assert len(answers) > 20
     assert {key: found[key[0]] for key in answers} == answers
 

@@ -11,7 +11,7 @@ from .._files import Path, printable
 from ..errors import ArgumentError, FormatError, NoFilesError
 from ._files import COMPRESSIONS, ENCRYPTED_MAGIC, MAGIC, NUMBERED, LogFile
 
-OTHER_LOGS = re.compile("relay|^aria_log$")  # which a data folder also holds
+ARIA_LOG = "aria_log"  # of a storage engine, numbered as binlogs are
 
 
 def _in_order(paths: Sequence[str]) -> list[str]:
@@ -44,8 +44,8 @@ def _check_no_log_is_left(folder: str, others: Sequence[str], stem: str, numbers
 def _in_folder(folder: str) -> list[str]:
     names = sorted(os.listdir(folder))
     numbered = [found for name in names if (found := NUMBERED.fullmatch(name))]
-    stems = {found[1] for found in numbered}
-    own = {stem for stem in stems if not OTHER_LOGS.search(stem)} or stems
+    stems = {found[1] for found in numbered} - {ARIA_LOG}
+    own = {stem for stem in stems if "relay" not in stem} or stems
     if len(own) > 1:
         raise ArgumentError(
             f"{printable(folder)} holds several logs, {sorted(own)}; "
