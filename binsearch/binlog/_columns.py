@@ -100,7 +100,6 @@ class ChangeColumns:
                 formats[slot] = _widened(formats[slot], format) or format
                 slots.append(slot)
             self.shapes[version] = version.in_slots(slots)
-        self.key = next((v.names[v.table.key[0]] for v in versions if v.table.key), None)
         self.has_names = all(version.has_names for version in versions)
         self._types = [type_of_field(Field(format)) for format in formats]
         self.slots = tuple(

@@ -15,8 +15,7 @@ from ..catalog import Catalog, CatalogTable, _adding, _schema
 from ..catalog._arrow import pa
 from ..catalog._batch import checkpoints_of
 from ..catalog._names import NAME
-from ..catalog._snapshot import Columns
-from ..catalog._store import Draft
+from ..catalog._store import ONLY_STATE, Draft
 from ..errors import ArgumentError, ConflictError, FormatError
 from ._choosing import TableNames, check_known, chosen, marked_tables
 from ._columns import FIRST_SLOTS, ChangeColumns, ColumnReader
@@ -130,14 +129,14 @@ def _row_numbers(rows: Any) -> Any:
 
 def _key_of(engine: Engine, name: str) -> str:
     """The first column of the primary key, also for a table that has only markers so far."""
-    key = ChangeColumns(engine, name, engine.survey()).key
-    if name not in engine.survey().maps:
+    maps = engine.survey().maps.get(name, {})
+    versions = (engine.version(file, *key) for key, file in maps.items())
+    keys = [each.names[each.table.key[0]] for each in versions if each.table.key]
+    if not maps:
         database, table = name.split(".", 1)
-        defined = engine.schema.at((database, table), len(engine.index.definers))
-        key = (
-            next((each.name for each in defined.columns if each.is_key), None) if defined else None
-        )
-    return key if key and key not in OUR_COLUMNS else "_time"
+        if defined := engine.schema.at((database, table), len(engine.index.definers)):
+            keys = [column.name for column in defined.columns if column.is_key]
+    return keys[0] if keys and keys[0] not in OUR_COLUMNS else "_time"
 
 
 class _Target:
@@ -152,11 +151,15 @@ class _Target:
     def _table(self, **settings: Any) -> CatalogTable:
         return self._catalog.table(self._names[0], self._names[1], **settings)
 
+    def _key_and_schema(self) -> tuple[str | None, Any]:
+        state = self._table()._store.read(ONLY_STATE).state
+        return state.get("key"), _schema.from_text(state.get("schema", ""))
+
     def check_names(self, changes: ChangeColumns) -> None:
         """Values with no names would go to new columns, and leave nulls in their own."""
         if changes.has_names or not self._is_resumed:
             return
-        stored = set(Columns.now(self._table()).schema.names)
+        stored = set(self._key_and_schema()[1].names)
         if stored - OUR_COLUMNS and "@1" not in stored:
             raise FormatError(
                 f"the names of the columns of {self.name} are unknown in this log, so its values "
@@ -183,9 +186,9 @@ class _Target:
         self.stored = mark
 
     def append(self, changes: ChangeColumns, batches: Sequence[list[Column]], stop: int) -> None:
-        stored, rows = Columns.now(self._table()), pa.table(changes.table(batches))
-        key = stored.view.state.get("key") or _key_of(self._engine, self.name)
-        columns = _fitted(rows, changes.origins, stored.schema)
+        (key, schema), rows = self._key_and_schema(), pa.table(changes.table(batches))
+        key = key or _key_of(self._engine, self.name)
+        columns = _fitted(rows, changes.origins, schema)
         columns.setdefault(key, pa.nulls(len(rows)))
         rows = pa.table(columns).add_column(5, "_row", _row_numbers(rows))
         mark, advance = self._advancing(stop)
