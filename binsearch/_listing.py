@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from ._files import printable
+from ._table_folders import refuse_table_folders
 from .errors import FormatError, NoFilesError
 
 MOST_SHARDS = 30_000  # Linux allows a process 65,530 mappings by default
@@ -35,6 +36,10 @@ def list_shards(source: Any, most: int | None = MOST_SHARDS) -> tuple[list[Any],
             raise NoFilesError(
                 f"there is no file {members[0]!r}; for a list of text, pass {{'name': list}}"
             )
+        if len(members) > 1:  # as a shell makes of a pattern
+            refuse_table_folders(
+                os.fsdecode(each) for each in members if isinstance(each, (str, os.PathLike))
+            )
     else:
         path = os.fsdecode(source)
         label, members = printable(path), []
@@ -48,6 +53,7 @@ def list_shards(source: Any, most: int | None = MOST_SHARDS) -> tuple[list[Any],
             elif not _is_marker(os.path.basename(match)):
                 members.append(match)
         members = list(dict.fromkeys(map(os.path.normpath, members) if "**" in path else members))
+        refuse_table_folders(members)
     if not members:
         raise NoFilesError(
             f"{label} holds no data files (names that begin with _ or . are skipped)"

@@ -1,22 +1,50 @@
 """Many sorted files as one table, in the order of their keys."""
 
-import copy
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from . import _cache, _core
-from ._column import HEAP_SIZE, Column, concatenate
+from . import _cache, _core, _pyarrow
+from ._arrow_import import import_column
+from ._column import Column, column_of_array, concatenate, empty_column, size_of
 from ._decoded import DecodedPieces
 from ._edges import Edges, find_edges, joined, order_of, plain_keys
+from ._folder_columns import folder_types, folder_values
 from ._gather import gather, gather_strings, to_array
 from ._key import Key, KeySpec, Part, readings, resolve_key
 from ._parallel import in_order
 from ._source import Source
-from ._types import Kind, Type, heap_type
+from ._types import Kind, Type, heap_type, type_of_dtype
 from .errors import FormatError, OverlapError
+
+CONVERTED_ROWS = 1 << 16  # of a mapped shard at a time, so that the cache can hold them
+
+
+def _add_constant(shard: Source, name: str, dtype: np.dtype[Any], text: str | None) -> None:
+    value, piece_rows = np.array(0 if text is None else text).astype(dtype), np.diff(shard.starts)
+
+    def load(piece: int) -> Column:
+        rows = int(piece_rows[piece])
+        valid = np.zeros(rows, bool) if text is None else None
+        return column_of_array(np.broadcast_to(value, rows), name, valid)
+
+    shard.add_column(name, type_of_dtype(dtype), load)
+
+
+def _add_folder_columns(shards: Sequence[Source]) -> object:
+    """Gives the values, which a cached proof depends on as it does on the files."""
+    paths = [shard.files[0].path if shard.reading and shard.files else None for shard in shards]
+    values = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
+    for name, type in folder_types(values).items():
+        longest = max(len(own.get(name) or "") for own in values)
+        dtype = np.dtype(np.int64 if type == "int64" else f"U{max(longest, 1)}")
+        for shard, own in zip(shards, values):
+            if name not in shard.names and name not in (shard.stored_names or ()):
+                _add_constant(shard, name, dtype, own.get(name))
+    return values if any(values) else None
 
 
 def _shape(type: Type) -> Any:
@@ -36,11 +64,76 @@ def _shape(type: Type) -> Any:
     return type._replace(field=None, entries=None), type.entries and _shape(type.entries), nested
 
 
-def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], list[Type]]:
-    """Where each shard keeps each column, and the type that each column has overall."""
-    types = list(model.types)
-    shapes = list(map(_shape, types))
-    places = []
+def _is_alike(first: Type, second: Type) -> bool:
+    return first == second or bool(_shape(first) == _shape(second))
+
+
+def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Source]) -> Type:
+    if all(_is_alike(stored[0], type) for type in stored):
+        return stored[0]
+    kinds = {type.values.kind for type in stored}
+    if kinds in ({Kind.TEXT}, {Kind.BINARY}):  # the core converts these, as NumPy's widths vary
+        return heap_type(kinds.pop())
+    from ._promotion import pa, plain, promoted
+
+    common, setter = pa.null(), ""
+    for type, shard in dict(zip(stored, shards)).items():
+        own = _pyarrow.to_chunked(empty_column(type, shard.label)).type
+        wider = promoted(common, plain(own))
+        if wider is None:
+            raise FormatError(
+                f"shards differ in the type of {name!r}: {setter} and {own} in {shard.label}; "
+                "write them again with one type"
+            )
+        if wider != common:
+            common, setter = wider, f"{own} in {shard.label}"
+    return import_column(pa.chunked_array([], common), name).type
+
+
+def _converted(column: Column, type: Type) -> tuple[Column, int]:
+    """Also gives its size in bytes."""
+    if type.is_variable and column.type.values.kind is type.kind:
+        column = gather_strings(column)
+        return column, size_of(column)
+    from ._promotion import cast
+
+    wanted = _pyarrow.to_chunked(empty_column(type, column.label)).type
+    values = cast(_pyarrow.to_chunked(column), wanted, column.label)
+    return import_column(values, column.label), values.get_total_buffer_size()
+
+
+def _conformed(
+    shard: Source, places: Sequence[int], names: Sequence[str], types: Sequence[Type]
+) -> Source:
+    """The shard with the table's order of columns, and its types."""
+    differs = [not _is_alike(shard.types[place], type) for place, type in zip(places, types)]
+    if shard.names == names and not any(differs):
+        return shard
+    starts = shard.starts
+    if any(differs) and not shard.decoded:
+        starts = [*range(0, shard.rows, CONVERTED_ROWS), shard.rows]
+
+    def stored(piece: int, position: int) -> Column:
+        if shard.decoded:
+            return shard.piece(piece, places[position])
+        return shard.piece(0, places[position]).slice(starts[piece], starts[piece + 1])
+
+    converted = DecodedPieces(lambda piece, at: _converted(stored(piece, at), types[at]))
+    return Source(
+        shard.label,
+        shard.format,
+        names,
+        types,
+        np.diff(starts).tolist(),
+        lambda piece, at: (converted if differs[at] else stored)(piece, at),
+        files=shard.files,
+        decoded=shard.decoded or any(differs),
+    )
+
+
+def _aligned(shards: Sequence[Source]) -> list[Source]:
+    """The shards with the first one's order of columns, and one type for each."""
+    model, places = shards[0], list[Sequence[int]]()
     for shard in shards:
         if sorted(shard.names) != sorted(model.names):
             raise FormatError(
@@ -48,83 +141,56 @@ def _align(shards: Sequence[Source], model: Source) -> tuple[list[list[int]], li
                 f"and {shard.label} has {shard.names}; write them again alike"
             )
         same = shard.names == model.names
-        places.append(list(range(len(types)) if same else map(shard.position, model.names)))
-        for position, place in enumerate(places[-1]):
-            ours, theirs = model.types[position], shard.types[place]
-            if ours == theirs or shapes[position] == _shape(theirs):
-                continue
-            kind = ours.values.kind
-            if kind is not theirs.values.kind or kind not in (Kind.TEXT, Kind.BINARY):
-                raise FormatError(
-                    f"shards differ in the type of {model.names[position]!r}: "
-                    f"{ours} in {model.label} and {theirs} in {shard.label}; "
-                    "write them again with one type"
-                )
-            types[position] = heap_type(kind)
-    return places, types
+        places.append(range(len(model.names)) if same else list(map(shard.position, model.names)))
+    types = [
+        _common_type(name, [shard.types[own[at]] for shard, own in zip(shards, places)], shards)
+        for at, name in enumerate(model.names)
+    ]
+    return [_conformed(shard, own, model.names, types) for shard, own in zip(shards, places)]
 
 
 def _concatenated(shards: Sequence[Source], model: Source, label: str) -> Source:
-    places, types = _align(shards, model)
-    pieces = [(at, piece) for at, shard in enumerate(shards) for piece in range(shard.piece_count)]
-
-    def stored(piece: int, position: int) -> Column:
-        at, own = pieces[piece]
-        return shards[at].piece(own, places[at][position])
-
-    def as_one_type(piece: int, position: int) -> tuple[Column, int]:
-        column = gather_strings(stored(piece, position))
-        return column, int(column.chunks[0, HEAP_SIZE]) + 8 * column.rows
-
-    converted = DecodedPieces(as_one_type)
-    mixed = [type is not own for type, own in zip(types, model.types)]
+    pieces = [(shard, piece) for shard in shards for piece in range(shard.piece_count)]
 
     def load_piece(piece: int, position: int) -> Column:
-        return (converted if mixed[position] else stored)(piece, position)
+        shard, own = pieces[piece]
+        return shard.piece(own, position)
 
     def load_whole(_: int, position: int) -> Column:
-        return concatenate([stored(piece, position) for piece in range(len(pieces))])
+        return concatenate([shard.piece(piece, position) for shard, piece in pieces])
 
-    decoded = any(mixed) or any(shard.decoded for shard in shards)
+    decoded = any(shard.decoded for shard in shards)
     piece_rows = [rows for shard in shards for rows in np.diff(shard.starts).tolist()]
     source = Source(
         label,
         f"{len(shards)} shards of {', '.join(sorted({shard.format for shard in shards}))}",
         model.names,
-        types,
+        model.types,
         piece_rows if decoded else [sum(piece_rows)],
         load_piece if decoded else load_whole,
         files=tuple(file for shard in shards for file in shard.files),
         decoded=decoded,
         metadata=model.metadata,
     )
-    source.stored_names = model.stored_names
+    source.stored_names, source.reading = model.stored_names, model.reading
+    source.listed = model.listed
     starts = np.cumsum([0, *(shard.rows for shard in shards)]).tolist()
     source.file_starts = [start for start, shard in zip(starts, shards) for _ in shard.files]
-    if all(shard.reading is not None and shard.files for shard in shards):
-        source.reading = model.reading
     return source
 
 
-def _edges(whole: Source, key: Key, shard: Source) -> Edges:
+def _edges(key: Key, shard: Source) -> Edges:
     """From the first and last pieces alone. A shard in no order is left for the pass to find."""
-    own = copy.copy(key)
-    if shard.names != whole.names:
-        own.parts = tuple(
-            part._replace(position=shard.position(whole.names[part.position])) for part in key.parts
-        )
     used = np.flatnonzero(np.diff(shard.starts)).tolist() if shard.decoded else [0]
-    groups = [own.columns(shard, piece) for piece in dict.fromkeys([used[0], used[-1]])]
+    groups = [key.columns(shard, piece) for piece in dict.fromkeys([used[0], used[-1]])]
     columns = (
-        joined([plain_keys(own, group, None) for group in groups]) if len(groups) > 1 else groups[0]
+        joined([plain_keys(key, group, None) for group in groups]) if len(groups) > 1 else groups[0]
     )
-    edges = find_edges(own, columns, _core.GUESS)
+    edges = find_edges(key, columns, _core.GUESS)
     if isinstance(edges, int):
         rows = np.array([0, 0, *[columns[0].rows - 1] * 2])
-        edges = Edges(0, columns[0].rows, False, rows, plain_keys(own, columns, rows))
-    strings = (Kind.TEXT, Kind.BINARY)  # which shards may store in different ways
-    plain = [gather_strings(part) if part.type.kind in strings else part for part in edges.columns]
-    return edges._replace(columns=plain)
+        edges = Edges(0, columns[0].rows, False, rows, plain_keys(key, columns, rows))
+    return edges
 
 
 def _ranks(column: Column, part: Part, descending: bool) -> list[Any]:
@@ -167,7 +233,7 @@ def _order_by_key(
 ) -> list[int]:
     clash = (0, 0)
     for key in readings(whole, parts):
-        edges = list(in_order(partial(_edges, whole, key), shards, threads if whole.decoded else 1))
+        edges = list(in_order(partial(_edges, key), shards, threads if whole.decoded else 1))
         order = _arrange(edges, key)
         outline = [gather(column) for column in joined([edges[at].columns for at in order])]
         bad_row = order_of(key.targets(outline), _core.PROVE)
@@ -186,7 +252,14 @@ def _order_by_key(
 def join_shards(
     shards: Sequence[Source], label: str, key: KeySpec | None, as_listed: bool, threads: int
 ) -> Source:
+    folders = _add_folder_columns(shards)
+    given, shards = shards, _aligned(shards)
     whole = _concatenated(shards, shards[0], label)
+    whole.metadata, whole.listed, whole.reading = given[0].metadata, whole.files, None
+    if stored_names := given[0].stored_names:
+        whole.stored_names = [*stored_names, *whole.names[len(stored_names) :]]
+    if all(shard.reading is not None and shard.files for shard in given):
+        whole.reading = given[0].reading, folders, whole.piece_count
     filled = [shard for shard in shards if shard.rows]
     if as_listed or len(filled) < 2:
         return whole
@@ -206,8 +279,4 @@ def join_shards(
         if entry:
             entry.write(np.array(order, np.int64).tobytes())
     arranged = [filled[at] for at in order]
-    source = _concatenated(
-        [*arranged, *(shard for shard in shards if not shard.rows)], shards[0], label
-    )
-    source.listed = whole.files
-    return source
+    return _concatenated([*arranged, *(shard for shard in shards if not shard.rows)], whole, label)

@@ -242,7 +242,8 @@ def test_managed_files_are_merged_and_deleted_only_inside_the_root(catalog, tmp_
     table.register(paths, manage=True)
     table.maintain()
     assert [path.exists() for path in paths] == [False, True]
-    assert table.register([paths[1], tmp_path / "hot/db"], manage=True) == []
+    assert table.register(paths[1], manage=True) == []
+    assert table.register(table.locate(table.entries()[0])) == []
     assert table.read()["a"].tolist() == [1, 2] and len(table.entries()) == 1
 
 

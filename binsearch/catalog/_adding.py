@@ -12,6 +12,7 @@ from .._objects import is_pandas
 from .._open import open_source
 from .._parallel import in_order
 from .._progress import Progress
+from .._promotion import NANOSECONDS, plain, promoted
 from .._questions import choice
 from .._table import Table
 from ..errors import (
@@ -34,6 +35,7 @@ from ._store import ONLY_STATE, Draft
 from ._times import EARLIEST, HOUR, LATEST
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
+NAIVE_TIMES = list(map(pa.timestamp, NANOSECONDS))
 Hook = Callable[[Draft], None]
 
 
@@ -47,15 +49,20 @@ class Addition:
         self._may_lack_columns = columns.view.state.get(BY_HAND)
         self.roles.check_writable(table._given)
 
+    def widen(self, schema: Any, label: str) -> None:
+        """Before the columns change, they take in those of files committed by hand."""
+        if self._may_lack_columns and _schema.joined(self.schema, schema, label) != self.schema:
+            asked = Columns(self._table, self._table._store.read(ONLY_STATE), thorough=True)
+            self.schema = _schema.joined(self.schema, asked.schema, "the table's files")
+            self._may_lack_columns = False
+        self.schema = _schema.joined(self.schema, schema, label)
+
     def admit(self, schema: Any, label: str) -> Any:
         """Gives those columns in the table's types."""
         _schema.field_of(schema, self.roles.time, label, "time")
         key = _schema.field_of(schema, self.roles.key, label, "key")
-        if self._may_lack_columns and not set(schema.names) <= set(self.schema.names):
-            asked = Columns(self._table, self._table._store.read(ONLY_STATE), thorough=True)
-            self.schema = _schema.joined(self.schema, asked.schema, "the table's files")
-        self.schema = _schema.joined(self.schema, schema, label)
-        if pa.types.is_nested(_schema.plain(key.type)):
+        self.widen(schema, label)
+        if pa.types.is_nested(plain(key.type)):
             raise KeyTypeError(f"the key {key.name!r} of {label} is {key.type}, which has no order")
         return _schema.narrowed(self.schema, schema.names)
 
@@ -85,13 +92,7 @@ class Addition:
             roles = Roles.of(dict(settings(self.roles, stored)) | draft.state, {}, ())
             if (roles.described, roles.key) != (self.roles.described, self.roles.key):
                 raise ConflictError("another writer has just given the table another time or key")
-            schema = _schema.joined(stored, self.schema, "the data")
-            if not all(
-                schema.field(f.name).type == f.type or not _schema.tick_of(f.type)
-                for f in self.schema
-            ):
-                raise ConflictError("another writer has just given a time column another unit")
-            draft.state.update(settings(roles, schema))
+            draft.state.update(settings(roles, _schema.committed(stored, self.schema)))
             if hook:
                 hook(draft)
 
@@ -117,19 +118,31 @@ def _as_tables(data: Any) -> Iterator[Any]:
         raise ArgumentError(f"the data cannot be read as a table: {error}") from error
 
 
-def _as_meant(rows: Any, schema: Any) -> Any:
-    """pandas makes floats of a column that has gaps, even if it has nothing else."""
-    for at, field in enumerate(rows.schema):
-        known = schema.field(field.name).type if field.name in schema.names else field.type
+def _with_gaps_as_nulls(rows: Any, schema: Any, time: str) -> Any:
+    """pandas makes floats of a column that has gaps, and guesses a type for one with no values."""
+    for at, (field, values) in enumerate(zip(rows.schema, rows.columns)):
+        known = schema.field(field.name).type if field.name in schema.names else pa.null()
         if pa.types.is_float64(field.type) and not pa.types.is_floating(known):
-            values = rows.column(at).to_numpy()
-            gaps = np.isnan(values)
-            present = values[~gaps]
-            is_whole = (present % 1 == 0).all() and (abs(present) < 2**53).all()
+            numbers = values.to_numpy()
+            gaps = np.isnan(numbers)
+            present = numbers[~gaps]
+            is_whole = (abs(present) < 2**53).all() and (present % 1 == 0).all()
             if gaps.all():
                 rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
             elif gaps.any() and pa.types.is_integer(known) and is_whole:
-                rows = rows.set_column(at, field.name, pa.array(values, mask=gaps).cast(pa.int64()))
+                integers = pa.array(numbers, mask=gaps).cast(pa.int64())
+                rows = rows.set_column(at, field.name, integers)
+        elif field.type in NAIVE_TIMES and values.null_count == len(rows) and field.name != time:
+            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
+    return rows
+
+
+def _without_empty_conflicts(rows: Any, schema: Any) -> Any:
+    """The type of a column that has no values is no reason to refuse the rows."""
+    for at, (field, values) in enumerate(zip(rows.schema, rows.columns)):
+        is_empty = values.null_count == len(rows) and field.name in schema.names
+        if is_empty and promoted(schema.field(field.name).type, plain(field.type)) is None:
+            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
     return rows
 
 
@@ -146,26 +159,29 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
     choice("format", format, ("parquet", "arrow"))
     addition, places = Addition(table), table._places
     roles, entries, written = addition.roles, list[Entry](), list[str]()
-    journal = Journal(table)
+    journal, layer = Journal(table), places.layers.first
 
     def write(part: tuple[int, Any]) -> Entry:
         hour, rows = part
         path = new_path(folder_at(hour * HOUR), f"1.{format}")
-        target = places.to_change(places.at(None, path))
+        target = places.to_change(places.at(layer, path))
         journal.note(path)
         written.append(target)
         rows = _ordering.in_order(
             rows, [n for n in roles.sorting(roles.key) if n in rows.schema.names]
         )
         measure, size = write_file(target, rows.schema, [rows], roles.key, table._catalog._durable)
-        return Entry(path, *measure.ends[roles.time], size, **measure.fields())
+        return Entry(path, *measure.ends[roles.time], size, layer=layer, **measure.fields())
 
     is_sent, is_from_pandas = False, is_pandas(data, "DataFrame")
     try:
         with Progress("Appending", "files") as progress:
             for rows in _as_tables(data):
-                rows = _as_meant(rows, addition.schema) if is_from_pandas else rows
+                if is_from_pandas:
+                    rows = _with_gaps_as_nulls(rows, addition.schema, roles.time)
+                rows = _without_empty_conflicts(rows, addition.schema)
                 rows = _schema.conformed(rows, addition.admit(rows.schema, "the data"), "the data")
+                _schema.check_storable(rows, format, "the data")
                 hours = _by_hour(rows, *addition.times(rows, "the data")) if len(rows) else []
                 for entry in in_order(write, hours, 0):
                     entries.append(entry)

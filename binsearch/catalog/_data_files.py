@@ -1,30 +1,35 @@
 """Reads one data file: its columns, or just the rows that are wanted."""
 
-import json
 import os
-import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
-from urllib.parse import unquote
 
 import numpy as np
 
 from .._files import printable
+from .._folder_columns import PLAIN_INTEGER, folder_types, folder_values
+from .._formats.parquet import open_parquet
 from .._open import open as open_table
+from .._promotion import WIDER, cast
 from .._table import Table
-from .._types import Array
-from ..errors import ColumnError, Error, FileChangedError, FormatError, NoFilesError, NotSortedError
-from . import _schema
+from .._types import KEY_METADATA, Array
+from ..errors import (
+    ColumnError,
+    Error,
+    FileChangedError,
+    FormatError,
+    KeyTypeError,
+    NoFilesError,
+    NotSortedError,
+)
+from . import _schema, _statistics
 from ._arrow import pa, parquet
-from ._names import FOLDER
 from ._records import Entry
 
 SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
 SEARCHED_ROWS = 1 << 18
 BATCH_ROWS = 1 << 16
-PARQUET_TICKS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Listed(NamedTuple):
@@ -53,18 +58,6 @@ class Selector(Protocol):
         """The rows, among decoded values in any order."""
 
 
-def folder_values(path: str) -> dict[str, str | None]:
-    """The columns that Hive-style folders give a file. Our own hour folders give none."""
-    folders = os.path.dirname(path).split(os.sep)
-    if FOLDER.fullmatch("/".join(folders[-2:])):
-        del folders[-2:]
-    found: list[tuple[str, str | None]] = []
-    while folders and folders[-1].find("=") > 0:
-        name, _, value = folders.pop().partition("=")
-        found.append((unquote(name), None if value == HIVE_NULL else unquote(value)))
-    return dict(reversed(found))
-
-
 def _reader_of(source: Any, **options: Any) -> Any:
     reader = parquet.ParquetReader()  # ParquetFile adds half to the time of a small file
     reader.open(source, page_checksum_verification=True, **options)
@@ -80,14 +73,13 @@ class DataFile:
             start = file.read(self.size if self.size <= SMALL_FILE else 4)
         self._reader: Any = None
         self._source: Any = None
-        if start[:4] == b"PAR1":
+        self.suffix = "parquet" if start[:4] == b"PAR1" else "arrow"
+        if self.suffix == "parquet":
             self._source = pa.BufferReader(start) if len(start) > 4 else pa.OSFile(listed.path)
-            self._reader = _reader_of(self._source)
-            self._metadata, self._paths = self._reader.metadata, self._reader.column_paths
-            self.rows: int = self._metadata.num_rows
-        else:
+            self._open_parquet(may_be_ours=not listed.registered)
+        if not self._reader:
             self._source = self._table = open_table(listed.path)
-            self.rows = len(self._table)
+            self.rows: int = len(self._table)
         self._constants = folder_values(listed.path) if listed.registered else {}
         if any(
             then and then != now
@@ -98,12 +90,18 @@ class DataFile:
                 f"{self.label} changed after it was registered; register it again"
             )
 
+    def _open_parquet(self, may_be_ours: bool) -> None:
+        reader = _reader_of(self._source)
+        self._metadata, self._paths = reader.metadata, reader.column_paths
+        self.rows, notes = self._metadata.num_rows, self._metadata.metadata or {}
+        self._is_ours = may_be_ours and KEY_METADATA in notes
+        if self._is_ours:
+            self._reader = reader
+        else:
+            self._reader = open_parquet(self._source, self._metadata).reader
+
     def close(self) -> None:
         self._source.close()
-
-    @property
-    def suffix(self) -> str:
-        return "parquet" if self._reader else "arrow"
 
     @property
     def own_schema(self) -> Any:
@@ -118,14 +116,27 @@ class DataFile:
         if not own <= names:
             raise ColumnError(f"{self.label} has columns that its table lacks: {own - names}")
 
+    def check_folder_values(self, schema: Any) -> None:
+        """A column of integers would make one value of the codes 01067 and 1067."""
+        for name, value in self._constants.items():
+            is_integer = pa.types.is_integer(schema.field(name).type)
+            is_used = value is not None and name not in self.own_schema.names
+            if is_integer and is_used and not PLAIN_INTEGER.fullmatch(value or ""):
+                raise KeyTypeError(
+                    f"the column {name!r} holds integers, and a folder of {self.label} gives it "
+                    f"{value!r}; rename the folder, or register them all at once in a new table"
+                )
+
     def _with_constants(self, table: Any, rows: int, schema: Any) -> Any:
         for name, value in self._constants.items():
             if name in schema.names and name not in table.schema.names:
-                texts = pa.repeat(pa.scalar(value, pa.string()), rows)
+                text = pa.chunked_array([[value]])
+                label = f"the column {name!r} in the folders of {self.label}"
+                values = pa.repeat(cast(text, schema.field(name).type, label)[0], rows)
                 table = (
-                    table.append_column(name, texts)
+                    table.append_column(name, values)
                     if table.num_columns
-                    else pa.table({name: texts})
+                    else pa.table({name: values})
                 )
         return table if table.num_columns else pa.table({"": pa.nulls(rows)})
 
@@ -172,34 +183,19 @@ class DataFile:
             for start in range(0, self.rows, BATCH_ROWS):
                 yield self._read_rows(np.arange(start, min(start + BATCH_ROWS, self.rows)), schema)
 
-    def _group_bounds(self, name: str) -> Iterator[tuple[Any, Any]]:
-        """From Parquet's statistics, in the terms of an entry's bounds."""
-        paths = self._paths
-        leaf = paths.index([name]) if [name] in paths else None
-        kind, tick = None, 0
-        if leaf is not None:
-            logical = self._metadata.schema.column(leaf).logical_type
-            kind, type = logical.type, self.own_schema.field(name).type
-            if kind == "TIMESTAMP":
-                tick = PARQUET_TICKS[json.loads(logical.to_json())["timeUnit"]]
-            elif not (pa.types.is_integer(type) or pa.types.is_float64(type) or kind == "STRING"):
-                kind = None
-        for group in range(self._metadata.num_row_groups):
-            found = kind and self._metadata.row_group(group).column(leaf).statistics
-            if not found or not found.has_min_max:
-                yield None, None
-            elif tick:
-                yield found.min_raw * tick, found.max_raw * tick
-            else:
-                try:
-                    yield found.min, found.max
-                except UnicodeDecodeError:  # the writer cut a long text within a character
-                    yield None, None
+    def _group_bounds(self, name: str) -> Iterable[Sequence[Any]]:
+        groups = self._metadata.num_row_groups
+        if groups < 2 or [name] not in self._paths:
+            return [_statistics.UNKNOWN] * groups
+        if not self._is_ours:
+            return _statistics.measured_bounds(self.path, name, groups)
+        leaf, type = self._paths.index([name]), self.own_schema.field(name).type
+        return _statistics.stated_bounds(self._metadata, leaf, type)
 
     def _keep_dictionaries(self) -> None:
         """Text is cheaper to pick from while it is still codes."""
         group = self._metadata.row_group(0)
-        chunks = map(group.column, range(group.num_columns))
+        chunks = list(map(group.column, range(group.num_columns)))
         coded = [
             at
             for at, chunk in enumerate(chunks)
@@ -207,7 +203,7 @@ class DataFile:
             and chunk.total_uncompressed_size < 3 * chunk.num_values
             and len(self._paths[at]) == 1
         ]
-        if coded:
+        if coded and all(chunk.physical_type != "INT96" for chunk in chunks):
             self._reader = _reader_of(self._source, metadata=self._metadata, read_dictionary=coded)
 
     def _select_groups(self, selector: Selector, schema: Any, threads: bool) -> Iterator[Any]:
@@ -231,8 +227,10 @@ class DataFile:
                 owners = np.cumsum(counts).searchsorted(rows, "right")
                 is_hit = np.bincount(owners, minlength=len(groups)) > 0
                 rest = self._reader.read_row_groups(groups[is_hit].tolist(), leaves, threads)
-                if any(type.num_fields or type in _schema.WIDER for type in rest.schema.types):
-                    rest = _schema.conformed(rest, _schema.narrowed(schema, rest.schema.names), "")
+                if any(type.num_fields or type in WIDER for type in rest.schema.types):
+                    rest = _schema.conformed(
+                        rest, _schema.narrowed(schema, rest.schema.names), self.label
+                    )
                 rest = picked(rest, rows - np.cumsum(counts * ~is_hit)[owners])
                 table = rest if name in rest.schema.names else rest.append_column(name, table[0])
             yield _schema.conformed(
@@ -280,7 +278,7 @@ def opened(listed: Listed) -> Iterator[DataFile]:
         )
         error.path = listed.path  # type: ignore[attr-defined]
         raise error from None
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, ValueError) as error:
         if isinstance(error, (Error, MemoryError)) or getattr(error, "errno", None):
             raise
         reason = " ".join(str(error).split())
@@ -290,21 +288,24 @@ def opened(listed: Listed) -> Iterator[DataFile]:
             file.close()
 
 
-def _folder_type(value: str | None) -> Any:
-    if value is None:
-        return pa.null()
-    return pa.int64() if re.fullmatch("0|-?[1-9][0-9]{0,17}", value) else pa.string()
+def columns_of(files: Sequence[Listed], known: Any) -> Any:
+    """The files' columns, in types that do not depend on their order. Folders' come last."""
+    schema = pa.schema([])
+    last = None
+    for listed in files:
+        with opened(listed) as file:
+            own = file.own_schema
+        if own != last:
+            _schema.joined(known, own, file.label)  # so that a conflict names its file
+            schema, last = _schema.joined(schema, own, file.label, is_stored=False), own
+    values = (folder_values(listed.path) for listed in files if listed.registered)
+    typed = {field.name for field in [*known, *schema] if not pa.types.is_null(field.type)}
+    from_folders = [
+        (name, type) for name, type in folder_types(values).items() if name not in typed
+    ]
+    return _schema.joined(schema, pa.schema(from_folders), "the folders")
 
 
 def schema_of(files: Sequence[Listed], known: Any) -> Any:
-    """The known columns and those of the files. Folder values are numbers if they all are."""
-    from_folders: dict[str, Any] = {}
-    for listed in files:
-        with opened(listed) as file:
-            known = _schema.joined(known, file.own_schema, file.label)
-        for name, value in folder_values(listed.path).items() if listed.registered else ():
-            if from_folders.get(name, pa.null()) == pa.null() or _folder_type(value) == pa.string():
-                from_folders[name] = _folder_type(value)
-    for name, type in from_folders.items():
-        known = known if name in known.names else known.append(pa.field(name, type))
-    return known
+    """The known columns and those of the files."""
+    return _schema.joined(known, columns_of(files, known), "the files")

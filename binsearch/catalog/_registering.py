@@ -9,6 +9,7 @@ from .._listing import list_shards
 from .._open import is_path, is_shards
 from .._parallel import in_order
 from .._progress import Progress
+from .._table_folders import refuse_table_folders
 from ..errors import (
     ArgumentError,
     ConflictError,
@@ -17,10 +18,10 @@ from ..errors import (
 )
 from . import _schema
 from ._adding import Addition
-from ._data_files import Listed, opened, schema_of
+from ._data_files import Listed, columns_of, opened
 from ._index import TableIndex
 from ._measuring import Measure
-from ._names import DOCUMENT, folder_at, folder_of
+from ._names import folder_at, folder_of
 from ._records import Entry
 from ._store import Draft, Want
 from ._watching import WATCHED, has_changed
@@ -32,16 +33,13 @@ def _files_of(paths: Any) -> list[str]:
         if not is_path(path):
             raise ArgumentError(f"register takes paths, not {type(path).__name__}")
         if is_shards(path):
-            members = list_shards(path, most=None)[0]
-            found += [
-                each
-                for each in members
-                if not os.path.basename(each).startswith((DOCUMENT, "kv.json"))
-            ]
+            found += list_shards(path, most=None)[0]
         elif os.path.isfile(path):
             found.append(os.fsdecode(path))
         else:
             raise NoFilesError(f"there is no file {printable(os.fsdecode(path))}")
+    if len(found) > 1:  # as a shell makes of a pattern
+        refuse_table_folders(found)
     return list(dict.fromkeys(map(os.path.realpath, found)))
 
 
@@ -71,14 +69,16 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
             taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
     files = [Listed(source, (0, 0)) for source in sources if source not in taken]
     addition = Addition(table)
-    addition.schema = schema_of(files, addition.schema)
+    addition.widen(columns_of(files, addition.schema), "the files")
 
     def adopt(listed: Listed) -> Entry | None:
         with opened(listed) as file:
             measure, schema = Measure(), _schema.narrowed(addition.schema, file.names)
             _schema.field_of(schema, addition.roles.time, file.label, "time")
             _schema.field_of(schema, addition.roles.key, file.label, "key")
+            file.check_folder_values(schema)
             for rows in filter(len, file.batches(schema)):
+                _schema.check_storable(rows, file.suffix, file.label)
                 addition.times(rows, file.label)
                 measure.add(rows)
         if not measure.rows:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .._files import make_folders, replacing
 from . import _schema
+from ._arrow import pa
 from ._data_files import Listed, opened, schema_of
 from ._new_files import write_file
 from ._ordering import sorted_rows
@@ -35,15 +36,18 @@ class _OtherColumns(Exception):
     """A file has columns that the table's stored schema does not know."""
 
 
-def _merge(job: Job, schema: Any) -> dict[str, Any]:
+def _merge(job: Job, known: Any) -> dict[str, Any]:
+    schema = known
     roles = Roles.of(job.settings, job.given, schema.names)
     _schema.field_of(schema, roles.key, job.inputs[0].path, "key")
+    if job.target.endswith(".parquet"):  # only the table's Arrow files can have the other columns
+        schema = pa.schema(field for field in schema if _schema.suits_parquet(field.type))
     order = [name for name in roles.sorting(roles.key) if name in schema.names]
 
     def rows() -> Iterator[Any]:
         for listed in job.inputs:
             with opened(listed) as file:
-                if not _schema.joined(schema, file.own_schema, file.label).equals(schema):
+                if not _schema.joined(known, file.own_schema, file.label).equals(known):
                     raise _OtherColumns
                 yield from file.batches(schema)
 

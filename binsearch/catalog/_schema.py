@@ -1,54 +1,19 @@
-"""The columns of a table: how types from different files agree, and which column is which."""
+"""The columns of a table: how they take in those of new data, and which column is which."""
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..errors import ArgumentError, ColumnError, KeyTypeError
-from ._arrow import compute, pa
+from .._promotion import always_fits, cast, plain, promoted
+from .._promotion import is_bytes as is_bytes
+from .._promotion import is_text as is_text
+from .._promotion import tick_of as tick_of
+from ..errors import ArgumentError, ColumnError, ConflictError, FormatError, KeyTypeError
+from ._arrow import pa
 
 GIGAPI_TIME = "__timestamp"
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 types = pa.types
-WIDER = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-WIDER[pa.float16()] = pa.float32()
-
-
-def plain(type: Any) -> Any:
-    """The type without a way of storing it that differs from file to file, or cannot be sorted."""
-    if types.is_dictionary(type) or types.is_run_end_encoded(type):
-        return plain(type.value_type)
-    if isinstance(type, pa.BaseExtensionType):
-        return plain(type.storage_type)
-    if types.is_decimal(type) and type.bit_width < 128:
-        return pa.decimal128(type.precision, type.scale)
-    if types.is_struct(type):
-        return pa.struct([(field.name, plain(field.type)) for field in type])
-    if types.is_map(type):
-        return pa.map_(plain(type.key_type), plain(type.item_type))
-    if types.is_fixed_size_list(type):
-        return pa.list_(plain(type.value_type), type.list_size)
-    if type.num_fields == 1 and hasattr(type, "value_type"):
-        return (pa.list_ if types.is_list(type) else pa.large_list)(plain(type.value_type))
-    return WIDER.get(type, type)
-
-
-def is_text(type: Any) -> bool:
-    return bool(types.is_string(type) or types.is_large_string(type))
-
-
-def is_bytes(type: Any) -> bool:
-    return bool(types.is_binary(type) or types.is_large_binary(type))
-
-
-def tick_of(type: Any) -> int | None:
-    """The nanoseconds in one unit of a time, a date or a duration."""
-    if types.is_date(type):
-        return 86400 * 10**9 if types.is_date32(type) else 10**6
-    return NANOSECONDS.get(getattr(type, "unit", ""))
 
 
 def as_ticks(values: Any) -> Any:
@@ -74,56 +39,57 @@ def field_of(schema: Any, name: str, label: str, role: str = "") -> Any:
     return schema.field(name)
 
 
-def _joined_type(ours: Any, theirs: Any) -> Any:
-    """A type that holds all of ours, and that theirs may be cast to. None if they conflict."""
-    if ours == theirs or types.is_null(theirs):
-        return ours
-    if types.is_null(ours):
-        return theirs
+def _within(type: Any) -> Iterable[Any]:
+    """The type, and every type that is nested in it."""
+    yield type
+    for at in range(type.num_fields):
+        yield from _within(type.field(at).type)
 
-    def both(test: Any) -> bool:
-        return bool(test(ours) and test(theirs))
 
-    if both(types.is_integer) or both(types.is_floating):
-        wide = np.promote_types(ours.to_pandas_dtype(), theirs.to_pandas_dtype())
-        return pa.from_numpy_dtype(wide) if both(types.is_floating) or wide.kind != "f" else ours
-    if both(types.is_timestamp):
-        return ours if (ours.tz is None) == (theirs.tz is None) else None
-    if any(map(both, [is_text, is_bytes, types.is_date, types.is_time, types.is_duration])):
-        return ours
-    if both(types.is_decimal):
-        scale = max(ours.scale, theirs.scale)
-        digits = scale + max(each.precision - each.scale for each in (ours, theirs))
-        return (pa.decimal128 if digits <= 38 else pa.decimal256)(min(digits, 76), scale)
-    if both(lambda type: types.is_list(type) or types.is_large_list(type)):
-        item = _joined_type(ours.value_type, theirs.value_type)
-        return None if item is None else (pa.list_ if types.is_list(ours) else pa.large_list)(item)
-    if both(types.is_struct) and [f.name for f in ours] == [f.name for f in theirs]:
-        fields = [(a.name, _joined_type(a.type, b.type)) for a, b in zip(ours, theirs)]
-        return None if any(type is None for _, type in fields) else pa.struct(fields)
-    return None
+def suits_parquet(type: Any) -> bool:
+    """Whether Parquet can store this plain type."""
+    return not any(
+        types.is_interval(each) or each in (pa.struct([]), pa.binary(0)) for each in _within(type)
+    )
+
+
+def _joined_type(ours: Any, theirs: Any, is_stored: bool = True) -> Any:
+    """Merges into Parquet leave out the columns that it cannot store, so no other becomes one."""
+    wide = promoted(ours, plain(theirs), is_stored=is_stored)
+    if wide is None or types.is_null(ours) or types.is_null(theirs):
+        return wide
+    return wide if suits_parquet(ours) == suits_parquet(plain(theirs)) else None
 
 
 def can_hold(ours: Any, values: Any) -> bool:
-    type = _joined_type(ours, plain(values.type))
+    type = _joined_type(ours, values.type)
     try:
-        return type is not None and cast(values, type, "", "") is not None
+        return type is not None and cast(values, type, "") is not None
     except KeyTypeError:
         return False
 
 
-def joined(ours: Any, theirs: Any, label: str) -> Any:
-    """The table's columns once they include those of more data."""
+def _check_type(name: str, type: Any, label: str) -> None:
+    for each in _within(plain(type)):
+        if types.is_union(each):
+            raise KeyTypeError(f"the column {name!r} of {label} mixes types; convert it to one")
+        if types.is_struct(each) and len(set(each.names)) < len(each):
+            raise ColumnError(f"the column {name!r} of {label} has two fields of one name")
+
+
+def joined(ours: Any, theirs: Any, label: str, is_stored: bool = True) -> Any:
+    """The table's columns once they include those of more data, whose values may yet not fit."""
     if ours.equals(theirs):
         return ours
     if len(set(theirs.names)) < len(theirs.names):
         raise ColumnError(f"{label} has two columns of one name: {theirs.names}")
     columns = dict(zip(ours.names, ours.types))
     for name, type in zip(theirs.names, theirs.types):
-        if types.is_union(type):
-            raise KeyTypeError(f"the column {name!r} of {label} mixes types; convert it to one")
-        known = columns.get(name, pa.null())
-        columns[name] = _joined_type(known, plain(type))
+        known = columns.setdefault(name, pa.null())
+        if type == known:
+            continue
+        _check_type(name, type, label)
+        columns[name] = _joined_type(known, type, is_stored)
         if columns[name] is None:
             raise KeyTypeError(
                 f"the column {name!r} is {type} in {label}, and {known} in the table; "
@@ -132,48 +98,58 @@ def joined(ours: Any, theirs: Any, label: str) -> Any:
     return pa.schema(columns.items())
 
 
-def _unpacked(values: Any) -> Any:
-    """Undoes what pyarrow will not cast through."""
-    type = values.type
-    if isinstance(values, pa.ChunkedArray) and values.num_chunks:
-        return pa.chunked_array(list(map(_unpacked, values.chunks)))
-    if isinstance(values, pa.ChunkedArray) or types.is_null(type):
-        return pa.nulls(len(values))
-    if types.is_dictionary(type):
-        return _unpacked(values.dictionary).take(values.indices)
-    if types.is_run_end_encoded(type):
-        return _unpacked(compute.run_end_decode(values))
-    if isinstance(type, pa.BaseExtensionType):
-        return _unpacked(values.storage)
-    if types.is_list(type) or types.is_large_list(type):
-        items, mask = _unpacked(values.values), values.is_null()
-        return values.from_arrays(pa.concat_arrays([values.offsets]), items, mask=mask)
-    return values.cast(WIDER.get(type, type))
+def committed(stored: Any, checked: Any) -> Any:
+    """The columns after a commit whose rows fit `checked`. Others may have committed since."""
+    schema = joined(stored, checked, "the data")
+    for field in checked:
+        type = schema.field(field.name).type
+        if not always_fits(field.type, type):
+            raise ConflictError(
+                f"another writer has just made the column {field.name!r} {type}, which may not "
+                f"hold this data's {field.type}; try again"
+            )
+    return schema
 
 
-def cast(values: Any, type: Any, name: str, label: str) -> Any:
-    if values.type == type:
-        return values
-    try:
-        plainer = _unpacked(values)
-        return pa.nulls(len(values), type) if types.is_null(plainer.type) else plainer.cast(type)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-        raise KeyTypeError(
-            f"the column {name!r} is {values.type} in {label}, and does not fit the table's "
-            f"{type}: {error}"
-        ) from None
+@lru_cache(256)
+def _covers(ours: Any, theirs: Any) -> bool:
+    return bool(_joined_type(ours, theirs) == ours)
 
 
 def conformed(table: Any, schema: Any, label: str) -> Any:
-    """The rows with just these columns, which are null where they lack one."""
+    """The rows with just these columns, which are null where they lack one.
+
+    Raises ColumnError if the schema would have to widen, as for a file committed by hand.
+    """
     if table.schema.equals(schema):
         return table
-    known, rows = dict(zip(table.schema.names, table.columns)), table.num_rows
-    columns = [
-        cast(known[name], type, name, label) if name in known else pa.nulls(rows, type)
-        for name, type in zip(schema.names, schema.types)
-    ]
+    known, columns = dict(zip(table.schema.names, table.columns)), []
+    for name, type in zip(schema.names, schema.types):
+        values = known.get(name)
+        if values is None:
+            values = pa.nulls(table.num_rows, type)
+        elif values.type != type and not _covers(type, values.type):
+            raise ColumnError(
+                f"the column {name!r} is {values.type} in {label}, and {type} in the table"
+            )
+        columns.append(cast(values, type, f"the column {name!r} of {label}"))
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def check_storable(rows: Any, format: str, label: str) -> None:
+    """Refuses what a read or a merge would fail on, such as text that is not UTF-8."""
+    for field, values in zip(rows.schema, rows.columns):
+        if format == "parquet" and not suits_parquet(field.type):
+            raise KeyTypeError(
+                f"the column {field.name!r} of {label} is {field.type}, which Parquet cannot "
+                "store; convert it, or use format='arrow'"
+            )
+        try:
+            values.validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise FormatError(
+                f"the column {field.name!r} of {label} is not valid {field.type}: {error}"
+            ) from None
 
 
 def narrowed(schema: Any, names: Iterable[str]) -> Any:
