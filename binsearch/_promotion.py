@@ -33,7 +33,7 @@ def is_bytes(type: Any) -> bool:
 
 def is_list(type: Any) -> bool:
     """Of any layout. Maps are not lists here."""
-    return bool(type.num_fields == 1 and hasattr(type, "value_type"))
+    return bool(type.num_fields == 1 and hasattr(type, "value_type") and not types.is_map(type))
 
 
 def tick_of(type: Any) -> int | None:

@@ -14,7 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from catalogs import HOUR, START, data_files, folder, rows
-from random_arrow import random_array, random_type
+from random_arrow import (
+    BINARIES,
+    DECIMALS,
+    FLOATS,
+    INTEGERS,
+    LISTS,
+    STRINGS,
+    TIMES,
+    random_array,
+    random_type,
+)
 
 import binsearch as bs
 from binsearch.catalog import Entry, _data_files, _reading
@@ -54,14 +64,27 @@ def meaning(scalar):
     return scalar.as_py()
 
 
+def evolved(rng, type):
+    """A type of the same sort, as a later version of a program might write."""
+    if pa.types.is_struct(type):
+        fields = [(field.name, evolved(rng, field.type)) for field in type]
+        fields += [(f"new{len(fields)}", random_type(rng, 0))] * rng.randrange(2)
+        return pa.struct(rng.sample(fields, len(fields)))
+    if pa.types.is_map(type):
+        return pa.map_(type.key_type, evolved(rng, type.item_type))
+    if "list" in str(type).partition("<")[0]:
+        return rng.choice(LISTS)(evolved(rng, type.value_type))
+    sorts = [INTEGERS, FLOATS, STRINGS, BINARIES, DECIMALS, TIMES]
+    return rng.choice(next((sort for sort in sorts if type in sort), [type]))
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_random_types_are_read_back_and_merged_or_refused(table, tmp_path, seed):
     rng, written, first_types = random.Random(seed), {}, {}
     types = [random_type(rng) for _ in range(2)]
     for turn in range(5):
         numbers = range(6 * turn, 6 * turn + 6)
-        if rng.random() < 0.3:
-            types[1] = random_type(rng)
+        types[1] = evolved(rng, types[1]) if rng.random() < 0.8 else random_type(rng)
         name = rng.choice(["b", "c"])
         given = {"a": types[0], name: types[1]}
         columns = {
@@ -199,6 +222,16 @@ def test_folder_names_keep_their_text(table, tmp_path):
     together = bs.catalog.open(tmp_path / "other").table("db", "t")
     together.register(tmp_path / "in")
     assert pa.table(together.read()).equals(data)
+
+
+def test_folder_names_are_not_lost_through_a_link(table, tmp_path):
+    pq.write_table(rows([0]), tmp_path / "real.parquet")
+    (tmp_path / "in/v=7").mkdir(parents=True)
+    (tmp_path / "in/v=7/a.parquet").symlink_to(tmp_path / "real.parquet")
+    with pytest.raises(ValueError, match="do not give {'v': '7'}"):
+        table.register(tmp_path / "in")
+    table.append(tmp_path / "in")
+    assert values(table.read()) == [7]
 
 
 @pytest.mark.parametrize("is_registered", [True, False])

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from .._files import printable
+from .._folder_columns import folder_values
 from .._listing import list_shards
 from .._open import is_path, is_shards
 from .._parallel import in_order
@@ -27,6 +28,17 @@ from ._store import Draft, Want
 from ._watching import WATCHED, has_changed
 
 
+def _real_path(path: str) -> str:
+    """An entry names the file itself, and takes its folders' columns from there."""
+    real = os.path.realpath(path)
+    if lost := dict(folder_values(path).items() - folder_values(real).items()):
+        raise ArgumentError(
+            f"{printable(path)} is a link to {printable(real)}, whose folders do not give {lost}; "
+            "append the folder instead, or register the real path to do without"
+        )
+    return real
+
+
 def _files_of(paths: Any) -> list[str]:
     found = []
     for path in [paths] if is_path(paths) else list(paths):
@@ -40,7 +52,7 @@ def _files_of(paths: Any) -> list[str]:
             raise NoFilesError(f"there is no file {printable(os.fsdecode(path))}")
     if len(found) > 1:  # as a shell makes of a pattern
         refuse_table_folders(found)
-    return list(dict.fromkeys(map(os.path.realpath, found)))
+    return list(dict.fromkeys(map(_real_path, found)))
 
 
 def _check_unchanged(merged: Entry) -> None:
