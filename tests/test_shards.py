@@ -119,7 +119,7 @@ def test_types_are_promoted_alike_by_open_and_register(tmp_path, first, one, sec
 
 
 def test_a_key_whose_type_differs_and_a_value_that_does_not_fit(tmp_path, monkeypatch):
-    monkeypatch.setattr("binsearch._shards.CONVERTED_ROWS", 7)
+    monkeypatch.setattr("binsearch._alignment.CONVERTED_ROWS", 7)
     keys = np.arange(-50, 150) * 2
     np.save(tmp_path / "c.npy", keys[:100].astype("i1"))
     np.save(tmp_path / "b.npy", keys[:0].astype("u1"))
