@@ -162,7 +162,9 @@ def to_text(schema: Any) -> str:
 
 @lru_cache(64)
 def from_text(text: str) -> Any:
-    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) if text else pa.schema([])
+    """A stored type may not be plain, such as a decimal with a negative scale."""
+    fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text))) if text else []
+    return pa.schema([(field.name, plain(field.type)) for field in fields])
 
 
 class Roles(NamedTuple):
