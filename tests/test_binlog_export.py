@@ -254,6 +254,22 @@ def test_a_checkpoint_of_version_1_resumes(tmp_path):
         assert_holds(lake, log)
 
 
+def test_a_table_that_a_failure_left_out_notices_a_gap(lake, tmp_path):
+    (tmp_path / "lake/shop/order_lines").mkdir(parents=True)
+    obstacle = tmp_path / "lake/shop/order_lines/data"
+    obstacle.touch()
+    with pytest.raises(OSError):
+        bs.binlog.open(ROTATION[:2]).append_to(lake)
+    obstacle.unlink()
+    assert len(lake.table("shop", "accounts").read())
+    with pytest.raises(ValueError, match=r"order_lines .* would be lost"):
+        bs.binlog.open(ROTATION[2:]).append_to(lake)
+    log = bs.binlog.open(ROTATION)
+    log.append_to(lake)
+    assert_holds(lake, log)
+    assert not [key for key in lake.kv if key.startswith("binlog-start/")]
+
+
 def test_later_formats_are_refused(lake):
     bs.binlog.open(ROTATION[:2]).append_to(lake)
     (key,) = lake.kv

@@ -1,10 +1,9 @@
 """Appends a log's changes to a catalog. Each commit also records how far its table has come."""
 
 import base64
-import json
 from collections.abc import Sequence
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -16,93 +15,18 @@ from ..catalog._arrow import pa
 from ..catalog._batch import checkpoints_of
 from ..catalog._names import NAME
 from ..catalog._store import ONLY_STATE, Draft
-from ..errors import ArgumentError, ConflictError, FormatError
+from ..errors import ConflictError, FormatError
+from ._checkpoints import CHECKPOINT, Starts, mark_at, read_mark, resume
 from ._choosing import TableNames, check_known, chosen, marked_tables
 from ._columns import FIRST_SLOTS, ChangeColumns, ColumnReader
 from ._engine import Engine
-from ._files import NUMBERED
-from ._index import Index
 from ._markers import find_markers, interleaved
-from ._records import Position, Where
+from ._records import Where
 from ._remembering import Definitions
 
-CHECKPOINT = "binlog"
-CHECKPOINT_VERSION = 1
 COMMIT_BYTES = 32 << 20  # of the log
-REMEMBERED_FILES = 100
 LOG_ORDER = ["_file", "_position", "_row"]
 OUR_COLUMNS = {*FIRST_SLOTS, "_row"}
-
-
-class Mark(NamedTuple):
-    """All changes of `table` before this place have been stored."""
-
-    version: int
-    table: str
-    file: str
-    offset: int
-    first_event: str  # tells the file from another of the same name
-    is_closed: bool  # nothing follows in this file
-    earlier: dict[str, str]  # the first events of some files before it
-
-
-def _first_event(index: Index, number: int) -> str:
-    return index.files[number].contents.read(4, 13).hex()
-
-
-def _mark_at(index: Index, table: str, number: int, before: Mark | None) -> bytes:
-    last = index.files[-1]
-    is_end = number == len(index)
-    place = Position(last.name, last.complete) if is_end else index.position(number)
-    at = index.file_number(place)
-    earlier = {**before.earlier, before.file: before.first_event} if before else {}
-    earlier |= {file.name: _first_event(index, n) for n, file in enumerate(index.files[: at + 1])}
-    first_event = earlier.pop(place.file)
-    earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
-    is_closed = is_end and last.is_closed
-    mark = Mark(CHECKPOINT_VERSION, table, *place, first_event, is_closed, earlier)
-    return json.dumps(mark._asdict()).encode()
-
-
-def _read_mark(stored: bytes) -> Mark:
-    fields = json.loads(stored)
-    if fields["version"] > CHECKPOINT_VERSION:
-        raise FormatError("the catalog's binlog checkpoint is of a later format; upgrade binsearch")
-    return Mark(**fields)
-
-
-def _resume(index: Index, mark: Mark, start: Where | None) -> int | None:
-    """The first transaction that is not stored yet. None if the whole log is older."""
-    names = [file.name for file in index.files]
-    known = {**mark.earlier, mark.file: mark.first_event}
-    for at, name in enumerate(names):
-        if known.get(name, _first_event(index, at)) != _first_event(index, at):
-            raise ArgumentError(
-                f"{mark.table} was exported from another log with a file named {name}; "
-                "give each server, and each reset of its log, a catalog of its own"
-            )
-    if mark.file in names:
-        at = names.index(mark.file)
-        is_older = mark.offset > index.files[at].complete
-        return None if is_older else index.find(Position(mark.file, mark.offset))
-    theirs, first = NUMBERED.fullmatch(mark.file), NUMBERED.fullmatch(names[0])
-    ahead = int(first[2]) - int(theirs[2]) if first and theirs and first[1] == theirs[1] else 0
-    if ahead < 0 and known.keys().isdisjoint(names):
-        raise ArgumentError(
-            f"{mark.table} was exported up to {mark.file}, and is not known to have come from "
-            f"{names[0]} to {names[-1]}; an older or a reset log needs a catalog of its own"
-        )
-    if ahead < 0:
-        return None
-    if ahead == 1 and mark.is_closed:
-        return 0
-    if isinstance(start, (str, tuple)):
-        return index.bound(start, 0)
-    raise ArgumentError(
-        f"{mark.table} was exported up to {mark.file}:{mark.offset}, and the log begins with "
-        f"{names[0]}, so changes between them would be lost; include {mark.file}, or accept the "
-        f"gap with a start of {names[0]}:4"
-    )
 
 
 def _fitted(rows: Any, origins: Sequence[str | None], stored: Any) -> dict[str, Any]:
@@ -168,8 +92,8 @@ class _Target:
             )
 
     def _advancing(self, stop: int) -> tuple[bytes, _adding.Hook]:
-        before = _read_mark(self.stored) if self.stored else None
-        mark = _mark_at(self._engine.index, self.name, stop, before)
+        before = read_mark(self.stored) if self.stored else None
+        mark = mark_at(self._engine.index, self.name, stop, before)
 
         def advance(draft: Draft) -> None:
             if checkpoints_of(draft).get(CHECKPOINT) != self.stored:
@@ -200,7 +124,7 @@ class _Target:
 def _exported_before(catalog: Catalog) -> set[str]:
     tables = (catalog.table(db, name) for db in catalog.databases() for name in catalog.tables(db))
     marks = filter(None, (table.checkpoints.get(CHECKPOINT) for table in tables))
-    return {_read_mark(mark).table for mark in marks}
+    return {read_mark(mark).table for mark in marks}
 
 
 def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) -> None:
@@ -223,7 +147,8 @@ def export(
 ) -> dict[str, int]:
     definitions = Definitions(catalog, engine)
     engine = definitions.applied()
-    index, known = engine.index, _exported_before(catalog)
+    index, starts, exported = engine.index, Starts(catalog), _exported_before(catalog)
+    known = exported | starts.marks.keys()
     names = chosen(engine, table, known)
     check_known(engine, names and names - known)
     every = names or {*engine.survey().maps, *marked_tables(engine, known), *known}
@@ -231,8 +156,8 @@ def export(
     last = index.bound(stop, len(index))
     starting: dict[int, list[_Target]] = {}  # by the first transaction that they lack
     for target in targets:
-        mark = target.stored and _read_mark(target.stored)
-        first = _resume(index, mark, start) if mark else min(index.bound(start, 0), last)
+        mark = read_mark(target.stored) if target.stored else starts.marks.get(target.name)
+        first = resume(index, mark, start) if mark else min(index.bound(start, 0), last)
         if first is not None and first <= last:
             starting.setdefault(first, []).append(target)
     earliest = min(starting, default=last if known else min(index.bound(start, 0), last))
@@ -241,10 +166,8 @@ def export(
     for first, own in starting.items() if names else ():
         engine.check_rows_tell_all(range(first, last), [target.name for target in own])
     definitions.store(engine)
-    for first, own in starting.items():
-        for target in own:
-            if not target.stored:  # a table that a kill leaves out must still notice a gap
-                target.move_to(first)
+    if new := [target.name for target in targets if target.name not in known]:
+        starts.add(new, index, min(index.bound(start, 0), last))
     spans = index.transactions[earliest:last]
     steps = np.cumsum(spans["stop"] - spans["start"]) // COMMIT_BYTES
     cuts = sorted({*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), *starting, last})
@@ -256,4 +179,5 @@ def export(
             progress(end - earliest, last - earliest)
     for target in begun + starting.get(last, []):
         target.move_to(last)
+    starts.discard(exported | {target.name for target in targets if target.stored})
     return {target.name: target.rows for target in targets}
