@@ -1,6 +1,7 @@
 """Which rows of a log count, and what their tables look like. Every row interface runs on this."""
 
 import copy
+import os
 import threading
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -173,7 +174,8 @@ class Engine:
         for reason in reasons:
             if reason not in self._warned:
                 self._warned.add(reason)
-                warnings.warn(f"schema= cannot be used for {printable(reason)}", stacklevel=1)
+                message = f"schema= cannot be used for {printable(reason)}"
+                warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
@@ -373,7 +375,3 @@ class Engine:
             if table not in self.survey().maps and not self._is_defined(table):
                 known = sorted(self.survey().maps)
                 raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")
-
-    def check_named(self, table: str | None) -> None:
-        if table is not None and (not isinstance(table, str) or "." not in table):
-            raise ArgumentError(f"name a table as 'database.table', not {table!r}")

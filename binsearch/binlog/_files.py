@@ -228,7 +228,7 @@ class LogFile:
         if len(own) and own["stop"][-1] > self.size:
             self.extent, self.complete = int(own["stop"][-1]), self.size
         else:
-            self.extent = int(later[0]) if later else len(Bytes(self._joined, self.label).array)
+            self.extent = int(later[0]) if later else Bytes(self._joined, self.label).size
         self.transactions = own[own["start"] >= self.first]
         for start, file in self._parts:
             file.first = min(max(self.extent - start, 0) + FIRST_EVENT, file.size)
@@ -260,9 +260,3 @@ class LogFile:
             raise self.refusal(
                 self.complete, f"the file is cut short, so changes before {following.name} are lost"
             )
-
-
-def list_files(source: Any) -> list[LogFile]:
-    from . import _sources
-
-    return _sources.list_files(source)
