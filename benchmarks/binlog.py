@@ -45,7 +45,8 @@ def compare(path):
         return sum(len(log.table(name)) for name in log.tables())
 
     def undo():
-        return sum(1 for each in bs.binlog.open(path).sql(start=first, undo=True) if "`" in each)
+        statements = bs.binlog.open(path).sql(start=first, undo=True)
+        return sum(each.startswith(("INSERT", "UPDATE", "DELETE")) for each in statements)
 
     verbose = seconds(lambda: peer("-vv", stdout=subprocess.DEVNULL))[0]
     for name, work, expected, target in [

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._arrow_layout import as_bits
 from ._column import (
+    FIRST_ENTRY,
     ROWS,
     Column,
     address_of,
@@ -22,7 +24,15 @@ from ._column import (
     new_chunks,
     view_of,
 )
-from ._gather import gather_raw, gather_strings, take, to_array
+from ._gather import (
+    gather_raw,
+    gather_strings,
+    has_one_dictionary,
+    laid_out,
+    take,
+    take_as_stored,
+    to_array,
+)
 from ._types import (
     NESTED,
     NUMBER_FORMATS,
@@ -85,9 +95,7 @@ def _from_numpy_layout(column: Column, type: Type) -> Column:
         result.children = tuple(column_of_array(member, column.label) for member in members)
         return result
     if type.layout == _core.BIT:
-        bits = np.zeros(len(values), np.uint8)
-        bits[: -(-len(values) // 8)] = np.packbits(values, bitorder="little")
-        return make_column(type, bits, column.label, valid)
+        return as_bits(type, values, valid, column.label)
     if type.kind in TIME_KINDS:
         valid &= ~np.isnat(values)
         converted = values.astype(type.dtype).view(np.int64).astype(f"i{type.width}")
@@ -147,13 +155,28 @@ def _reaches_within(column: Column, field: Field) -> bool:
     return bool((sizes >= (offset + rows) * (int(detail) if head == "+w" else 1)).all())
 
 
+def _with_no_rows(column: Column, field: Field) -> Column:
+    """It keeps its dictionaries, which a file's writer expects in every batch."""
+    empty = empty_column(type_of_field(field), column.label)
+    empty.chunks = new_chunks(1)
+    if len(column.chunks) == 1 and column.type.field:
+        empty.entries, empty.children = column.entries, column.children
+        empty.chunks[:, FIRST_ENTRY:] = column.chunks[:, FIRST_ENTRY:]
+    return empty
+
+
+def _is_stored_otherwise(type: Type, field: Field) -> bool:
+    return type.field is not None and type.field.format != field.format
+
+
 def _describe(column: Column, field: Field, kept: list[object]) -> tuple[Any, ...]:
     """One chunk as the core exports it. What its buffers need alive is added to kept."""
-    if len(column.chunks) > 1:
-        column = take(column, None)
+    if column.rows and (len(column.chunks) > 1 or _is_stored_otherwise(column.type, field)):
+        column = laid_out(
+            take(column, None) if len(column.chunks) > 1 else column, type_of_field(field)
+        )
     if column.rows == 0:
-        column = empty_column(type_of_field(field), column.label)
-        column.chunks = new_chunks(1)
+        column = _with_no_rows(column, field)
     elif column.type.field is None:
         wanted = type_of_field(field)
         if not _lies_as_arrow_wants(column, wanted):
@@ -205,8 +228,17 @@ def _check_codes(column: Column) -> None:
     column.retyped(column.type, stand_in).core.check()
 
 
+def _with_joined_entries(column: Column) -> Column:
+    """A dictionary that grew by deltas is copied into one array once, not once for each batch."""
+    entries = column.entries
+    if entries is None or len(entries.chunks) < 2 or not has_one_dictionary(column):
+        return column
+    return column.retyped(column.type, take_as_stored(entries, None))
+
+
 def _batches(fields: Sequence[Field], groups: Iterable[Sequence[Column]]) -> Iterator[Any]:
-    for columns in groups:
+    for given in groups:
+        columns = list(map(_with_joined_entries, given))
         stops = {stop for column in columns for stop in np.cumsum(column.chunks[:, ROWS]).tolist()}
         edges = sorted({0, *stops})
         for start, stop in pairwise(edges):

@@ -16,9 +16,11 @@ from ._column import (
     address_of,
     concatenate,
     empty_column,
+    make_column,
     view_of,
 )
-from ._types import Field, Type, type_of_field
+from ._gather import gather_raw
+from ._types import INT128, UINT128, Field, Type, type_of_field
 from .errors import FormatError
 
 UNKNOWN_SIZE = 2**62  # the interface gives no sizes; the exporter answers for its offsets
@@ -27,6 +29,7 @@ UNKNOWN_SIZE = 2**62  # the interface gives no sizes; the exporter answers for i
 def field_of(schema: Any) -> Field:
     format, name, metadata, flags, children, dictionary = schema
     fields = tuple(map(field_of, children))
+    format = INT128 if format == "_pli128" else format  # as polars calls it
     return Field(format, name, metadata, flags, fields, dictionary and field_of(dictionary))
 
 
@@ -69,7 +72,24 @@ def import_column(source: Any, label: str) -> Column:
     field, capsules = _read(source)
     type = type_of_field(field)
     parts = [_column_of(type, _core.import_array(capsule), capsule, label) for capsule in capsules]
-    return concatenate(parts) if parts else empty_column(type, label)
+    return widened(concatenate(parts) if parts else empty_column(type, label))
+
+
+def widened_type(type: Type) -> Type:
+    """Of Arrow's own types, only a decimal of 256 bits holds every unsigned 128-bit integer."""
+    if type.field is None or type.field.format != UINT128:
+        return type
+    return type_of_field(type.field._replace(format="d:39,0,256"))
+
+
+def widened(column: Column) -> Column:
+    type = widened_type(column.type)
+    if type is column.type:
+        return column
+    data, _, valid = gather_raw(column, None)
+    wide = np.zeros((column.rows, 2), data.dtype)
+    wide[:, int(type.byte_order == "big")] = data
+    return make_column(type, wide.view("V32").reshape(-1), column.label, valid)
 
 
 def fields_as_columns(struct: Column) -> Sequence[Column]:
@@ -81,5 +101,5 @@ def fields_as_columns(struct: Column) -> Sequence[Column]:
         column.chunks[:, OFFSET] += struct.chunks[:, OFFSET]
         column.chunks[:, ROWS] = struct.chunks[:, ROWS]
         column.rows = struct.rows
-        columns.append(column)
+        columns.append(widened(column))
     return columns

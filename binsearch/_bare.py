@@ -40,7 +40,7 @@ def searchsorted(
         if rows.shape != (column.rows,) or (rows.dtype.kind not in "iu" and rows.size):
             raise ArgumentError("sorter must be an integer array as long as a")
         column = with_entries(column_of_array(rows, "the array"), column) if rows.size else column
-    keys = list(v) if isinstance(v, tuple) else as_parts(v, 1)
+    keys = list(v) if isinstance(v, tuple) else as_parts(v)
     targets = (target_of(column.core, column.type.values, "the array"),)
     fences = _core.fences_worth_building(count_of(keys))
     try:

@@ -16,7 +16,7 @@ from . import _core
 from ._files import Bytes, map_path, replacing
 from ._settings import from_environment
 from ._source import Source
-from ._system import CACHES, is_private
+from ._system import CACHES, expose_next_write, is_private
 from .errors import Error
 
 MAGIC = b"BSINDEX"
@@ -39,6 +39,14 @@ def capacity() -> int:
     return from_environment("BINSEARCH_CACHE_BYTES", DEFAULT_BYTES)
 
 
+def _shows_next_write(file: _core.Mapping) -> bool:
+    try:
+        with open(file.path or file.descriptor, "rb", 0, closefd=bool(file.path)) as opened:
+            return expose_next_write(opened.fileno())
+    except OSError:
+        return False
+
+
 class Stored(NamedTuple):
     summary: bytes
     body: memoryview
@@ -54,6 +62,7 @@ class Entry:
         # Named without the times, so that a file's new contents replace its old entry.
         name = repr(([identity[:2] for identity in identities], source.reading, topic)).encode()
         self._name = f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
+        self._files = source.files
         self._settled = False
 
     @property
@@ -64,7 +73,7 @@ class Entry:
         """Call before a pass: a write in the same clock tick as the last would leave no trace."""
         tick = CLOCK_TICK if self._changed % 10**9 else COARSE_CLOCK_TICK
         wait = self._changed + tick - time.time_ns()
-        self._settled = wait <= CLOCK_TICK
+        self._settled = wait <= CLOCK_TICK and all(map(_shows_next_write, self._files))
         if self._settled and wait > 0:
             time.sleep(wait / 1e9)
 

@@ -103,7 +103,9 @@ class Column:
         return Column(self.type, chunks, self.owner, self.label, self.entries, children)
 
     def slice(self, start: int, stop: int) -> Column:
-        if (start, stop) == (0, self.rows):
+        if (start, stop) == (0, self.rows) and (
+            len(self.chunks) < 2 or self.chunks[[0, -1], ROWS].all()
+        ):
             return self
         if len(self.chunks) == 1:
             first, last, skipped, spare = 0, 0, start, self.rows - stop
@@ -195,13 +197,3 @@ def column_of_strings(items: Sequence[Any], label: str) -> Column | None:
     return make_column(
         heap_type(Kind.TEXT if is_text else Kind.BINARY), offsets, label, valid, heap
     )
-
-
-def size_of(column: Column) -> int:
-    heap = 0
-    if column.type.layout == _core.OFFSETS and column.rows:
-        _, offset, _, data, *_ = column.chunks[0].tolist()
-        width = column.type.width
-        ends = view_of(data + offset * width, column.rows + 1, width, np.dtype(f"i{width}"), column)
-        heap = int(ends[-1] - ends[0])
-    return column.rows * column.type.width + heap + sum(map(size_of, column.children))

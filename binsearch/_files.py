@@ -16,6 +16,7 @@ from .errors import FormatError
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 STANDARD_INPUT = "/dev/stdin"
+MOST_WATCHED_BYTES = 512
 
 
 def printable(text: str) -> str:
@@ -59,6 +60,11 @@ class Bytes:
 
     def read(self, start: int, size: int) -> bytes:
         return _core.read(self.array, start, size, self.label)
+
+    def watch_header(self, size: int) -> None:
+        """Even the quickest calls will notice a rewrite that changes these bytes."""
+        for file in self.files:
+            file.watch_header(self.read(0, min(size, MOST_WATCHED_BYTES)))
 
     def text(self, start: int, size: int) -> str:
         try:

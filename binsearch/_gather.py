@@ -5,20 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _nested
+from ._arrow_layout import as_bits, as_strings
 from ._column import (
     DATA,
     ENTRIES,
     FIRST_ENTRY,
     HEAP,
     ROWS,
+    VALIDITY,
     Column,
     column_of_array,
+    concatenate,
+    empty_column,
     make_column,
     with_entries,
 )
-from ._types import OBJECT, TIME_KINDS, Array, Kind, Type, heap_type, type_of_dtype
+from ._types import (
+    NESTED,
+    OBJECT,
+    TIME_KINDS,
+    Array,
+    Kind,
+    Type,
+    heap_type,
+    type_of_dtype,
+    type_of_field,
+)
 from .errors import FormatError
+
+SAMPLED_ROWS = 1024
 
 
 def as_rows(gathered: Any, type: Type) -> tuple[Array, Any, Array]:
@@ -53,63 +69,162 @@ def gather_strings(column: Column) -> Column:
     return make_column(heap_type(column.type.values.kind), offsets, column.label, valid, heap)
 
 
-def distinct_entries(entries: Column) -> dict[Any, int]:
-    """The first row of each value of a dictionary."""
-    first_rows: dict[Any, int] = {}
-    for row, value in enumerate(to_list(entries)):
+def size_of(column: Column) -> int:
+    """About the bytes that a copy would take. A dictionary's entries are left out."""
+    type, size = column.type, column.rows * column.type.width
+    if column.entries or not column.rows:
+        return size
+    if column.children:
+        sample = take(column, np.arange(0, column.rows, column.rows // SAMPLED_ROWS + 1))
+        return size + sum(map(size_of, sample.children)) * column.rows // sample.rows
+    if not type.is_variable:
+        return size
+    # Each chunk's first and last offsets, or a sample of the sizes that views begin with.
+    chunks = column.chunks[column.chunks[:, ROWS] > 0]
+    is_views = type.layout == _core.VIEWS
+    chunks[:, ROWS] += not is_views
+    chunks[:, VALIDITY] *= is_views
+    stops = np.cumsum(chunks[:, ROWS])
+    rows = np.concatenate([stops - chunks[:, ROWS], stops - 1])
+    rows = np.arange(0, column.rows, column.rows // SAMPLED_ROWS + 1) if is_views else rows
+    dtype = np.dtype(f"i{4 if is_views else type.width}").newbyteorder("S" if type.swap else "=")
+    plain = Column(type_of_dtype(dtype), chunks, column.owner, column.label)
+    numbers = gather_raw(plain, rows)[0].view(dtype).astype(np.int64)
+    heap = (
+        numbers.mean() * column.rows if is_views else np.diff(numbers.reshape(2, -1), axis=0).sum()
+    )
+    return size + max(int(heap), 0)
+
+
+def _stored_values(column: Column) -> list[bytes | None]:
+    """Unlike Python's values, these tell NaN from null, and -0.0 from 0.0."""
+    data, heap, valid = gather_raw(column, None)
+    values = data.astype(OBJECT) if heap is None else _core.unpack_strings(data, heap, False)
+    values[~valid] = None
+    return list(values.tolist())
+
+
+def distinct_entries(entries: Column) -> dict[bytes, int]:
+    """The first row of each stored value of a dictionary."""
+    first_rows: dict[bytes, int] = {}
+    for row, value in enumerate(_stored_values(entries)):
         if value is not None:
             first_rows.setdefault(value, row)
     return first_rows
 
 
-def ranked(column: Column, ranks: dict[Any, int]) -> Column:
-    """A dictionary column with each value replaced by its rank, or by a null if it has none."""
-    assert column.entries is not None
-    numbers = np.array([ranks.get(value, -1) for value in to_list(column.entries)], np.int32)
-    is_signed = column.type.layout == _core.SIGNED  # as all other ranks are
-    if (
-        is_signed
-        and _has_one_dictionary(column)
-        and np.array_equal(numbers, np.arange(len(numbers)))
-    ):
-        return column.codes()
+def _ranks_of(entries: Column, ranks: dict[Any, int]) -> Array:
+    return np.array([ranks.get(value, -1) for value in _stored_values(entries)], np.int32)
+
+
+def _renumbered(column: Column, numbers: Array) -> Column:
+    """A dictionary column with numbers for its entries, and a null for a negative one."""
     entries = column_of_array(numbers, column.label, numbers >= 0)
     return column.retyped(column.type._replace(entries=entries.type), entries)
 
 
-def _has_one_dictionary(column: Column) -> bool:
+def ranked(column: Column, ranks: dict[bytes, int]) -> Column:
+    """A dictionary column with each value replaced by its rank, or by a null if it has none."""
+    assert column.entries is not None
+    numbers = _ranks_of(column.entries, ranks)
+    is_signed = column.type.layout == _core.SIGNED  # as all other ranks are
+    if (
+        is_signed
+        and has_one_dictionary(column)
+        and np.array_equal(numbers, np.arange(len(numbers)))
+    ):
+        return column.codes()
+    return _renumbered(column, numbers)
+
+
+class Dictionary:
+    """One growing list of distinct entries, for a column whose chunks may each have their own."""
+
+    def __init__(self, type: Type) -> None:
+        assert type.field is not None
+        self.type = type_of_field(type.field._replace(format="i"))
+        self.entries = empty_column(gathered_type(type), "")
+        self._ranks: dict[bytes, int] = {}
+        self._last: tuple[Column, Array] | None = None  # a chunk's entries, and their ranks
+
+    def encode(self, column: Column, rows: Array | None = None) -> Column:
+        """The int32 codes of these rows."""
+        own, ranks = column.entries, self._ranks
+        assert own is not None
+        if self._last is None or self._last[0] is not own:
+            new = {value: row for value, row in distinct_entries(own).items() if value not in ranks}
+            if new:
+                ranks.update(zip(new, range(len(ranks), len(ranks) + len(new))))
+                added = gather(own, np.array(list(new.values())))
+                self.entries = concatenate([self.entries, added]) if self.entries.rows else added
+            self._last = own, _ranks_of(own, ranks)
+        return gather(_renumbered(column, self._last[1]), rows)
+
+    def decode(self, codes: Column) -> Column:
+        return with_entries(codes, self.entries, self.type)
+
+
+def has_one_dictionary(column: Column) -> bool:
     assert column.entries is not None
     used = column.chunks[column.chunks[:, ROWS] > 0]
     return not used[:, FIRST_ENTRY].any() and bool((used[:, ENTRIES] == column.entries.rows).all())
 
 
-def with_one_dictionary(column: Column) -> tuple[Column, Column]:
-    """A dictionary column as ranks, and the distinct values that they number."""
-    assert column.entries is not None
-    first_rows = distinct_entries(column.entries)
-    entries = gather(column.entries, np.array(list(first_rows.values()), np.int64))
-    return ranked(column, {value: rank for rank, value in enumerate(first_rows)}), entries
-
-
 def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
     """Like gather, for every type, and a dictionary stays one."""
-    if column.type.is_nested:
-        from . import _pyarrow
-
-        return _pyarrow.take(column, rows)
     if column.entries is None:
-        return gather(column, rows, threads)
+        if column.type.layout != NESTED:
+            return gather(column, rows, threads)
+        return _nested.take(
+            column, np.arange(column.rows) if rows is None else rows, take_as_stored
+        )
+    if has_one_dictionary(column):
+        return with_entries(gather(column.codes(), rows, threads), column.entries, column.type)
     assert column.type.field is not None
-    if _has_one_dictionary(column):
-        entries = column.entries
-        entries = gather(entries) if entries.type.layout == _core.VIEWS else entries
-        return with_entries(gather(column.codes(), rows, threads), entries, column.type)
-    ranks, entries = with_one_dictionary(column)
-    codes = gather(ranks, rows, threads)
-    code_type = column.type if ranks.entries is None else codes.type
-    format = column.type.field.format if ranks.entries is None else "i"
-    field = column.type.field._replace(format=format)
-    return with_entries(codes, entries, code_type._replace(field=field))
+    if column.type.is_nested:  # such entries cannot be compared, so each row gets its own
+        numbers, valid = _convert(
+            _renumbered(column, np.arange(column.entries.rows)), rows, threads
+        )
+        entries = take(column.entries, np.where(valid, numbers, -1))
+        codes = column_of_array(np.arange(len(valid), dtype=np.int32), column.label, valid)
+        return with_entries(codes, entries, type_of_field(column.type.field._replace(format="i")))
+    dictionary = Dictionary(column.type)
+    return dictionary.decode(dictionary.encode(column, rows))
+
+
+def take_as_stored(column: Column, rows: Array | None) -> Column:
+    """Like take, and the copy has the column's own Arrow type."""
+    return laid_out(take(column, rows), column.type.native)
+
+
+def laid_out(column: Column, type: Type) -> Column:
+    """One chunk of the same values, stored as that Arrow type. Copies only what differs."""
+    own, label = column.type, column.label
+    if type.field is None or (own.field is None and type.layout != _core.BIT):
+        return column
+    if len(column.chunks) != 1:
+        column = take(column, None)
+        own = column.type
+    is_alike = (own.layout, own.width, own.swap) == (type.layout, type.width, type.swap)
+    if type.entries and column.entries:
+        first, count = column.chunks[0, FIRST_ENTRY:].tolist()
+        entries = laid_out(column.entries.slice(first, first + count), type.entries)
+        if not is_alike:
+            numbers, valid = _convert(column.codes(), None, 0)
+            column = make_column(type, _nested.narrowed(numbers, type.dtype, label), label, valid)
+        return with_entries(column, entries, type)
+    if is_alike:
+        return column.retyped(type)
+    data, heap, valid = gather_raw(column, None)
+    if heap is not None:
+        return as_strings(type, data, heap, valid, label)
+    if type.layout == _core.BIT:
+        return as_bits(type, data.view(bool), valid, label)
+    if type.layout == NESTED:
+        return take(column, None)
+    swapped = data.view(np.uint8).reshape(len(data), type.width)[:, ::-1]
+    stored = np.ascontiguousarray(swapped).view(data.dtype).reshape(-1)
+    return make_column(type, data if type.kind is Kind.DIGEST else stored, label, valid)
 
 
 def _decimals(data: Array, type: Type) -> Array:
@@ -155,14 +270,13 @@ def to_array(column: Column, rows: Array | None = None, threads: int = 0) -> Arr
     if column.type.is_nested:
         from . import _pyarrow
 
-        items = _pyarrow.to_list(column if rows is None else take(column, rows))
+        items = _pyarrow.to_list(take_as_stored(column, rows))
         valid = np.array([item is not None for item in items], bool)
         return mask_nulls(np.fromiter(items, OBJECT, len(items)), valid)
     if column.entries is not None and column.type.values.dtype == OBJECT:
         count = column.rows if rows is None else len(rows)
         if count > column.entries.rows:  # so each string is made once
-            numbers = column_of_array(np.arange(column.entries.rows), column.label)
-            numbered = column.retyped(column.type._replace(entries=numbers.type), numbers)
+            numbered = _renumbered(column, np.arange(column.entries.rows))
             entries, entry_valid = _convert(column.entries, None, threads)
             picked, valid = _convert(numbered, rows, threads)
             if len(entries):

@@ -142,9 +142,10 @@ class Categories:
         first_rows = _gather.distinct_entries(entries)
         self.ranks = {value: rank for rank, value in enumerate(first_rows)}
         self.label = label
-        by_value = sorted(first_rows, key=lambda value: (value != value, value))
-        self._rank_at = np.array([*map(self.ranks.get, by_value), -1], np.int64)
-        values = _gather.gather(entries, np.array([*map(first_rows.get, by_value)], np.int64))
+        distinct = _gather.gather(entries, np.array(list(first_rows.values()), np.int64))
+        by_value = _core.sort_order((distinct.core,), 0)
+        self._rank_at = np.append(by_value, -1)
+        values = _gather.gather(distinct, by_value)
         self._index = sample_index((target_of(values.core, values.type, label),), False, 2**62)
 
     def rank_of(self, keys: Any) -> Any:

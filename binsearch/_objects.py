@@ -78,6 +78,12 @@ def _column_of_pandas(values: Any, label: str) -> Column:
 
 
 def column_of(values: Any, label: str) -> Column:
+    if is_pandas(values, "Series"):
+        shared = values.copy(deep=False)  # while this lives, pandas copies before it writes
+        column = _column_of_pandas(shared, label)
+        for part in filter(None, [column, column.entries]):
+            part.owner = part.owner, shared
+        return column
     if is_pandas_vector(values):
         return _column_of_pandas(values, label)
     if is_arrow(values):

@@ -237,7 +237,8 @@ def open(
     recipe = None
     paths = tuple(file.path for file in opened.listed or opened.files if file.path)
     if opened.reading is not None and paths and len(paths) == len(opened.files):
-        recipe = Recipe(paths, stamps_of(opened), {"key": key, **options}, (0, opened.rows))
+        window, is_shards = (0, opened.rows), bool(opened.listed)
+        recipe = Recipe(paths, stamps_of(opened), {"key": key, **options}, window, is_shards)
     table = Table(opened, parts, assume_sorted, workers, recipe)
     table._owns_files = opened.reading is not None
     return table

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _gather
+from . import _gather, _pyarrow
 from ._column import Column
 from ._extras import require
 from ._source import Source
@@ -14,10 +14,12 @@ from ._types import ORDERED, Kind
 def _values(pandas: Any, column: Column, threads: int) -> Any:
     type = column.type
     if type.entries and type.field and not type.is_nested:
-        ranks, entries = _gather.with_one_dictionary(column)
-        codes = np.ma.filled(_gather.to_array(ranks, None, threads).astype(np.int64), -1)
-        categories = pandas.Index(_values(pandas, entries, threads))
+        dictionary = _gather.Dictionary(type)
+        codes = np.ma.filled(_gather.to_array(dictionary.encode(column), None, threads), -1)
+        categories = pandas.Index(_values(pandas, dictionary.entries, threads))
         return pandas.Categorical.from_codes(codes, categories, bool(type.field.flags & ORDERED))
+    if type.kind is Kind.TEXT and pandas.StringDtype().storage == "pyarrow":
+        return pandas.array(_pyarrow.to_valid_text(_gather.gather_strings(column)), "str")
     array = _gather.to_array(column, None, threads)
     if (
         array.ndim > 1

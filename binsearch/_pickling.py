@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from . import _gather
 from ._column import Column, make_column, with_entries
 from ._files import printable
@@ -23,6 +21,7 @@ class Recipe(NamedTuple):
     stamps: tuple[tuple[int, ...], ...]  # size and time of each file
     options: dict[str, Any]
     window: tuple[int, int]
+    is_shards: bool = False  # even one shard gains the columns of its folders
 
     def sliced(self, start: int, stop: int) -> Recipe:
         return self._replace(window=(self.window[0] + start, self.window[0] + stop))
@@ -32,26 +31,28 @@ def stamps_of(source: Source) -> tuple[tuple[int, ...], ...]:
     return tuple(file.identity[2:4] for file in source.files)
 
 
-def _by_value(column: Column) -> Any:
+def pack_column(column: Column) -> Any:
+    """A copy of the values that can be pickled."""
     if column.type.is_nested:
         from . import _pyarrow
 
-        return _pyarrow.to_chunked(_gather.take(column, np.arange(column.rows)))
+        return _pyarrow.to_chunked(_gather.take_as_stored(column, None))
     if column.entries is not None:
         whole = _gather.take(column, None)
         assert whole.entries is not None
-        return whole.type, _by_value(whole.codes()), _by_value(whole.entries)
+        return whole.type, pack_column(whole.codes()), pack_column(whole.entries)
     return _gather.gathered_type(column.type), *_gather.gather_raw(column, None)
 
 
-def _from_value(value: Any, label: str) -> Column:
-    if not isinstance(value, tuple):
+def unpack_column(packed: Any, label: str) -> Column:
+    if not isinstance(packed, tuple):
         from ._arrow_import import import_column
 
-        return import_column(value, label)
-    if len(value) == 3:
-        return with_entries(_from_value(value[1], label), _from_value(value[2], label), value[0])
-    type, data, heap, valid = value
+        return import_column(packed, label)
+    if len(packed) == 3:
+        type, codes, entries = packed
+        return with_entries(unpack_column(codes, label), unpack_column(entries, label), type)
+    type, data, heap, valid = packed
     return make_column(type, data, label, valid, heap)
 
 
@@ -63,7 +64,7 @@ def reduce_table(searcher: Searcher, recipe: Recipe | None) -> tuple[Any, ...]:
     hint = order and (order.key.by_entry, order.descending)
     rows: Any = recipe
     if recipe is None:
-        columns = [_by_value(source.column(at)) for at in range(len(source.names))]
+        columns = [pack_column(source.column(at)) for at in range(len(source.names))]
         rows = (source.label, source.names, columns)
     source.check()
     return restore_table, (
@@ -82,7 +83,8 @@ def _reopen(recipe: Recipe) -> Source:
     paths = list(map(os.fsdecode, recipe.paths))
     source = None
     with suppress(FormatError):  # it could be read when it was pickled
-        source = open_source(paths[0] if len(paths) == 1 else paths, **recipe.options)
+        is_one_file = len(paths) == 1 and not recipe.is_shards
+        source = open_source(paths[0] if is_one_file else paths, **recipe.options)
     if source is None or stamps_of(source) != recipe.stamps:
         label = printable(paths[0]) + " or a shard beside it" * (len(paths) > 1)
         raise FileChangedError(f"{label} has changed since its table was made; open it again")
@@ -104,7 +106,7 @@ def restore_table(
     else:
         label, names, values = rows
         source = source_of_columns(
-            label, "memory", names, [_from_value(value, label) for value in values]
+            label, "memory", names, [unpack_column(value, label) for value in values]
         )
     inherited = Order(Key(source, parts, hint[0]), hint[1], False) if hint and source.rows else None
     table = Table(source, parts, assume_sorted, threads, recipe, inherited)

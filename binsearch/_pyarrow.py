@@ -1,4 +1,4 @@
-"""What is left to pyarrow: copying nested values, and Python objects of unusual types."""
+"""What is left to pyarrow: Python objects for nested and unusual types."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
@@ -8,23 +8,29 @@ from ._arrow_export import export_stream, schema_of
 from ._arrow_import import import_column
 from ._column import Column
 from ._extras import require
-from ._types import Array
+from ._types import Type
 from .errors import FormatError, KeyTypeError
 
 
 class _Stream:
-    def __init__(self, names: Sequence[str], columns: Sequence[Column]) -> None:
-        self._schema = schema_of(names, [column.type for column in columns])
+    def __init__(
+        self, names: Sequence[str], types: Sequence[Type], columns: Sequence[Column]
+    ) -> None:
+        self._schema = schema_of(names, types)
         self._columns = columns
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return export_stream(self._schema, [self._columns])
 
 
-def to_table(names: Sequence[str], columns: Sequence[Column], purpose: str) -> Any:
+def to_table(
+    names: Sequence[str], columns: Sequence[Column], purpose: str, types: Sequence[Type] = ()
+) -> Any:
+    """The types are the columns' own, or other ways to store the same values."""
     pyarrow = require("pyarrow", purpose)
+    types = types or [column.type for column in columns]
     try:
-        return pyarrow.RecordBatchReader.from_stream(_Stream(names, columns)).read_all()
+        return pyarrow.RecordBatchReader.from_stream(_Stream(names, types, columns)).read_all()
     except (OSError, pyarrow.ArrowInvalid) as error:
         raise FormatError(f"{columns[0].label}: {error}") from error
 
@@ -33,20 +39,17 @@ def to_chunked(column: Column) -> Any:
     return to_table([""], [column], f"copying {column.label}").column(0)
 
 
+def to_valid_text(column: Column) -> Any:
+    values = to_chunked(column)
+    try:
+        values.validate(full=True)
+    except ValueError as error:
+        raise FormatError(f"{column.label} holds text that is not UTF-8: {error}") from None
+    return values
+
+
 def to_list(column: Column) -> list[Any]:
     return list(to_chunked(column).to_pylist())
-
-
-def take(column: Column, rows: Array | None) -> Column:
-    values = to_chunked(column)
-    if rows is not None:
-        pyarrow = require("pyarrow", "copying nested values")
-        try:
-            values = values.take(pyarrow.array(rows, mask=rows < 0))
-        except pyarrow.ArrowNotImplementedError:
-            items = [values[row].as_py() if row >= 0 else None for row in rows.tolist()]
-            values = pyarrow.chunked_array([pyarrow.array(items, values.type)])
-    return import_column(values.combine_chunks(), column.label)
 
 
 def _type_of_times(pyarrow: Any, items: list[Any], label: str) -> Any:

@@ -1,6 +1,6 @@
 """Brings the keys that the core does not take as they are into a form that it does."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from . import _core, _scalars
 from ._column import Column, column_of_array
 from ._gather import to_array
 from ._objects import column_of, holds_objects, is_arrow, is_pandas, is_pandas_vector
-from ._types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Kind, Type
-from .errors import ArgumentError, KeyTypeError
+from ._types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, ZONE_METADATA, Kind, Type
+from .errors import ArgumentError, ColumnError, KeyTypeError
 
 Target = tuple[_core.Column, int, Any]  # a column, which objects it takes as they are, and adapt
 
@@ -40,18 +40,31 @@ def count_of(keys: object) -> int:
     return len(keys) if hasattr(keys, "__len__") and not isinstance(keys, SCALAR_ITERABLES) else 1
 
 
-def as_parts(keys: Any, part_count: int) -> Any:
+def _in_key_order(given: Sequence[Any], key: Sequence[str]) -> Sequence[Any]:
+    """Columns that have the key's names go by name. Only those with other names go by position."""
+    is_unnamed = list(given) == [f"f{at}" for at in range(len(given))]
+    if is_unnamed or len(set(key)) < len(key):  # bit fields of one column share its name
+        return given
+    if set(key[: len(given)]) <= set(given):
+        return key[: len(given)]
+    if any(name in key and key.index(name) != at for at, name in enumerate(given)):
+        raise ColumnError(f"the keys have the columns {list(given)}, and the key is {tuple(key)}")
+    return given
+
+
+def as_parts(keys: Any, part_names: Sequence[str] = ()) -> Any:
     """Keys that can be read twice, and with a tuple of parts in place of rows of them."""
     if isinstance(keys, tuple):
-        return tuple(as_parts(part, 1) for part in keys)
+        return tuple(as_parts(part) for part in keys)
     if hasattr(keys, "__next__"):
         keys = list(keys)
-    if part_count == 1:
+    if len(part_names) < 2:
         return keys
     if is_pandas(keys, "MultiIndex"):
         keys = keys.to_frame()
     if hasattr(keys, "columns") and hasattr(keys, "__arrow_c_stream__"):  # a data frame
-        return tuple(keys[name] for name in getattr(keys, "column_names", keys.columns))
+        names = list(getattr(keys, "column_names", keys.columns))
+        return tuple(keys[name] for name in _in_key_order(names, part_names))
     if isinstance(keys, list) and keys and is_pandas_vector(keys[0]):
         raise KeyTypeError("the parts of a composite key go in a tuple, not a list")
     if isinstance(keys, list) and keys and isinstance(keys[0], tuple):
@@ -59,8 +72,8 @@ def as_parts(keys: Any, part_count: int) -> Any:
             raise ArgumentError("the tuples in a list of keys must have the same length")
         return tuple(map(list, zip(*keys)))
     if isinstance(keys, (np.ndarray, np.void)) and keys.dtype.names:
-        return tuple(keys[name] for name in keys.dtype.names)
-    return ([],) * part_count if isinstance(keys, list) and not keys else keys
+        return tuple(keys[name] for name in _in_key_order(keys.dtype.names, part_names))
+    return ([],) * len(part_names) if isinstance(keys, list) and not keys else keys
 
 
 class Adapter:
@@ -127,6 +140,8 @@ class Adapter:
         if keys.rows == 0 or (given.field and given.field.format == "n"):
             return [None] * keys.rows, shape, 1, 1
         if given.kind in TIME_KINDS and given.kind is wanted.kind:
+            if wanted.zone and given.dtype.metadata:  # times that a zoned column gave
+                given = given._replace(zone=given.dtype.metadata.get(ZONE_METADATA))
             _scalars.check_zones(given.zone is not None, wanted, self.label)
             scale = _time_scale(given, wanted)
             if scale:
@@ -136,11 +151,28 @@ class Adapter:
         elif given.layout == _core.PADDED and wanted.kind is Kind.DIGEST:
             if given.width == wanted.width:  # its trailing zeros are the digest's own
                 return keys.retyped(given._replace(layout=_core.FIXED)).core, shape, 1, 1
+        elif wanted.holds_addresses and wanted.kind is not given.kind:
+            return _as_addresses(keys), shape, 1, 1
         elif _comparable(given, wanted):
             return keys.core, shape, 1, 1
         elif keys.type.is_nested:
             raise _scalars.mismatch(given, wanted, self.label)
         return list(to_array(keys)), shape, 1, 1
+
+
+def _as_addresses(keys: Column) -> Any:
+    """For the core: IPv4 addresses as 16 bytes where all are such integers, or else the items."""
+    values = to_array(keys)
+    if (
+        values.dtype.kind not in "iu"
+        or np.ma.is_masked(values)
+        or values.min() < 0
+        or values.max() >= 2**32
+    ):
+        return values.tolist()
+    words = np.zeros((len(values), 4), ">u4")
+    words[:, 2], words[:, 3] = 0xFFFF, values
+    return words.view("V16").reshape(-1)
 
 
 def _time_scale(given: Type, wanted: Type) -> tuple[int, int] | None:
@@ -164,4 +196,5 @@ def _comparable(given: Type, wanted: Type) -> bool:
 def target_of(column: _core.Column, type: Type, label: str) -> Target:
     is_usual_decimal = type.kind is Kind.DECIMAL and type.width == 16
     family = _core.DECIMALS if is_usual_decimal else FAMILIES.get(type.kind, _core.ADAPTED)
+    family = _core.ADDRESSES if type.holds_addresses else family
     return column, family, Adapter(type, label)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _core, _gather, _scalars, _take
+from ._intervals import Ranges, ranges_apart
 from ._key import check_ordered, describe_key
 from ._queries import as_parts, is_many
 from ._request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request
@@ -75,7 +76,7 @@ class Questions(_core.TableBase):
     def _ask(self, request: Request, keys: Any) -> Any:
         searcher = self._searcher
         if len(searcher.parts) > 1 or not isinstance(keys, np.ndarray):
-            keys = as_parts(keys, len(searcher.parts))
+            keys = as_parts(keys, searcher.part_names)
         try:
             return searcher.answer(request, keys)
         finally:
@@ -85,7 +86,7 @@ class Questions(_core.TableBase):
         return ((LEFT, RIGHT)[choice("side", side, ("left", "right"))],)
 
     def _searchsorted(self, k: Any, side: str = "left") -> Any:
-        k = as_parts(k, len(self._searcher.parts))
+        k = as_parts(k, self._searcher.part_names)
         positions = self._ask(*self._plan_searchsorted(k, side), k)
         self._searcher.prepare().key.check_placeable(k)
         return positions
@@ -103,7 +104,7 @@ class Questions(_core.TableBase):
     def _equal_range(self, k: Any) -> tuple[Any, Any]:
         searcher = self._searcher
         try:
-            start, stop = searcher.answer_each((LEFT, RIGHT), as_parts(k, len(searcher.parts)))
+            start, stop = searcher.answer_each((LEFT, RIGHT), as_parts(k, searcher.part_names))
         finally:
             self._arm(searcher)
         return start, stop
@@ -122,7 +123,7 @@ class Questions(_core.TableBase):
     def _lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Any:
         source = self._searcher.source
         position = source.position(column)
-        k = as_parts(k, len(self._searcher.parts))
+        k = as_parts(k, self._searcher.part_names)
         is_direct = not source.decoded or self._searcher.resident
         direct = _take.direct_lookup(source, position, default) if is_direct else None
         try:
@@ -204,13 +205,12 @@ class Questions(_core.TableBase):
         return (self._asof_request(k, *options, **named),) if is_fixed else None
 
     def _asof(self, k: Any, *options: Any, **named: Any) -> Any:
-        k = as_parts(k, len(self._searcher.parts))
+        k = as_parts(k, self._searcher.part_names)
         return self._ask(self._asof_request(k, *options, **named), k)
 
     def _interval_request(
         self, k: Any, end: str | int, inclusive: str, missing: int | None
-    ) -> tuple[Request, int]:
-        """Also gives the position of the ends, once their ranges are known to lie apart."""
+    ) -> tuple[Request, Ranges]:
         searcher = self._searcher
         position, count = searcher.source.position(end), len(searcher.parts)
         check_ordered(searcher.source, position)
@@ -224,25 +224,24 @@ class Questions(_core.TableBase):
             allow_exact=with_start,
             end_inclusive=with_end,
         )
-        searcher.check_apart(position, may_touch=not (with_start and with_end))
-        return request, position
+        return request, ranges_apart(searcher, position, may_touch=not (with_start and with_end))
 
     def _plan_find_interval(
         self, k: Any, end: str | int, inclusive: Inclusive = "both", *, missing: int | None = None
     ) -> Plan:
-        request, position = self._interval_request(k, end, inclusive, missing)
+        request, (_, position, rows) = self._interval_request(k, end, inclusive, missing)
         source = self._searcher.source
-        ends = source.whole(position) if _is_unchanging(end) else None
+        ends = source.whole(position) if rows is None and _is_unchanging(end) else None
         return (request._replace(detail=ends_target(source, position, ends)),) if ends else None
 
     def _find_interval(
         self, k: Any, end: str | int, inclusive: Inclusive = "both", *, missing: int | None = None
     ) -> Any:
         searcher = self._searcher
-        k = as_parts(k, len(searcher.parts))
+        k = as_parts(k, searcher.part_names)
         try:
-            request, position = self._interval_request(k, end, inclusive, missing)
-            rows = searcher.answer_intervals(request, k, position)
+            request, ranges = self._interval_request(k, end, inclusive, missing)
+            rows = ranges.answer(request, k)
             self._interval_request(k, end, inclusive, missing)  # it may have found the rows changed
         finally:
             self._arm(searcher)

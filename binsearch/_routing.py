@@ -127,7 +127,7 @@ class RoutedSearcher(Searcher):
             entry = self._entry()
             if entry:
                 entry.wait_until_settled()
-            self._apart.clear()
+            self.checked_ranges.clear()
             bad_row = 0
             for key in (
                 [self.inherited.key] if self.inherited else readings(self.source, self.parts)

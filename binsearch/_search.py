@@ -17,7 +17,7 @@ from ._request import LEFT, Request
 from ._scalars import mismatch
 from ._source import FEW_FILES, Source
 from ._system import after_fork, available_memory
-from .errors import FileChangedError, NotSortedError, OverlapError, StaleIndex
+from .errors import FileChangedError, NotSortedError, StaleIndex
 
 ALL_FENCES = 2**62
 CACHED_ROWS = 1 << 20  # with fewer, the pass is about as quick as reading its result
@@ -50,13 +50,14 @@ class Searcher:
     ) -> None:
         self.source = source
         self.parts = parts
+        self.part_names = [source.names[part.position] for part in parts]
         self.assume_sorted = assume_sorted
         self.threads = threads
         self.inherited = inherited
         self.order: Order | None = None
         self.first = self.stop = 0  # the rows that are not null
         self.lock = threading.RLock()
-        self._apart: set[tuple[int, bool]] = set()
+        self.checked_ranges: dict[tuple[int, bool], Any] = {}  # by their end, and may_touch
         _searchers.add(self)
 
     def prepare(self, key_count: int = 0) -> Order:
@@ -97,19 +98,6 @@ class Searcher:
         if parent and not self.inherited and not self._shows_direction():
             with suppress(NotSortedError):
                 self.inherited = parent.prepare()
-
-    def check_apart(self, end: int, may_touch: bool) -> None:
-        if (end, may_touch) in self._apart or (end, False) in self._apart:
-            return
-        row = self.find_overlap(end, may_touch)
-        if row is not None:
-            hint = "" if may_touch else "; if ranges only touch, pass inclusive='left'"
-            raise OverlapError(
-                f"{self.source.column_label(end)}: the range in row {row} overlaps the next one "
-                f"or ends before it starts{hint}",
-                row,
-            )
-        self._apart.add((end, may_touch))
 
     def not_sorted(self, row: int) -> NotSortedError:
         key = describe_key(self.source.names, self.parts)
@@ -203,7 +191,7 @@ class MappedSearcher(Searcher):
             if entry:
                 entry.wait_until_settled()
             self.index, self._stored, self.settled = None, None, False
-            self._apart.clear()
+            self.checked_ranges.clear()
             keys = [self.inherited.key] if self.inherited else readings(self.source, self.parts)
             bad_row = 0
             for key in keys:

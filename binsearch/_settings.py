@@ -4,19 +4,22 @@ import operator
 import os
 import re
 
-from ._system import available_cores, available_memory
+from . import _core
+from ._system import allowed_cores, available_memory
 from .errors import ArgumentError
 
 MOST_THREADS = 256
 LEAST_MEMORY = 256 << 20
 
+_core.limit_cores(allowed_cores())
 
-def from_environment(name: str, default: int, least: int = 0) -> int:
+
+def from_environment(name: str, default: int) -> int:
     text = os.environ.get(name)
     if not text:
         return default
-    if not (text.isascii() and text.isdigit() and int(text) >= least):
-        raise ArgumentError(f"{name} must be a whole number from {least} up, not {text!r}")
+    if not (text.isascii() and text.isdigit()):
+        raise ArgumentError(f"{name} must be a whole number from 0 up, not {text!r}")
     return int(text)
 
 
@@ -30,7 +33,7 @@ def thread_option(threads: int | None) -> int:
 
 
 def thread_count(threads: int) -> int:
-    return threads or min(from_environment("BINSEARCH_THREADS", available_cores(), 1), MOST_THREADS)
+    return threads or _core.thread_count()
 
 
 def memory_option(memory: int | str | None) -> int:

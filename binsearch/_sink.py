@@ -3,19 +3,20 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, repeat
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import _gather, _pyarrow
-from ._column import Column, empty_column
+from . import _core, _gather, _pyarrow
+from ._column import VALIDITY, Column, empty_column, with_entries
 from ._extras import require
 from ._files import Path, printable, replacing
 from ._formats import binsrc, npy, records
 from ._formats.parquet import WRITER_OPTIONS
 from ._key import Part, key_record
 from ._progress import Progress
-from ._types import KEY_METADATA, Array, Kind, Type
+from ._types import KEY_METADATA, Array, Kind, Type, type_of_field
 from .errors import ArgumentError, FormatError
 
 ARROW_FORMATS = ("arrow", "feather", "parquet")
@@ -38,6 +39,46 @@ def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -
             yield writer
     except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
         raise FormatError(f"the data cannot be written as .{format}: {error}") from error
+
+
+class _Dictionaries:
+    """An Arrow file's dictionaries may grow from batch to batch, but not be replaced."""
+
+    def __init__(self, type: Type, must_grow: bool) -> None:
+        self._own = _gather.Dictionary(type) if type.entries and not type.is_nested else None
+        self._must_grow = must_grow
+        fields = type.field.children if type.field else ()
+        self._children = [_Dictionaries(type_of_field(field), must_grow) for field in fields]
+
+    def unified(self, column: Column) -> Column:
+        if self._own is None:
+            children = map(_Dictionaries.unified, self._children, column.children)
+            return Column(
+                column.type,
+                column.chunks,
+                column.owner,
+                column.label,
+                column.entries,
+                list(children),
+            )
+        codes = self._own.encode(column)
+        if self._must_grow and not self._own.entries.rows:  # pyarrow cannot add to an empty one
+            blank = _gather.gather(self._own.entries, np.array([-1]))
+            blank.chunks[:, VALIDITY] = 0
+            self._own.encode(with_entries(codes, blank))
+        return self._own.decode(codes)
+
+
+def _stored_type(type: Type, first_batch: Column | None) -> Type:
+    field = type.field
+    if field is None or field.dictionary is None or type.entries is None:
+        return type
+    if type.entries.layout == _core.VIEWS:  # which few readers take in a dictionary
+        field = field._replace(dictionary=_gather.gathered_type(type).field)
+    entries = first_batch and first_batch.entries
+    if entries and entries.rows > np.iinfo(type.dtype).max + 1:  # the categories of many inputs
+        field = field._replace(format="i")
+    return type_of_field(field)
 
 
 class Sink:
@@ -127,14 +168,23 @@ class Sink:
     def _write_arrow(self, file: BinaryIO, batches: Batches) -> None:
         purpose = f"writing .{self.format}"
         pyarrow = require("pyarrow", purpose)
-        empty = [empty_column(type, "the data") for type in self.types]
-        empty = [_gather.take(each, None) if each.entries else each for each in empty]
+        rest = iter(batches)
+        first = list(islice(rest, 2))
+        dictionaries = [_Dictionaries(type, len(first) > 1) for type in self.types]
+
+        def unified(columns: Sequence[Column]) -> Sequence[Column]:
+            return list(map(_Dictionaries.unified, dictionaries, columns))
+
+        first = list(map(unified, first))
+        types = list(map(_stored_type, self.types, first[0] if first else repeat(None)))
+        empty = [empty_column(type, "the data") for type in types]
         record = {KEY_METADATA: key_record(self.names, self.parts)}
-        schema = _pyarrow.to_table(self.names, empty, purpose).schema.with_metadata(record)
+        schema = _pyarrow.to_table(self.names, empty, purpose).schema
         schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
         with arrow_writer(file, self.format, schema) as writer:
-            for columns in batches:
-                writer.write_table(_pyarrow.to_table(self.names, columns, purpose).cast(schema))
+            while columns := first.pop(0) if first else unified(next(rest, ())):
+                table = _pyarrow.to_table(self.names, columns, purpose, types)
+                writer.write_table(pyarrow.Table.from_arrays(table.columns, schema=schema))
 
     def write(self, rows: int | None, batches: Batches) -> None:
         """Only Arrow and Parquet can do without the number of rows."""

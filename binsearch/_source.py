@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _gather
-from ._column import Column, concatenate, empty_column, size_of
+from ._column import Column, concatenate, empty_column
 from ._parallel import in_order
 from ._types import Array, Type
 from .errors import ColumnError
@@ -107,7 +107,7 @@ class Source:
             return None
         for piece in range(self.piece_count) if self.rows * type.width <= room else ():
             parts.append(self.piece(piece, position))
-            size += size_of(parts[-1])
+            size += _gather.size_of(parts[-1])
             if size > room:
                 return None
         if not parts or not _decoded.reserve(self, size):
@@ -128,6 +128,7 @@ class Source:
         for piece in range(self.piece_count):
             self.check()
             yield [self.piece(piece, position) for position in range(len(self.names))]
+        self.check()
 
     def _among(self, position: int, pieces: Array, rows: Array) -> tuple[Column, Array] | None:
         """The pieces side by side, if the cache can hold them all. They are likely there."""
@@ -138,7 +139,7 @@ class Source:
         for piece in sorted({*pieces.tolist()} - {-1}):
             parts.append(self.piece(piece, position))
             shifts[piece], total = total - self.starts[piece], total + parts[-1].rows
-            room -= size_of(parts[-1])
+            room -= _gather.size_of(parts[-1])
             if room < 0 or parts[-1].entries or parts[-1].type.layout == _core.VIEWS:
                 return None
         return (concatenate(parts), rows + shifts[pieces]) if parts else None

@@ -2,10 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 
-MEMORY_LIMIT_FILES = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+CONTROL_GROUPS = "/sys/fs/cgroup"
+OWN_GROUPS = "/proc/self/cgroup"
 
 if sys.platform == "win32":
     READ_FLAGS = os.O_RDONLY | os.O_BINARY
@@ -39,15 +41,67 @@ else:
         os.register_at_fork(after_in_child=work)
 
 
+if sys.platform == "linux":
+
+    def _is_in_memory(descriptor: int) -> bool:
+        device = os.fstat(descriptor).st_dev
+        with open("/proc/self/mountinfo", "rb") as mounts:
+            own = b" %d:%d " % (os.major(device), os.minor(device))
+            return any(own in line and b" - tmpfs " in line for line in mounts)
+
+    def expose_next_write(descriptor: int) -> bool:
+        """Sees to it that the next write to a file will move its mtime, if that can be done.
+
+        A write through a map does so only when it finds its page clean, as after a sync.
+        """
+        import fcntl
+        from signal import SIGURG
+
+        try:  # only a file that nobody has open for writing can be leased
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, SIGURG)  # a broken lease would else end us
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError:
+            os.fsync(descriptor)
+            return not _is_in_memory(descriptor)  # where pages never become clean
+        return True
+
+else:
+
+    def expose_next_write(descriptor: int) -> bool:
+        if os.name == "posix":
+            os.fsync(descriptor)
+        return True
+
+
+def _words_of(path: str) -> list[str]:
+    with suppress(OSError), open(path, "rb", 0) as file:
+        return os.fsdecode(file.read()).split()
+    return []
+
+
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control group and each one above it."""
+    for line in _words_of(OWN_GROUPS):
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if controllers and controller not in controllers.split(","):
+            continue
+        steps = path.rstrip("/").split("/")
+        for depth in range(len(steps)):
+            folder = "/".join([CONTROL_GROUPS, controllers, *steps[: depth + 1]])
+            words = [word for name in names for word in _words_of(f"{folder}/{name}")]
+            if words and all(map(str.isdigit, words)):  # "max" and -1 mean no limit
+                yield list(map(int, words))
+
+
+@cache
 def available_memory() -> int:
     """The machine's memory, or its container's."""
-    memory = _physical_memory()
-    for path in MEMORY_LIMIT_FILES:
-        with suppress(OSError, ValueError), open(path) as limit:
-            memory = min(memory, int(limit.read()))
-    return memory
+    limits = _limits("memory", "memory.max", "memory.limit_in_bytes")
+    return min([_physical_memory(), *(limit[0] for limit in limits)])
 
 
-def available_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+def allowed_cores() -> int:
+    """The machine's cores, or as many as its container's quota of processor time keeps busy."""
+    quotas = _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([os.cpu_count() or 1, *(-(-quota[0] // quota[-1]) for quota in quotas)])

@@ -21,6 +21,8 @@ Array = np.ndarray[Any, np.dtype[Any]]
 ORDERED, NULLABLE = 1, 2  # flags of a Field
 KEY_METADATA = b"binsearch"
 ADDRESS_METADATA = {KEY_METADATA: b"ip"}  # on a column of IP addresses
+ZONE_METADATA = "zone"  # on the dtype of UTC times from a zoned column, so that they serve as keys
+INT128, UINT128 = "d:38,0", "_plu128"  # Arrow has no such integers; the second is polars' own name
 OBJECT = np.dtype(object)
 TIME_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 NUMBER_FORMATS = dict(
@@ -73,6 +75,11 @@ class Type(NamedTuple):
         return self.entries or self
 
     @property
+    def native(self) -> Type:
+        """The same Arrow type in this machine's byte order."""
+        return type_of_field(self.field) if self.swap and self.field else self
+
+    @property
     def byte_order(self) -> Literal["little", "big"]:
         return "little" if self.swap == (sys.byteorder == "big") else "big"
 
@@ -94,7 +101,8 @@ class Type(NamedTuple):
     @property
     def holds_addresses(self) -> bool:
         metadata = self.field.metadata if self.field else b""
-        return bool(metadata) and unpack_metadata(metadata).get(KEY_METADATA) == b"ip"
+        fits = (self.kind, self.width) == (Kind.DIGEST, 16) or self.kind is Kind.INTEGER
+        return bool(metadata) and fits and unpack_metadata(metadata).get(KEY_METADATA) == b"ip"
 
     def __str__(self) -> str:
         if self.entries:
@@ -162,6 +170,8 @@ def _storage(format: str, swap: bool) -> Type:
         return Type(kind, OBJECT, _core.OFFSETS, 8 if format.isupper() else 4)
     if head == "w":
         return stored(f"V{detail}")
+    if format == UINT128:
+        return stored("V16")
     if head == "d":
         _, scale, bits = [*map(int, detail.split(",")), 128][:3]
         layout = _core.SIGNED if bits <= 64 else _core.WIDE_SIGNED
@@ -169,7 +179,9 @@ def _storage(format: str, swap: bool) -> Type:
     if head[:2] == "td":
         return stored("M8[D]", 4) if head == "tdD" else stored("M8[ms]")
     if head[:2] == "ts":
-        return stored(f"M8[{TIME_UNITS[head[2]]}]")._replace(zone=detail or None)
+        type = stored(f"M8[{TIME_UNITS[head[2]]}]")
+        zoned = np.dtype(type.dtype, metadata={ZONE_METADATA: detail})
+        return type._replace(dtype=zoned, zone=detail) if detail else type
     if head[:2] in ("tt", "tD"):
         return stored(f"m8[{TIME_UNITS[head[2]]}]", 4 if head in ("tts", "ttm") else 0)
     return Type(Kind.OTHER, OBJECT, NESTED, NESTED_WIDTHS.get(head, 0))

@@ -262,8 +262,8 @@ def test_a_failed_build_leaves_the_old_output(tmp_path, large, trouble):
     if "full" in trouble:
         command = ["sh", "-c", 'ulimit -f 2000; exec "$@"', "sh", *command]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while "SIG" in trouble and not list(tmp_path.glob(".*/*")) and process.poll() is None:
-            time.sleep(0.01)
+        while "SIG" in trouble and len(os.listdir(tmp_path)) < 3 and process.poll() is None:
+            time.sleep(0.01)  # until the new output is begun, beside the scratch folder
         if "SIG" in trouble:
             process.send_signal(getattr(signal, trouble))
         errors = process.communicate()[1]

@@ -196,11 +196,15 @@ def test_public_files_read_as_pyarrow_reads_them(shared):
     readers = {
         ".arrow_file": lambda path: pa.ipc.open_file(path).read_all(),
         ".stream": lambda path: pa.ipc.open_stream(path).read_all(),
-        ".parquet": pq.read_table,
+        ".parquet": lambda path: pq.read_table(path, coerce_int96_timestamp_unit="us"),
     }
     paths = [path for path in (shared / "formats").rglob("*") if path.suffix in readers]
-    assert len(paths) == 15
+    assert len(paths) >= 15
     for path in paths:
+        if "corrupt-checksum" in path.name:
+            with pytest.raises(bs.FormatError, match="CRC"):
+                bs.open(path).to_pandas()
+            continue
         expected, table = readers[path.suffix](path), bs.open(path)
         for name, ours, theirs in zip(table.columns, pa.table(table).columns, expected.columns):
             assert ours.equals(theirs) or str(ours.to_pylist()) == str(theirs.to_pylist()), (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
+from .._arrow_import import widened, widened_type
 from .._column import (
     DATA,
     ENTRIES,
@@ -205,6 +206,7 @@ def read(contents: Bytes, format: str) -> Source:
     names = [node.field.name for node in layout.fields]
     metadata = unpack_metadata(layout.metadata)
     rows = layout.batches["rows"]
+    contents.watch_header(int(layout.messages["body"][0]) if len(layout.messages) else 0)
     if layout.messages["compressed"].any():
         from .decoding import compressed_arrow
 
@@ -220,13 +222,13 @@ def read(contents: Bytes, format: str) -> Source:
             decoded=True,
             metadata=metadata,
         )
-    types = [type_of_field(node.field, layout.big_endian) for node in layout.fields]
+    types = [widened_type(type_of_field(node.field, layout.big_endian)) for node in layout.fields]
     return Source(
         contents.label,
         format,
         names,
         types,
         [int(rows.sum())],
-        lambda _, position: layout.column(position),
+        lambda _, position: widened(layout.column(position)),
         metadata=metadata,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._files import Bytes
-from .._types import NULLABLE, ORDERED, Array, Field, pack_metadata
+from .._types import INT128, NULLABLE, ORDERED, UINT128, Array, Field, pack_metadata
 from ..errors import FormatError
 
 FIELD_ITEMS = 17
@@ -48,7 +48,7 @@ def _format(
 ) -> str | None:
     first, second, third = numbers
     if kind == INT and first == 128:  # polars has these
-        return "d:38,0" if second else "w:16"
+        return INT128 if second else UINT128
     if kind == INT:
         return _integer(first, second)
     if kind == DECIMAL and third in (32, 64, 128, 256) and abs(second) <= 1000:

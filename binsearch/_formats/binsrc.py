@@ -53,6 +53,7 @@ def read_header(contents: Bytes) -> Header:
 
 def read(contents: Bytes, format: str) -> Source:
     header = read_header(contents)
+    contents.watch_header(header.size)
     columns = [
         stored_column(
             contents,

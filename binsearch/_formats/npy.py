@@ -48,6 +48,7 @@ def _read_header(contents: Bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool,
 
 def read(contents: Bytes, format: str) -> Source:
     dtype, shape, by_column, start = _read_header(contents)
+    contents.watch_header(start)
     if dtype.hasobject:
         raise FormatError(
             f"{contents.label} holds pickled objects; save it with a fixed-size dtype"

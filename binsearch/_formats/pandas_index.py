@@ -1,6 +1,7 @@
 """pandas stores an index of evenly spaced integers only in a file's metadata."""
 
 import json
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -9,17 +10,25 @@ from .._source import Source
 from .._types import type_of_dtype
 
 
+def named_range(
+    metadata: Mapping[bytes, bytes], rows: int, names: Container[str]
+) -> tuple[str, range] | None:
+    """The index's name and values, if a file with these rows and columns has such a one."""
+    try:
+        (index,) = json.loads(metadata[b"pandas"])["index_columns"]
+        name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
+        fits = len(numbers) == rows and max(abs(numbers.start), abs(numbers.stop)) < 2**63
+    except ValueError, LookupError, TypeError, OverflowError, RecursionError:
+        return None
+    return (name, numbers) if fits and isinstance(name, str) and name not in names else None
+
+
 def add_named_range(source: Source) -> None:
     """It becomes the last column, as pandas stores every other index."""
-    try:
-        (index,) = json.loads(source.metadata[b"pandas"])["index_columns"]
-        name, numbers = index["name"], range(index["start"], index["stop"], index["step"])
-        fits = len(numbers) == source.rows and max(abs(numbers.start), abs(numbers.stop)) < 2**63
-    except ValueError, LookupError, TypeError, OverflowError, RecursionError:
+    found = named_range(source.metadata, source.rows, source.names)
+    if found is None:
         return
-    if not fits or not isinstance(name, str) or name in source.names:
-        return
-
+    name, numbers = found
     starts, label = source.starts, source.label
 
     def load(piece: int) -> Column:

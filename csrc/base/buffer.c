@@ -45,6 +45,33 @@ void bs_put_signed(bs_buffer *buffer, int64_t number) {
     bs_put_unsigned(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number, 1);
 }
 
+/* Rounds to 15 digits, and then to more, until the error is under half the gap between doubles.
+ * From 1e-5 to 1e14, 128 bits hold that exactly. Gives 0 for a power of two, whose gaps differ. */
+static uint64_t exact_digits(double number, int *exponent) {
+    int power;
+    uint64_t mantissa = (uint64_t)(frexp(number, &power) * 0x1p53);
+    if (mantissa == UINT64_C(1) << 52) {
+        return 0;
+    }
+    int shift = 53 - power;
+    int fewest_places = 14 - (int)floor(log10(number));
+    unsigned __int128 half = (unsigned __int128)1 << (shift - 1);
+    unsigned __int128 scale = 1;
+    for (int places = 0;; places++, scale *= 10) {
+        if (places < fewest_places) {
+            continue;
+        }
+        unsigned __int128 scaled = mantissa * scale;
+        unsigned __int128 rest = scaled & (2 * half - 1);
+        uint64_t digits = (uint64_t)(scaled >> shift);
+        bool rounds_up = rest > half || (rest == half && digits % 2);
+        if (2 * (rounds_up ? 2 * half - rest : rest) < scale) {
+            *exponent = -places;
+            return digits + rounds_up;
+        }
+    }
+}
+
 /* The number as digits * 10^exponent. */
 static uint64_t shortest_digits(double number, int *exponent) {
     double millionths = nearbyint(number * 1e6);
@@ -52,12 +79,15 @@ static uint64_t shortest_digits(double number, int *exponent) {
     if (millionths < 1e15 && millionths / 1e6 == number) {
         return (uint64_t)millionths;
     }
+    uint64_t digits = number >= 1e-5 && number < 1e14 ? exact_digits(number, exponent) : 0;
+    if (digits) {
+        return digits;
+    }
     char text[40];
     int places = isnormal(number) ? 13 : -1;
     do {
         (void)snprintf(text, sizeof text, "%.*e", ++places, number);
     } while (places < 16 && strtod(text, NULL) != number);
-    uint64_t digits = 0;
     const char *at = text;
     for (; *at != 'e'; at++) { /* the locale chooses the decimal mark */
         digits = *at >= '0' && *at <= '9' ? 10 * digits + (uint64_t)(*at - '0') : digits;

@@ -1,8 +1,10 @@
 #include "os/guard.h"
 
 #include <setjmp.h>
+#include <stdatomic.h>
 #include <stddef.h>
 
+#include "os/machine.h"
 #include "os/threads.h"
 
 /* Other models may allocate on first use, which a signal handler must not. */
@@ -41,6 +43,16 @@ static void install(void) { bs_watch_for_lost_pages(on_lost_page); }
 void bs_guard_install(void) {
     static bs_once_flag once = BS_ONCE_INIT;
     bs_once(&once, install);
+    install();
+}
+
+void bs_guard_renew(void) {
+    static _Atomic int64_t renewed;
+    int64_t now = bs_coarse_clock();
+    if (now != atomic_load_explicit(&renewed, memory_order_relaxed)) {
+        renewed = now;
+        bs_guard_install();
+    }
 }
 
 bs_status bs_guarded(void (*work)(void *), void *context) {

@@ -7,7 +7,10 @@
 
 #include "base/status.h"
 
+/* Also takes the handler back from a library, such as faulthandler, that has put in its own. */
 void bs_guard_install(void);
+/* The same, but at most once for each tick of the coarse clock. */
+void bs_guard_renew(void);
 bs_status bs_guarded(void (*work)(void *), void *context);
 
 /* Each system's part. The handler returns only if the fault is someone else's. */

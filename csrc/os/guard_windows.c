@@ -14,7 +14,9 @@ static LONG CALLBACK on_exception(EXCEPTION_POINTERS *exception) {
 }
 
 void bs_watch_for_lost_pages(void (*handler)(void)) {
-    on_lost_page = handler;
-    AddVectoredExceptionHandler(1, on_exception);
+    if (!on_lost_page) { /* no other handler can displace it */
+        on_lost_page = handler;
+        AddVectoredExceptionHandler(1, on_exception);
+    }
 }
 #endif

@@ -19,6 +19,12 @@ typedef struct {
     int64_t start;
 } slice;
 
+static _Atomic int most_cores = BS_MAX_THREADS;
+
+int bs_usable_cores(void) { return (int)bs_min(bs_available_cores(), most_cores); }
+
+void bs_limit_cores(int cores) { most_cores = (int)bs_max(bs_min(cores, BS_MAX_THREADS), 1); }
+
 static void run_slice(void *context) {
     const slice *task = context;
     const bs_job *job = task->job;
@@ -52,7 +58,7 @@ static int start_helpers(const bs_runner *runner, queue *shared, bs_thread *help
     if (wanted < 2) {
         return 0;
     }
-    wanted = bs_min(wanted, runner->threads ? runner->threads : bs_available_cores());
+    wanted = bs_min(wanted, runner->threads ? runner->threads : bs_usable_cores());
     int started = 0;
     for (; started + 1 < wanted; started++) {
         helpers[started] = (bs_thread){.work = help, .context = shared};
@@ -64,6 +70,7 @@ static int start_helpers(const bs_runner *runner, queue *shared, bs_thread *help
 }
 
 bs_status bs_run(const bs_runner *runner, const bs_job *job) {
+    bs_guard_renew();
     if (job->total <= job->slice) {
         slice whole = {job, 0};
         return job->total ? bs_guarded(run_slice, &whole) : BS_OK;

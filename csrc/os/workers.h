@@ -22,6 +22,10 @@ typedef struct {
     int64_t per_thread; /* items that make a thread worth starting */
 } bs_job;
 
+/* The cores that this process may run on, up to a limit such as its container's quota. */
+int bs_usable_cores(void);
+void bs_limit_cores(int cores);
+
 /* After a failure, slices under way finish and no more start. */
 bs_status bs_run(const bs_runner *runner, const bs_job *job);
 

@@ -199,12 +199,12 @@ static PyObject *search(const FunctionObject *self, HandleObject *handle, PyObje
                          self->operation == FIND_LAST,
                          0,
                          false};
+    if (!files_unchanged_lately(files, &handle->checked)) {
+        return NULL;
+    }
     bs_status status = bs_search_run(&run);
     if (status != BS_OK) {
         return files_unchanged(files) ? raise_status(self->state, status, self->names) : NULL;
-    }
-    if (!files_unchanged_lately(files, &handle->checked)) {
-        return NULL;
     }
     if (!finds) {
         return pack((int64_t[]){run.matched, first}, 2);

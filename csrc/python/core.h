@@ -63,7 +63,7 @@ bool prepare_binlog_objects(void);
 /* mapping.c */
 const uint8_t *mapping_bytes(PyObject *mapping, int64_t *size);
 bool files_unchanged(PyObject *mappings);
-/* The same, but at most once for each tick of the coarse clock. */
+/* The same once for each tick of the coarse clock. In between, it only compares headers. */
 bool files_unchanged_lately(PyObject *mappings, _Atomic int64_t *checked);
 
 /* column.c */

@@ -2,6 +2,8 @@
 
 #include <numpy/arrayscalars.h>
 
+#include "formats/address.h"
+
 bool parse_target(core_state *state, PyObject *tuple, bool round_floats, key_target *target) {
     ColumnObject *column;
     int family;
@@ -110,7 +112,47 @@ static bool convert_text(const key_target *target, PyObject *object, one_key *ke
     if (column->layout == BS_PADDED || column->layout == BS_UCS4) {
         key->text = bs_strip_padding(key->text, 1);
     }
-    return target->family != BS_DIGESTS || size == column->width;
+    bool is_fixed = target->family == BS_DIGESTS || target->family == BS_ADDRESSES;
+    return !is_fixed || size == column->width;
+}
+
+/* As text, or as the integer of an IPv4 address. */
+static bool parse_address(PyObject *object, uint8_t *address) {
+    if (PyUnicode_Check(object)) {
+        Py_ssize_t size;
+        const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+        if (!text) {
+            PyErr_Clear();
+        }
+        return text && bs_parse_address((bs_text){(const uint8_t *)text, size}, address);
+    }
+    uint64_t code;
+    bs_layout layout;
+    if (!read_number(object, &code, &layout) || layout != BS_SIGNED || (code ^ BS_SIGN) >> 32) {
+        return false;
+    }
+    memcpy(address, bs_ipv4_prefix, BS_IPV4_PREFIX_BYTES);
+    for (int i = 0; i < 4; i++) {
+        address[BS_ADDRESS_BYTES - 1 - i] = (uint8_t)(code >> 8 * i);
+    }
+    return true;
+}
+
+/* The column holds IPv4 addresses as integers, or any addresses as 16 bytes. */
+static bool read_address(const key_target *target, PyObject *object, bool descending,
+                         one_key *key) {
+    bool is_ipv4 = bs_is_number(target->column);
+    if (!parse_address(object, key->wide)) {
+        return !is_ipv4 && convert_text(target, object, key);
+    }
+    if (!is_ipv4) {
+        key->text = (bs_text){key->wide, BS_ADDRESS_BYTES};
+        key->excess = 0;
+        return true;
+    }
+    uint64_t number = bs_load(key->wide + BS_IPV4_PREFIX_BYTES, 4, !BS_BIG_ENDIAN);
+    convert_code(target, number, BS_UNSIGNED, 0, false, descending, key);
+    return memcmp(key->wide, bs_ipv4_prefix, BS_IPV4_PREFIX_BYTES) == 0;
 }
 
 bool read_plain_key(const key_target *target, PyObject *object, bool descending, one_key *key) {
@@ -128,11 +170,15 @@ bool read_plain_key(const key_target *target, PyObject *object, bool descending,
     if (target->family == BS_DECIMALS) {
         return read_decimal(target, object, key);
     }
+    if (target->family == BS_ADDRESSES) {
+        return read_address(target, object, descending, key);
+    }
     return target->family != BS_ADAPTED && convert_text(target, object, key);
 }
 
 static bool takes_array(const key_target *target, const bs_column *array, PyArray_Descr *dtype) {
-    switch (target->family) {
+    key_family of_addresses = bs_is_number(target->column) ? BS_NUMBERS : BS_DIGESTS;
+    switch (target->family == BS_ADDRESSES ? of_addresses : target->family) {
     case BS_NUMBERS:
         return bs_is_number(array) && array->layout != BS_TIME;
     case BS_TIMES:
@@ -236,7 +282,7 @@ static bool read_items(const reading *part, PyObject *sequence) {
     bool is_number = bs_is_number(target->column);
     size_t each = sizeof(double) + (is_number ? sizeof(uint64_t) : sizeof(bs_text));
     one_key key = {0};
-    each += target->family == BS_DECIMALS ? sizeof key.wide : 0;
+    each += target->family == BS_DECIMALS || target->family == BS_ADDRESSES ? sizeof key.wide : 0;
     double *excess = part->storage->converted = PyMem_Malloc(each * (size_t)count + 1);
     if (!excess) {
         PyErr_NoMemory();

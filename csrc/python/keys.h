@@ -7,7 +7,8 @@
 #include "search/answer.h"
 
 /* Which Python objects a column takes as they are. All others go through its adapt function. */
-#define BS_KEY_FAMILIES(X) X(NUMBERS) X(STRINGS) X(DIGESTS) X(TIMES) X(DECIMALS) X(ADAPTED)
+#define BS_KEY_FAMILIES(X)                                                                         \
+    X(NUMBERS) X(STRINGS) X(DIGESTS) X(TIMES) X(DECIMALS) X(ADDRESSES) X(ADAPTED)
 #define BS_FAMILY_ID(name) BS_##name,
 typedef enum { BS_KEY_FAMILIES(BS_FAMILY_ID) } key_family;
 
@@ -31,7 +32,7 @@ typedef struct {
     uint64_t code;
     bs_text text;
     double excess;
-    uint8_t wide[16]; /* where the text of a decimal lies */
+    uint8_t wide[16]; /* where the bytes of a decimal or an address lie */
 } one_key;
 
 /* False, with no exception, for an object that the target does not take as it is. */

@@ -12,7 +12,11 @@ typedef struct {
     const uint8_t *bytes;
     bs_file_watch watch;
     PyObject *path, *label, *identity;
+    PyObject *header; /* the bytes that the file began with, or NULL */
 } MappingObject;
+
+/* With more files, comparing their headers would cost more than a search. */
+#define MOST_HEADERS 4
 
 static void mapping_dealloc(MappingObject *self) {
     if (self->bytes) {
@@ -22,6 +26,7 @@ static void mapping_dealloc(MappingObject *self) {
     Py_XDECREF(self->path);
     Py_XDECREF(self->label);
     Py_XDECREF(self->identity);
+    Py_XDECREF(self->header);
     free_object(self);
 }
 
@@ -39,6 +44,7 @@ static PyObject *mapping_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
         bs_file_close(&watch);
         return NULL;
     }
+    bs_guard_install();
     self->watch = watch;
     self->path = Py_NewRef(path);
     self->label = Py_NewRef(label);
@@ -67,11 +73,25 @@ static int mapping_getbuffer(MappingObject *self, Py_buffer *view, int flags) {
                              (Py_ssize_t)self->watch.state.size, 1, flags);
 }
 
+static void compare_header(void *context) {
+    const MappingObject *self = context;
+    size_t size = (size_t)PyBytes_GET_SIZE(self->header);
+    if (memcmp(self->bytes, PyBytes_AS_STRING(self->header), size) != 0) {
+        bs_abort(BS_FAULT);
+    }
+}
+
+static bool has_same_header(MappingObject *self) {
+    return !self->header || bs_guarded(compare_header, self) == BS_OK;
+}
+
 static bool is_unchanged(MappingObject *self) {
     bool unchanged;
+    bs_guard_renew();
     Py_BEGIN_CRITICAL_SECTION(self);
     unchanged = bs_file_is_unchanged(&self->watch);
     Py_END_CRITICAL_SECTION();
+    unchanged = unchanged && has_same_header(self);
     if (!unchanged) {
         PyErr_Format(state_of_type(Py_TYPE(self))->FileChangedError,
                      "%U was changed in place while it was open; open it again. A writer that "
@@ -91,11 +111,16 @@ bool files_unchanged(PyObject *mappings) {
 }
 
 bool files_unchanged_lately(PyObject *mappings, _Atomic int64_t *checked) {
-    if (PyTuple_GET_SIZE(mappings) == 0) {
+    Py_ssize_t count = PyTuple_GET_SIZE(mappings);
+    if (count == 0) {
         return true;
     }
     int64_t now = bs_coarse_clock();
-    if (now == atomic_load_explicit(checked, memory_order_relaxed)) {
+    bool is_recent = now == atomic_load_explicit(checked, memory_order_relaxed);
+    for (Py_ssize_t i = 0; is_recent && count <= MOST_HEADERS && i < count; i++) {
+        is_recent = has_same_header((MappingObject *)PyTuple_GET_ITEM(mappings, i));
+    }
+    if (is_recent) {
         return true;
     }
     if (!files_unchanged(mappings)) {
@@ -107,6 +132,15 @@ bool files_unchanged_lately(PyObject *mappings, _Atomic int64_t *checked) {
 
 static PyObject *mapping_check(MappingObject *self, PyObject *Py_UNUSED(ignored)) {
     return is_unchanged(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Only before the mapping is shared. */
+static PyObject *mapping_watch_header(MappingObject *self, PyObject *header) {
+    if (!PyBytes_Check(header) || PyBytes_GET_SIZE(header) > self->watch.state.size) {
+        return PyErr_Format(PyExc_TypeError, "expected the bytes that the file begins with");
+    }
+    Py_XSETREF(self->header, Py_NewRef(header));
+    Py_RETURN_NONE;
 }
 
 static PyObject *mapping_close_descriptor(MappingObject *self, PyObject *Py_UNUSED(ignored)) {
@@ -138,6 +172,7 @@ static PyObject *mapping_announce(MappingObject *self, PyObject *args) {
 
 static PyMethodDef methods[] = {
     {"check", AS_METHOD(mapping_check), METH_NOARGS, NULL},
+    {"watch_header", AS_METHOD(mapping_watch_header), METH_O, NULL},
     {"close_descriptor", AS_METHOD(mapping_close_descriptor), METH_NOARGS, NULL},
     {"expect_dense_use", AS_METHOD(mapping_expect_dense_use), METH_NOARGS, NULL},
     {"announce", AS_METHOD(mapping_announce), METH_VARARGS, NULL},

@@ -86,6 +86,26 @@ void work_end(long_work *work) {
     }
 }
 
+static PyObject *thread_count(PyObject *module, PyObject *Py_UNUSED(ignored)) {
+    int threads = default_threads(PyModule_GetState(module));
+    return threads < 0 ? NULL : PyLong_FromLong(threads ? threads : bs_usable_cores());
+}
+
+static PyObject *limit_cores(PyObject *Py_UNUSED(module), PyObject *argument) {
+    int cores = PyLong_AsInt(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    bs_limit_cores(cores);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef thread_functions[] = {
+    {"thread_count", thread_count, METH_NOARGS, NULL},
+    {"limit_cores", limit_cores, METH_O, NULL},
+    {0},
+};
+
 static int choose_kernels(PyObject *module) {
     const bs_kernel_set *sets[3];
     int count = bs_usable_kernels(sets);
@@ -149,7 +169,8 @@ static int execute(PyObject *module) {
     CORE_TYPES(ADD_TYPE)
     PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
                              format_functions,  arrow_import_functions, arrow_export_functions,
-                             classic_functions, entry_functions,        csv_functions};
+                             classic_functions, entry_functions,        csv_functions,
+                             thread_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

@@ -63,8 +63,8 @@ BS_INLINE bool read_lone(const IndexObject *index, const parsed_request *asked, 
 
 BS_INLINE bool ask_one(IndexObject *index, const parsed_request *asked, const lone_key *key,
                        int64_t *answer) {
-    return bs_answer_one(&index->index, &asked->request, key->parts, key->count, answer) == BS_OK &&
-           files_unchanged_lately(index->files, &index->checked);
+    return files_unchanged_lately(index->files, &index->checked) &&
+           bs_answer_one(&index->index, &asked->request, key->parts, key->count, answer) == BS_OK;
 }
 
 static PyObject *ask_many(TableObject *self, IndexObject *index, const parsed_request *asked,
