@@ -9,7 +9,7 @@ from typing import Any
 from .._files import STANDARD_INPUT
 from .._open import is_shards
 from .._open import open as open_table
-from .._write import write
+from .._settings import memory_option
 from ..catalog import Catalog, CatalogTable, Entry
 from ..errors import NoFilesError
 from . import catalog_options as given
@@ -32,7 +32,7 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
 
 def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
     """One file's text may not show a column's type, so the table's type comes first."""
-    from .._build import save_pipe
+    from .._build import TextOptions, build, save_pipe
     from ..catalog import _schema
     from ..catalog._arrow import pa
     from ..catalog._snapshot import Columns
@@ -41,19 +41,13 @@ def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, t
         data = save_pipe(data, f"{path}.input")
     columns, types = Columns.now(table), dict(options.types or ())
 
-    def read_as(types: dict[str, str]) -> Any:
-        write(path, data, columns.roles.time, types=types, memory=options.memory, **text)
-        return pa.table(open_table(path))
-
-    rows, known = read_as(types), {}
+    known = {field.name: "text" for field in columns.schema if _schema.is_text(field.type)}
     for field in columns.schema:
-        if field.name in rows.schema.names and field.name not in types:
-            given_type = rows.schema.field(field.name).type
-            if _schema.is_text(field.type) and not _schema.is_text(given_type):
-                known[field.name] = "text"
-            elif pa.types.is_floating(field.type) and field.type != given_type:
-                known[field.name] = f"float{field.type.bit_width}"
-    rows = read_as(types | known) if known else rows
+        if pa.types.is_floating(field.type):
+            known[field.name] = f"float{max(field.type.bit_width, 32)}"
+    memory = memory_option(options.memory)
+    build(path, "arrow", data, columns.roles.time, types, memory, TextOptions(**text), known)
+    rows = pa.table(open_table(path))
     for at, name in enumerate(rows.schema.names):
         if rows.column(at).null_count == len(rows) and name not in types:
             rows = rows.set_column(at, name, pa.nulls(len(rows)))
