@@ -73,7 +73,7 @@ class Configuration:
                 return self._resolve()
         if location.home and not location.is_new:
             text = _settings.text_in(location.home)
-            if text and _settings.decode(text, location.home) != location.stored:
+            if text and _settings.decode(text, _settings.path_in(location.home)) != location.stored:
                 return self._resolve()  # they changed meanwhile
             texts = {location.home: text}
         return self.setup_of(location, url)._replace(in_redis=in_redis, texts=texts)

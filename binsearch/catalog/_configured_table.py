@@ -87,16 +87,20 @@ class ConfiguredTable:
             return result
 
         while True:
-            binding = self.current()
+            binding = self.binding
             if not self.configuration.is_saved(binding.setup):
                 trial = Draft(self.read(Want(folders=folders)))
                 result = change(trial)
                 if not trial.changed() and trial.new_state_text() is None:
                     return result
                 self.configuration.save()
+                self.current()
                 continue
             try:
                 return binding.store.update(folders, checked_change)
+            except ArgumentError:  # as in read
+                if self.current() is binding:
+                    raise
             except _StartAgain:
                 if is_moved:
                     folders = {*folders, *(key[0] for key in self.read(ONLY_KEYS).has_files)}

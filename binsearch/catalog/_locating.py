@@ -118,7 +118,8 @@ def with_index(
     if not stored:
         return location
     if in_redis and in_redis.index_id == stored.index_id:
-        _check_not_copied(location.home, redis, in_redis)
+        if not location.is_new:
+            _check_not_copied(location.home, redis, in_redis)
         return location
     is_taken = in_redis and in_redis.home and in_redis.is_confirmed
     if options.url and not stored.is_confirmed and not is_taken:

@@ -14,6 +14,7 @@ from ._names import FOLDER_LENGTH, LEVELLED, new_path
 from ._partition import Key, Lease, Partition
 from ._records import Entry, Plan, PlanKind
 from ._settling import Settler, abandon
+from ._setup import Setup
 from ._store import ONLY_KEYS, ONLY_STATE, Draft, Want
 from ._times import is_whole
 from ._watching import has_changed
@@ -47,6 +48,7 @@ class Planner(Settler):
     def __init__(self, store: ConfiguredTable) -> None:
         super().__init__(store)
         self._resume_at: dict[str, str] = {}
+        self._checked: Setup | None = None
 
     def _merges(
         self, partition: Partition, free: list[Entry], now: int, level: int | None
@@ -66,9 +68,8 @@ class Planner(Settler):
     def _moves(self, partition: Partition, free: list[Entry], now: int) -> Iterator[Plan]:
         """The copy has a new name, so that two workers with one input never share an output."""
         (folder, layer), layers = partition.key, self._places.layers
-        is_confirmed = self._store.binding.setup.is_confirmed
         for entry in free:
-            if self._has_outstayed(entry, now) and (is_confirmed or not self._expires(entry, now)):
+            if self._has_outstayed(entry, now):
                 target = layers.following(layer)
                 named = LEVELLED.search(entry.path)
                 ending = named[0][1:] if named else entry.path[FOLDER_LENGTH + 1 :][-100:]
@@ -94,6 +95,8 @@ class Planner(Settler):
             return self._drops(partition, busy, now)
         free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
         free = [entry for entry in free if entry.source_mtime is None or not has_changed(entry)]
+        if not self._store.binding.setup.is_confirmed:  # nor may a merge start their TTL anew
+            free = [entry for entry in free if not self._expires(entry, now)]
         if kind == "move":
             return self._moves(partition, free, now)
         return self._merges(partition, free, now, level)
@@ -110,6 +113,12 @@ class Planner(Settler):
                 f"settings, so no TTL is trusted yet. This opener has the layers {setup.layers}. "
                 "Give the right ones to configure once"
             )
+
+    def _check_index(self) -> None:
+        setup = self._store.binding.setup
+        if not setup.is_confirmed and setup is not self._checked:
+            check_only_index(self._places, self._store)
+            self._checked = setup
 
     def _lapsed(self, partition: Partition, now: int) -> list[str]:
         """A late worker may still finish, until another has or the grace period is over too."""
@@ -215,12 +224,9 @@ class Planner(Settler):
             if not any(self._places.layers.ttls.values()):
                 return
         candidates = self._with_work(kind, layer, level)
-        is_checked = self._store.binding.setup.is_confirmed
         while keys := list(islice(candidates, most)):
             self._resume_at[kind] = keys[-1][0]
-            if kind == "drop" and not is_checked:
-                check_only_index(self._places, self._store)
-                is_checked = True
+            self._check_index()
             spared = self._live_files() if kind == "drop" else set()
             while plans := self._claim(keys, kind, level, most, holder, spared):
                 yield plans

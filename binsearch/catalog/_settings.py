@@ -8,15 +8,18 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._files import printable, replacing
+from .._system import READ_FLAGS
 from ..errors import ArgumentError, FormatError
 from ._layers import SETTINGS_FILE, Layers
 from ._records import MergeLevel
 from ._store import FORMAT_VERSION
 from ._times import SECOND, is_whole, span
 
+READ_BYTES = 1 << 14
 MIB = 1 << 20
 DEFAULT_LEVELS = [
     (seconds * SECOND, size * MIB)
@@ -59,6 +62,7 @@ def _encode(fields: Mapping[str, Any]) -> bytes:
     return json.dumps({"version": FORMAT_VERSION, **fields}).encode() + b"\n"
 
 
+@lru_cache
 def decode(text: bytes, label: str) -> Settings | Link:
     try:
         fields = json.loads(text)
@@ -90,16 +94,24 @@ def levels_of(merge_levels: Iterable[Any]) -> Levels:
     return [(span(each.delay, "a level's delay"), int(each.max_bytes)) for each in given]
 
 
+@lru_cache
 def path_in(folder: str) -> str:
     return os.path.join(folder, SETTINGS_FILE)
 
 
 def text_in(folder: str) -> bytes | None:
+    """Every call of a catalog comes here, so it makes as few system calls as it can."""
     try:
-        with open(path_in(folder), "rb", buffering=0) as file:
-            return file.read()
+        descriptor = os.open(path_in(folder), READ_FLAGS)
     except FileNotFoundError, NotADirectoryError:
         return None
+    try:
+        text = os.read(descriptor, READ_BYTES)
+        while len(text) % READ_BYTES == 0 and (more := os.read(descriptor, READ_BYTES)):
+            text += more
+        return text
+    finally:
+        os.close(descriptor)
 
 
 def have_changed(texts: Mapping[str, bytes | None]) -> bool:
