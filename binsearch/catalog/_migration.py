@@ -51,7 +51,7 @@ def _unlisted_file(places: Places, store: TableStore) -> str | None:
 
 
 def check_only_index(places: Places, store: TableStore) -> None:
-    """An index that was imported into another must not merge or delete the files that they share."""
+    """An index that was imported into another must not change the files that they share."""
     if path := _unlisted_file(places, store):
         raise ArgumentError(
             f"this index does not list {printable(path)}, so another may have taken its place; "
