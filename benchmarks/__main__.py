@@ -13,15 +13,17 @@ import numpy as np
 import binsearch as bs
 
 from . import binlog, catalog_index, catalog_rows, commands, formats, jobs, scale, search, sweep
-from .harness import heading
+from .harness import OPTIONAL_PEERS, heading, installed
 
-if tuple(map(int, np.__version__.split(".")[:2])) < (2, 5):
-    sys.exit("NumPy before 2.5 searches slowly and is no baseline; use Python 3.12 or later")
+names = ["numpy", "polars", "pandas", "pyarrow", "duckdb", *OPTIONAL_PEERS]
+present = installed(dict.fromkeys(names))
 peers = ", ".join(
-    f"{name} {version(name)}"
-    for name in ("numpy", "polars", "pandas", "pyarrow", "duckdb", "pygm", "deltalake", "pyiceberg")
+    f"{name} {version(name) if name in present else 'skipped, as it is not installed'}"
+    for name in names
 )
-print(f"{os.cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}")
+print(
+    f"{os.process_cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}"
+)
 compileall.compile_dir(Path(bs.__file__).parent, quiet=1)  # as installing does
 os.environ.pop("BINSEARCH_CACHE_DIR", None)
 for module in (search, formats, jobs, binlog, catalog_index, catalog_rows, sweep, commands, scale):

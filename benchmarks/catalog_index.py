@@ -13,7 +13,7 @@ import pyarrow as pa
 import binsearch as bs
 from tests.redis_server import Server
 
-from .harness import label, report, seconds
+from .harness import installed, label, report, seconds
 
 HOUR = 3600 * 10**9
 FIRST_HOUR = 484_000
@@ -150,7 +150,9 @@ def measure(index, entries):
 
 def catalog_index(folder, rng):
     """A catalog's index"""
-    peers = {"deltalake": Delta, "pyiceberg": Iceberg}
+    peers = installed({"deltalake": Delta, "pyiceberg": Iceberg})
+    if not peers:
+        return
     theirs = {name: measure(kind(folder / name), 100_000) for name, kind in peers.items()}
     with Server(shutil.which("redis-server")) as server:
         for backend, url in [("JSON", None), ("Redis", server.url)]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 import warnings
+from importlib.util import find_spec
 
 import duckdb
 import numpy as np
@@ -45,6 +46,8 @@ def fill(root, rng, hours, files_an_hour, rows):
 
 def as_delta(table, folder):
     """A Delta log over the same files, with their statistics."""
+    if not find_spec("deltalake"):
+        return None
     import deltalake
 
     shutil.copytree(
@@ -155,7 +158,7 @@ def large_files(folder, rng):
 
 def merging(folder, rng):
     """Merging a day's files of 1,000 rows into one for each hour"""
-    for files_an_hour in 7, 210:
+    for files_an_hour in (7, 210) if find_spec("deltalake") else ():
         ours, theirs = [], []
         for attempt in range(3):
             root = folder / f"{files_an_hour}-{attempt}"

@@ -3,11 +3,21 @@
 import gc
 import os
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 MILLION = 1_000_000
+OPTIONAL_PEERS = ("pygm", "deltalake", "pyiceberg")  # these may have no build for a new Python
+
+
+def installed(peers):
+    """Those of the peers whose package is here."""
+    absent = [
+        name for name in peers if name.lower() in OPTIONAL_PEERS and not find_spec(name.lower())
+    ]
+    return {name: peer for name, peer in peers.items() if name not in absent}
 
 
 def seconds(work, before=None, budget=0.5, least=3):
@@ -36,7 +46,8 @@ class Contest:
 
     def __init__(self, peers, expected=None, per=1, **timing):
         self.expected, self.per, self.timing = expected, per, timing
-        self.best, self.name = min((self._time(name, work), name) for name, work in peers.items())
+        times = [(self._time(name, work), name) for name, work in installed(peers).items()]
+        self.best, self.name = min(times)
 
     def _time(self, name, work, expected=None):
         taken, answer = seconds(work, **self.timing)

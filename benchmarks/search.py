@@ -4,10 +4,11 @@ import bisect
 import os
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import polars as pl
-import pygm
 
 import binsearch as bs
 
@@ -128,16 +129,9 @@ def one_key(folder, rng):
         column = saved(folder / "keys.npy", sorted_keys(rng, rows))
         keys = queries(rng, column, 200_000).tolist()
         items = column.tolist() if rows < MILLION else memoryview(column)
-        index, search, numbers = (
-            pygm.SortedList(column),
-            bisect.bisect_left,
-            list(np.array(keys, "u8")),
-        )
-        learned, find, method = (
-            index.bisect_left,
-            bs.open(folder / "keys.npy").find,
-            column.searchsorted,
-        )
+        search, numbers = bisect.bisect_left, list(np.array(keys, "u8"))
+        learned = find_spec("pygm") and import_module("pygm").SortedList(column).bisect_left
+        find, method = bs.open(folder / "keys.npy").find, column.searchsorted
         peers = {
             "bisect": lambda: [search(items, key) for key in keys],
             "PyGM": lambda: [learned(key) for key in keys],

@@ -2,11 +2,13 @@
 
 import os
 import pickle
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import binsearch as bs
@@ -200,3 +202,119 @@ def test_close_races_searches_and_the_gil_stays_off(run_python, path):
         print(wrong, bool(sysconfig.get_config_var("Py_GIL_DISABLED")) and sys._is_gil_enabled())
     """
     assert run_python(script) == "[] False"
+
+
+@pytest.mark.parametrize("switch", ["disable", "enable"])
+def test_the_fault_handler_is_taken_back_from_faulthandler(run_python, switch):
+    script = f"""
+        import faulthandler, os, time
+        np.save("f.npy", np.arange(100_000))
+        table = bs.open("f.npy")
+        table.find(5)
+        faulthandler.{switch}()
+        time.sleep(0.02)
+        os.truncate("f.npy", 200)
+        for use in (lambda: table.find(90_000), lambda: table.take([90_000])):
+            try:
+                use()
+            except bs.FileChangedError:
+                print("raised")
+        faulthandler.disable()
+        np.arange(99_999).tofile("other")
+        mapped = np.memmap("other")
+        os.truncate("other", 0)
+        mapped.sum()  # not ours to catch, so it must end the process and not loop
+    """
+    on_at_first = "1" if switch == "disable" else ""
+    assert run_python(script, status=-7, PYTHONFAULTHANDLER=on_at_first).split() == ["raised"] * 2
+
+
+def test_nested_values_of_a_file_cut_short_crash_nothing(run_python):
+    script = """
+        import os, pyarrow as pa
+        uses = [
+            lambda: table.take([49_999]), lambda: table.lookup(1, "tags"), lambda: table["tags"],
+            lambda: table.to_pandas(), lambda: bs.write("copy.arrow", table),
+        ]
+        for use in uses:
+            bs.write("f.arrow", pa.table({"id": range(50_000), "tags": [[{"a": "b"}]] * 50_000}))
+            table = bs.open("f.arrow")
+            table.lookup(5, "tags")
+            os.truncate("f.arrow", 420_000)
+            try:
+                use()
+            except bs.FileChangedError:
+                print("raised")
+    """
+    assert run_python(script).split() == ["raised"] * 5
+
+
+@pytest.mark.parametrize("suffix", ["npy", "arrow"])
+def test_one_key_calls_notice_a_new_layout_at_once(tmp_path, suffix):
+    bs.write(tmp_path / f"new.{suffix}", {"id": np.arange(9), "price": np.arange(9.0)})
+    new = (tmp_path / f"new.{suffix}").read_bytes()
+    for _ in range(10):
+        bs.write(tmp_path / f"f.{suffix}", {"id": np.arange(9), "price": np.arange(9)})
+        with (
+            bs.open(tmp_path / f"f.{suffix}") as table,
+            open(tmp_path / f"f.{suffix}", "r+b", 0) as file,
+        ):
+            assert table.lookup(5, "price") == table.lookup(5, "price") == 5
+            file.write(new)
+            with pytest.raises(bs.FileChangedError):
+                table.lookup(5, "price")
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_write_through_an_older_map_outdates_the_proof(tmp_path, in_memory):
+    if in_memory and not os.path.isdir("/dev/shm"):
+        pytest.skip("there is no /dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if in_memory else tmp_path) as folder:
+        mapped = np.lib.format.open_memmap(f"{folder}/f.npy", "w+", "i4", (2**20,))
+        mapped[:] = np.arange(2**20) * 10
+        assert bs.find(f"{folder}/f.npy", 50) == 5
+        mapped[333_333] = 7
+        with pytest.raises(bs.NotSortedError):
+            bs.find(f"{folder}/f.npy", 7)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "category"])
+def test_a_table_keeps_a_frame_as_it_was_opened(dtype):
+    frame = pd.DataFrame({"id": pd.Series(np.arange(100) * 10, dtype=dtype)})
+    table = bs.open(frame)
+    view = table["id"]
+    assert table.find(50) == 5
+    frame.loc[33, "id"] = 0
+    assert (table.find(330), view[33], frame["id"][33]) == (33, 330, 0)
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        (
+            "3:memory:/\n2:cpu,cpuacct:/docker/1",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_quota_limits_the_threads(run_python, tmp_path, own, files, cores):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    script = """
+        from binsearch import _system
+        _system.CONTROL_GROUPS, _system.OWN_GROUPS = ".", "own"
+        print(_system.allowed_cores())
+    """
+    assert run_python(script, PYTHON_CPU_COUNT="64") == str(cores)
+
+
+def test_the_default_thread_count_keeps_to_the_allowed_cores(run_python):
+    script = "print(bs._core.thread_count())"
+    assert run_python(script, PYTHON_CPU_COUNT="1", BINSEARCH_THREADS="") == "1"
+    assert run_python(script, PYTHON_CPU_COUNT="1", BINSEARCH_THREADS="3") == "3"

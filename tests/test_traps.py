@@ -318,3 +318,50 @@ def test_a_warm_table_answers_as_a_new_one(tmp_path, suffix):
     ]:
         with pytest.raises(bs.Error):
             call()
+
+
+@pytest.mark.parametrize("inclusive", ["left", "right", "neither"])
+@pytest.mark.parametrize("kind", ["array", "descending", "text", "parquet"])
+def test_empty_ranges_hold_nothing_wherever_they_lie(tmp_path, inclusive, kind):
+    ranges = [(0, 10), (10, 20), (10, 10), (15, 15), (20, 20), (20, 30), (40, 40)]
+    ranges = ranges[::-1] if kind == "descending" else ranges
+    spell = (lambda number: f"{number:02}") if kind == "text" else int
+    data = {name: [spell(own[at]) for own in ranges] for at, name in enumerate(["start", "end"])}
+    if kind == "parquet":
+        bs.write(tmp_path / "f.parquet", data)
+    table = bs.open(tmp_path / "f.parquet" if kind == "parquet" else data)
+
+    def holds(start, end, point):
+        at_start, at_end = inclusive == "left", inclusive == "right"
+        return start + (not at_start) <= point <= end - (not at_end)
+
+    points = range(42)
+    rows = [next((row for row, own in enumerate(ranges) if holds(*own, p)), None) for p in points]
+    assert [table.find_interval(spell(point), "end", inclusive) for point in points] == rows
+    found = table.find_interval(list(map(spell, points)), "end", inclusive, missing=-1)
+    assert found.tolist() == [-1 if row is None else row for row in rows]
+    with pytest.raises(bs.NotSortedError, match="row 1 overlaps"):
+        bs.open({"start": [0, 1, 2], "end": [0, 5, 6]}).find_interval(3, "end", inclusive)
+
+
+@pytest.mark.parametrize("type", ["ip", "ipv4"])
+def test_addresses_in_every_form(tmp_path, type):
+    (tmp_path / "f.csv").write_text("address\n0.0.0.5\n10.0.0.1\n255.255.255.255\n")
+    bs.write(tmp_path / "f.arrow", tmp_path / "f.csv", types={"address": type})
+    table = bs.open(tmp_path / "f.arrow")
+    texts = ["255.255.255.255", "10.0.0.2", "::ffff:10.0.0.1", "0.0.0.5"]
+    numbers = [2**32 - 1, 0x0A000002, 0x0A000001, 5]
+    for keys in (
+        texts,
+        np.array(texts),
+        pa.array(texts),
+        numbers,
+        np.array(numbers),
+        pa.array(numbers),
+    ):
+        assert table.find(keys, missing=-1).tolist() == [2, -1, 1, 0]
+    assert [table.find(key) for key in texts + numbers] == [2, None, 1, 0] * 2
+    assert table.find(pa.array([None, "0.0.0.5"]), missing=-1).tolist() == [-1, 0]
+    for bad in ("10.0.0", "10.0.0.1\0", "010.0.0.1"):
+        with pytest.raises(ValueError, match="IP addresses"):
+            table.find([bad])
