@@ -11,6 +11,7 @@ from compression import bz2, gzip, lzma, zstd
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -290,9 +291,13 @@ def test_what_would_lose_data_is_refused(build, text, options, cause):
 
 
 def test_values_in_folder_names_are_not_dropped(tmp_path):
-    pl.DataFrame({"k": [1], "year": [2024]}).write_parquet(tmp_path / "in", partition_by="year")
+    pd.DataFrame({"k": [1], "year": [2024]}).to_parquet(tmp_path / "in", partition_cols=["year"])
+    bs.write(tmp_path / "out.arrow", tmp_path / "in")
+    assert bs.open(tmp_path / "out.arrow").lookup(1, "year") == 2024
+    (tmp_path / "text/year=2024").mkdir(parents=True)
+    (tmp_path / "text/year=2024/a.csv").write_text("k\n1\n")
     with pytest.raises(ValueError, match="would be lost"):
-        bs.write(tmp_path / "out.arrow", tmp_path / "in")
+        bs.write(tmp_path / "out.arrow", tmp_path / "text")
 
 
 def test_a_column_of_addresses_takes_text_and_integers(build, tmp_path):

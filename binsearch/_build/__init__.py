@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import _formats, _writing
 from .._files import STANDARD_INPUT, Bytes, Path, map_path, temporary_beside
+from .._folder_columns import folder_values
 from .._key import KeySpec, describe_key, resolve_key
 from .._listing import list_shards
 from .._open import is_path, is_shards, open_source
@@ -54,18 +55,22 @@ def save_pipe(pipe: Path, path: str) -> str:
     return path
 
 
+def _check_folder_columns(root: Path, path: str) -> None:
+    """Only the folders right above a file with a header become columns."""
+    folders = os.path.relpath(path, root).split(os.sep)[:-1]
+    kept = len(folder_values(path)) if has_header(path) else 0
+    if sum(folder.find("=") > 0 for folder in folders) > kept:
+        raise ArgumentError(
+            f"the values in the folder names of {path!r} would be lost; read the folder with "
+            "DuckDB to keep them, or pass a pattern of the files to do without"
+        )
+
+
 def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
     if is_shards(data):
         paths = list(map(os.fsdecode, list_shards(data)[0]))
-        if (
-            is_path(data)
-            and os.path.isdir(data)
-            and "=" in os.path.dirname(os.path.relpath(paths[0], data))
-        ):
-            raise ArgumentError(
-                f"the values in the folder names of {paths[0]!r} would be lost; pass "
-                "polars.read_parquet(folder) to keep them, or a pattern of the files to do without"
-            )
+        if is_path(data) and os.path.isdir(data):
+            _check_folder_columns(data, paths[0])
         is_among_them = os.path.exists(output) and any(
             os.path.samefile(output, path) for path in paths
         )
@@ -103,7 +108,7 @@ def build(
         if has_header(inputs[0]):
             if options._replace(names=None) != TextOptions():
                 raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
-            given = inputs[0] if is_path(data) and len(inputs) == 1 else inputs
+            given = inputs if is_shards(data) else inputs[0]
             source = open_source(given, key, as_listed=True, names=options.names)
             parts = resolve_key(source, key)
             in_order = not types and _writing.is_ascending(source, parts)
