@@ -213,6 +213,18 @@ def test_registered_int96_times_are_exact(table, tmp_path, large_files):
         table.maintain()
 
 
+def test_a_registered_range_index_is_a_column(table, tmp_path, large_files):
+    for name, index in {"a": pd.RangeIndex(9, 3, -2), "b": pd.Index([20, 25, 27])}.items():
+        frame = rows(range(3)).to_pandas().set_index(index.rename("v"))
+        frame.to_parquet(tmp_path / f"{name}.parquet")
+    table.register(tmp_path / "*.parquet", manage=True)
+    for _ in "before", "after":
+        assert sorted(values(table.read())) == [5, 7, 9, 20, 25, 27]
+        assert values(table.lookup("v", [5, 25]), "n") == [2, 1]
+        table.maintain()
+    assert len(table.entries()) == 1
+
+
 def test_folder_names_keep_their_text(table, tmp_path):
     data = rows([0, 1], date=["2025-04-09"] * 2, hour=["23", "09"])
     pq.write_to_dataset(data, tmp_path / "in", partition_cols=["date", "hour"])

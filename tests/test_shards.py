@@ -165,6 +165,8 @@ def test_folder_names_are_columns_and_key_parts(tmp_path, format):
     assert pa.table(bs.open(tmp_path, "id")).to_pylist() == data.sort_by("id").to_pylist()
     table = bs.open(tmp_path / "region=[e0]*", ("region", "year", "id"))
     assert table["id"].tolist() == [2, 3, 5, 1] and table.find(("e/u", 2025, 1)) == 3
+    alone = bs.open(tmp_path / "region=01", "id")
+    assert pickle.loads(pickle.dumps(alone))["region"].tolist() == ["01", "01"]
     assert bs.open(next(tmp_path.glob("region=01/*/*"))).columns == ["id"]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._files import printable
 from .._folder_columns import PLAIN_INTEGER, folder_types, folder_values
+from .._formats.pandas_index import named_range
 from .._formats.parquet import open_parquet
 from .._open import open as open_table
 from .._promotion import WIDER, cast
@@ -91,12 +92,15 @@ class DataFile:
             )
 
     def _open_parquet(self, may_be_ours: bool) -> None:
+        """Sets no reader for a file that has a column in pandas' metadata, which `open` adds."""
         reader = _reader_of(self._source)
         self._metadata, self._paths = reader.metadata, reader.column_paths
         self.rows, notes = self._metadata.num_rows, self._metadata.metadata or {}
         self._is_ours = may_be_ours and KEY_METADATA in notes
         if self._is_ours:
             self._reader = reader
+        elif named_range(notes, self.rows, {path[0] for path in self._paths}):
+            self._source.close()
         else:
             self._reader = open_parquet(self._source, self._metadata).reader
 
