@@ -8,10 +8,10 @@ import numpy as np
 
 from . import _pyarrow
 from ._arrow_import import import_column
-from ._column import Column, column_of_array, empty_column, size_of
+from ._column import Column, column_of_array, empty_column
 from ._decoded import DecodedPieces
 from ._folder_columns import folder_types, folder_values
-from ._gather import gather_strings
+from ._gather import gather_strings, size_of
 from ._source import Source
 from ._types import Kind, Type, heap_type, type_of_dtype
 from .errors import FormatError
