@@ -9,6 +9,7 @@ from urllib.parse import quote
 import numpy as np
 
 from .._column import Column
+from .._parallel import in_order
 from .._progress import Progress
 from ..catalog import Catalog, CatalogTable, _adding, _schema
 from ..catalog._arrow import pa
@@ -137,9 +138,12 @@ def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) 
     for target in targets:
         target.check_names(tables[target.name])
     batches = ColumnReader(engine, tables).read(list(interleaved(survey.groups, markers)))
-    for target in targets:
+
+    def commit(target: _Target) -> None:
         if own := batches.pop(target.name):
             target.append(tables[target.name], own, selection.stop)
+
+    list(in_order(commit, targets, 0))  # on threads, as much of a commit is waiting for the disk
 
 
 def export(
