@@ -20,7 +20,7 @@ from ._table import Table
 from ._write import write
 from .errors import Error, FileChangedError, FormatError, NotSortedError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "MISSING",
     "Bits",

@@ -12,6 +12,7 @@ from ._column import Column, column_of_array
 from ._queries import Target, is_many, target_of
 from ._request import FIND
 from ._source import Source
+from ._spelling import option
 from ._types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_dtype
 from .errors import ArgumentError, FormatError, KeyTypeError
 
@@ -132,7 +133,9 @@ def _read_record(source: Source) -> list[str | Bits]:
             ]
     except ValueError, LookupError, TypeError, RecursionError:
         pass
-    raise FormatError(f"{source.label} records its key in a damaged or newer form; pass key=")
+    raise FormatError(
+        f"{source.label} records its key in a damaged or newer form; pass {option('key')}"
+    )
 
 
 class Categories:

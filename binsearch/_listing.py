@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from ._files import printable
+from ._spelling import writing
 from ._table_folders import refuse_table_folders
 from .errors import FormatError, NoFilesError
 
@@ -59,7 +60,5 @@ def list_shards(source: Any, most: int | None = MOST_SHARDS) -> tuple[list[Any],
             f"{label} holds no data files (names that begin with _ or . are skipped)"
         )
     if most and len(members) > most:
-        raise FormatError(
-            f"{label} holds over {MOST_SHARDS:,} files; merge some with binsearch.write"
-        )
+        raise FormatError(f"{label} holds over {MOST_SHARDS:,} files; merge some with {writing()}")
     return members, label

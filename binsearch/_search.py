@@ -16,6 +16,7 @@ from ._queries import Adapter, Target, count_of, target_of
 from ._request import LEFT, Request
 from ._scalars import mismatch
 from ._source import FEW_FILES, Source
+from ._spelling import writing
 from ._system import after_fork, available_memory
 from .errors import FileChangedError, NotSortedError, StaleIndex
 
@@ -105,7 +106,8 @@ class Searcher:
         rule = " (NaN and NaT must come last)" * has_nan
         return NotSortedError(
             f"{self.source.label} is not sorted by {key!r}: row {row} is out of order{rule}; "
-            "choose another key, or make a sorted copy with binsearch.write",
+            "choose another key, or make a sorted copy with "
+            f"{writing()}",
             row,
         )
 

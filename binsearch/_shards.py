@@ -14,6 +14,7 @@ from ._gather import gather, to_array
 from ._key import Key, KeySpec, Part, readings, resolve_key
 from ._parallel import in_order
 from ._source import Source
+from ._spelling import writing
 from .errors import OverlapError
 
 
@@ -112,8 +113,8 @@ def _order_by_key(
         clash = order[later - 1], order[later]
     first, second = (shards[at].label for at in clash)
     raise OverlapError(
-        f"the shards {first} and {second} overlap, or run in different directions; "
-        "merge them with binsearch.write, or open each by itself"
+        f"the shards {first} and {second} overlap, or run in different directions; merge them with "
+        f"{writing()}, or open each by itself"
     )
 
 

@@ -29,3 +29,8 @@ def option(name: str, value: object = ...) -> str:
     if isinstance(value, bool):
         return either(f"{name}={value}", f"--{'' if value else 'no-'}{flag}")
     return either(f"{name}={value!r}", f"--{flag} {value!r}")
+
+
+def writing() -> str:
+    """The way to write a sorted file."""
+    return either("binsearch.write", "binsearch build")

@@ -114,6 +114,16 @@ def test_errors_are_one_line(run, line, cause):
     assert cause in run(line, 2)
 
 
+def test_errors_name_the_commands_options_and_leave_other_text_alone(run, tmp_path):
+    (tmp_path / "key=1").mkdir()
+    (tmp_path / "key=1/x.csv").write_text("id,n\n1,skip=\n2,20\n3,30,extra\n")
+    message = run("build key=1/x.csv out.arrow", 2)
+    assert "key=1/x.csv" in message and "--delimiter, --quote or --skip" in message
+    assert "binsearch build" in run("verify f.arrow -k name", 2)
+    with pytest.raises(bs.FormatError, match="delimiter=, quote= or skip="):
+        bs.write("out.arrow", "key=1/x.csv")
+
+
 @pytest.mark.parametrize("format", [[], ["-f", "csv"], ["-f", "jsonl"]])
 def test_control_characters_never_reach_a_terminal(run, format):
     ours, theirs = pty.openpty()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._spelling import option
 from ..errors import FormatError
 from .database import file_literal, literal
 from .layout import find_layout, split_rows
@@ -44,7 +45,7 @@ class CsvFile:
             except csv.Error as error:
                 raise FormatError(
                     f"{self.file.label} cannot be read at line {line}: {error}; look for a stray "
-                    "quote, or pass quote='' if quotes are part of the values"
+                    f"quote, or pass {option('quote', '')} if quotes are part of the values"
                 ) from None
         return copy
 

@@ -11,6 +11,7 @@ from typing import Any
 from .._extras import require
 from .._files import printable
 from .._settings import thread_count
+from .._spelling import option
 from ..errors import ArgumentError, Error
 
 BATCH_ROWS = 122_880  # DuckDB's own unit
@@ -62,7 +63,7 @@ def reporting_resources() -> Iterator[None]:
         if re.match("INTERRUPT Error|Query interrupted", message):
             raise KeyboardInterrupt from None
         if message.startswith("Out of Memory") and "temp_directory" not in str(error):
-            raise ArgumentError(f"the build needs more memory=: {message}") from None
+            raise ArgumentError(f"the build needs more {option('memory')}: {message}") from None
         for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             full = os.strerror(code) in message or "max_temp_directory_size" in str(error)
             if full and not getattr(error, "errno", None):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from .._spelling import option
 from ..errors import ArgumentError, ColumnError, FormatError
 from . import values
 from .database import literal
@@ -15,8 +16,6 @@ GROUPED = {
     decimal: rf"-?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal}\d*)?"
     for decimal, marks in THOUSANDS.items()
 }
-HINTS = dict.fromkeys(["date", "timestamp"], "pass date_format= for a form other than ISO")
-HINTS["hex"] = "digests must all have the same, even length"
 
 Trial = tuple[int, Reading, str | None]  # a column, a reading and a decimal mark
 
@@ -189,8 +188,9 @@ class Columns:
             return str(agreed.pop())
         raise InDoubt(
             f"{self.label}: in column {self.names[telling[0]]!r}, which begins with "
-            f"{examples[telling[0]]!r}, a mark may be decimal, part thousands or be text; "
-            "pass decimal=',' or decimal='.', or make the column text with types="
+            f"{examples[telling[0]]!r}, a mark may be decimal, part thousands or be text; pass "
+            f"{option('decimal', ',')} or {option('decimal', '.')}, or make the column text with "
+            f"{option('types')}"
         )
 
     def _choose(
@@ -204,19 +204,20 @@ class Columns:
         chosen = next((reading for reading in fits if reading is not CODE), TEXT)
         if chosen.name == "float64" and CODE in fits:
             raise InDoubt(
-                f"{where} holds values of the form 12E3, which may be numbers or codes; "
-                "make it float64 or text with types="
+                f"{where} holds values of the form 12E3, which may be numbers or codes; make it "
+                f"float64 or text with {option('types')}"
             )
         if chosen is SHORT_YEAR or {"day first", "month first"} <= {each.name for each in fits}:
             raise InDoubt(
                 f"{where} holds dates such as {example!r}, where day and month cannot be told "
-                "apart; pass date_format=, such as '%d/%m/%Y', or make it text with types="
+                f"apart; pass {option('date_format')}, such as '%d/%m/%Y', or make it text with "
+                f"{option('types')}"
             )
         is_date = re.fullmatch(r"\d+([-/.])\d+\1\d+", example or "")
         if is_date and self.options.date_format and chosen is TEXT:
             raise FormatError(
-                f"{self._holds(at, misfit)}, which does not fit date_format=; correct it, or make "
-                "the column text with types="
+                f"{self._holds(at, misfit)}, which does not fit {option('date_format')}; correct "
+                f"it, or make the column text with {option('types')}"
             )
         return chosen
 
@@ -250,8 +251,9 @@ class Columns:
             if stray := (has_numbers and no_number) or (has_dates and no_date):
                 raise InDoubt(
                     f"{self._holds(at, stray)} among {'numbers' if has_numbers else 'dates'}; "
-                    "correct or remove it, pass null= if it stands for a null, pass skip= and "
-                    "names= if it is above the values, or make the column text with types="
+                    f"correct or remove it, pass {option('null')} if it stands for a null, pass "
+                    f"{option('skip')} and {option('names')} if it is above the values, or make "
+                    f"the column text with {option('types')}"
                 )
 
     def _holds(self, at: int, value: str) -> str:
@@ -260,7 +262,10 @@ class Columns:
 
     def _not_as_named(self, at: int, misfit: str) -> FormatError:
         type = self.types[self.names[at]]
-        hint = HINTS.get(type, "correct it, or choose another type")
+        for_times = f"pass {option('date_format')} for a form other than ISO"
+        for_digests = "digests must all have the same, even length"
+        hints = {"date": for_times, "timestamp": for_times, "hex": for_digests}
+        hint = hints.get(type, "correct it, or choose another type")
         return FormatError(f"{self._holds(at, misfit)}, which is not {type}; {hint}")
 
     def check(self, rows: str) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from .._spelling import option
 from ..errors import FormatError
 from .database import file_literal, literal
 from .options import TextOptions
@@ -38,8 +39,8 @@ class JsonFile:
             WHERE NOT ({EXACT_FLOAT.replace("@", "number")}) LIMIT 1""").fetchall()
         if rounded:
             raise FormatError(
-                f"{self.file.label} holds {rounded[0][0]}, which a float cannot hold exactly; "
-                "put such numbers in quotes, and name a decimal with types="
+                f"{self.file.label} holds {rounded[0][0]}, which a float cannot hold exactly; put "
+                f"such numbers in quotes, and name a decimal with {option('types')}"
             )
 
     def sql(self, names: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._spelling import option
 from ..errors import ArgumentError, FormatError
 from .options import TextOptions
 
@@ -121,7 +122,7 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
     if not rows:
         if given:
             return Layout(delimiter, skip, given, False, [])
-        raise FormatError(f"{label} is empty, so its columns are unknown; pass names=")
+        raise FormatError(f"{label} is empty, so its columns are unknown; pass {option('names')}")
     titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
     looks_so = _is_header(rows[titles:], [*given, *wanted])
     header = options.header
@@ -132,8 +133,9 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
         header = True if looks_so is None and len(rows) == 1 else looks_so
     if header is None or (header and titles and not looks_so):
         raise FormatError(
-            f"{label}: the row {rows[titles].cells} may be a header or values; pass header=True or "
-            "header=False, and skip= for the number of rows above it"
+            f"{label}: the row {rows[titles].cells} may be a header or values; pass "
+            f"{option('header', True)} or {option('header', False)}, and {option('skip')} for the "
+            "number of rows above it"
         )
     top = rows[titles if header else 0]
     width = len(top.cells) if header else _usual_width(rows)[1]

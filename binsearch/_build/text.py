@@ -9,6 +9,7 @@ from typing import Any
 
 from .._files import printable
 from .._key import Bits, KeySpec
+from .._spelling import option
 from ..errors import ArgumentError, Error, FormatError
 from . import values
 from .csv_file import SWALLOWED, CsvFile
@@ -137,7 +138,8 @@ class TextRows:
         if swallowed := re.search(rf"{SWALLOWED} (\d+) (.*)", message):
             return FormatError(
                 f"{self._locate(int(swallowed[1]), swallowed[2])}: a quoted field spans what look "
-                "like rows; pass quote='' if quotes are part of the values, or quote='\"' if not"
+                f"like rows; pass {option('quote', '')} if quotes are part of the values, or "
+                f"{option('quote', '"')} if not"
             )
         label = self.label
         for source, file in [*zip(self._files, self._files), *zip(self._tables, self._files)]:
@@ -156,7 +158,8 @@ class TextRows:
         reason = printable("; ".join(line[:200] for line in lines[:3]))
         if "unterminated quote" in message:
             reason = "a quote is not closed where its field ends"
-        hint = "" if self._is_json else "; correct it, or pass delimiter=, quote= or skip="
+        options = f"{option('delimiter')}, {option('quote')} or {option('skip')}"
+        hint = "" if self._is_json else f"; correct it, or pass {options}"
         return FormatError(f"{label} cannot be read{where}: {reason}{hint}")
 
     @property

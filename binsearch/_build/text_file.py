@@ -10,6 +10,7 @@ from compression import bz2, gzip, lzma, zlib, zstd
 from typing import Any
 
 from .._files import printable
+from .._spelling import option
 from ..errors import ArgumentError, FormatError
 from .values import pyarrow
 
@@ -26,8 +27,8 @@ UNPACKERS: dict[bytes, Callable[[str], Any]] = {
 
 def wrong_encoding(label: str, encoding: str, where: str) -> FormatError:
     return FormatError(
-        f"{label} is not {encoding} text{where}; name its encoding with encoding=, such as "
-        "'cp1252' or 'utf-16'"
+        f"{label} is not {encoding} text{where}; name its encoding with {option('encoding')}, such "
+        "as 'cp1252' or 'utf-16'"
     )
 
 
@@ -56,8 +57,9 @@ class TextFile:
             raise FormatError(f"{self.label} is cut short or damaged: {error}") from None
         if "\0" in self.head:
             raise FormatError(
-                f"{self.label} holds NUL bytes; for UTF-16 pass encoding=, and for records with no "
-                "header pass binsearch.open(path, dtype=...) as the data"
+                f"{self.label} holds NUL bytes; for UTF-16 pass {option('encoding')}, and for "
+                "records with no header pass binsearch.open(path, dtype=...) as the "
+                "data"
             )
         self.is_json = bool(
             re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", path)

@@ -12,6 +12,7 @@ import numpy as np
 from .. import _core
 from .._arrow_import import import_column
 from .._extras import require
+from .._spelling import option
 from .._types import ADDRESS_METADATA
 from ..errors import ArgumentError, FormatError
 from .database import literal
@@ -201,7 +202,7 @@ def named(name: str, example: str, date_format: str | None) -> list[Reading]:
     if sizes and int(sizes[2]) <= int(sizes[1]) and 1 <= int(sizes[1]) <= 38:
         return [_decimal(int(sizes[1]), int(sizes[2]), any_whole)]
     known = ", ".join([*fixed, "int8 to int64", "uint8 to uint64", "decimal(p,s)"])
-    raise ArgumentError(f"{name!r} is not a type that types= knows; use {known}")
+    raise ArgumentError(f"{name!r} is not a type that {option('types')} knows; use {known}")
 
 
 def checked(reading: Reading, raw: str, cleaned: str, plain: bool) -> str:

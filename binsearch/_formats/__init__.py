@@ -5,6 +5,7 @@ from importlib import import_module
 
 from .._files import Bytes
 from .._source import Source
+from .._spelling import either, option, writing
 from .._types import DTypeLike
 from ..errors import FormatError
 
@@ -66,10 +67,11 @@ def _unknown(contents: Bytes) -> FormatError:
     if head.startswith(b"PARE"):
         return FormatError(f"{contents.label} is encrypted Parquet; decrypt it first")
     is_text = head and all(byte >= 32 or byte in b"\t\r\n" for byte in head)
-    also = "; if it is CSV or JSON Lines, convert it with binsearch.write" if is_text else ""
+    also = f"; if it is CSV or JSON Lines, convert it with {writing()}" if is_text else ""
+    example = either("dtype=[('key', '>u4'), ('value', '>u4')]", "--dtype 'key:>u4,value:>u4'")
     return FormatError(
         f"{contents.label} {'has no header that binsearch knows' if head else 'is empty'}; "
-        f"describe its records with dtype=, such as dtype=[('key', '>u4'), ('value', '>u4')]{also}"
+        f"describe its records with {option('dtype')}, such as {example}{also}"
     )
 
 

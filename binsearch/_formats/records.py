@@ -9,6 +9,7 @@ import numpy as np
 from .._column import Column
 from .._files import Bytes
 from .._source import Source, source_of_columns
+from .._spelling import option
 from .._types import Array, DTypeLike, type_of_dtype
 from ..errors import ArgumentError, FormatError
 
@@ -17,10 +18,10 @@ def as_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
     try:
         record = np.dtype(dtype)
     except (TypeError, ValueError) as error:
-        raise ArgumentError(f"dtype={dtype!r} is not a NumPy dtype: {error}") from None
+        raise ArgumentError(f"{option('dtype', dtype)} is not a NumPy dtype: {error}") from None
     if record.hasobject or record.itemsize == 0:
         raise ArgumentError(
-            f"dtype={record} has no fixed bytes; give each field a size, as in 'S20'"
+            f"{option('dtype', record)} has no fixed bytes; give each field a size, as in 'S20'"
         )
     return record
 
@@ -55,7 +56,8 @@ def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
     record = as_dtype(dtype)
     if not 0 <= operator.index(offset) <= contents.size:
         raise FormatError(
-            f"offset={offset} lies outside {contents.label}, which has {contents.size} bytes"
+            f"{option('offset', offset)} lies outside {contents.label}, which has {contents.size} "
+            "bytes"
         )
     rows, spare = divmod(contents.size - offset, record.itemsize)
     if spare:
@@ -73,8 +75,8 @@ def check_agreement(source: Source, dtype: DTypeLike) -> None:
     if [field[1] for field in fields] != [type.dtype for type in source.types]:
         stored = ", ".join(map(str, source.types))
         raise FormatError(
-            f"{source.label} is {source.format} with columns of {stored}, "
-            "which dtype= contradicts; leave dtype out"
+            f"{source.label} is {source.format} with columns of {stored}, which {option('dtype')} "
+            "contradicts; leave dtype out"
         )
     if np.dtype(dtype).names and source.names == [f"f{at}" for at in range(len(fields))]:
         source.names = [field[0] for field in fields]

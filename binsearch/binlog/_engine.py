@@ -15,6 +15,7 @@ from .. import _core
 from .._files import printable
 from .._parallel import in_order
 from .._progress import Progress
+from .._spelling import option
 from .._types import Array
 from ..errors import ArgumentError, ColumnError
 from . import _events
@@ -133,7 +134,8 @@ class Engine:
             own = sorted(name for name in mapped if name[1] == table)
             if len(own) > 1:
                 raise ArgumentError(
-                    f"schema= names no database, and the log has {own}; begin it with USE"
+                    f"{option('schema')} names no database, and the log has {own}; begin it with "
+                    "USE"
                 )
             definition = dump.pop(("", table))
             dump.update(dict.fromkeys(own, definition))
@@ -174,7 +176,7 @@ class Engine:
         for reason in reasons:
             if reason not in self._warned:
                 self._warned.add(reason)
-                message = f"schema= cannot be used for {printable(reason)}"
+                message = f"{option('schema')} cannot be used for {printable(reason)}"
                 warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
@@ -322,7 +324,7 @@ class Engine:
         advice = (
             "it cannot be undone, so choose a range without it"
             if always
-            else "pass rows_only=True to go on without it"
+            else (f"pass {option('rows_only', True)} to go on without it")
         )
         for number in within(index.having(_core.LACKS_START), selection):
             reason = (

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from .._spelling import option
 from ..errors import ArgumentError, ColumnError, KeyTypeError
 from ._records import Change
 
@@ -34,7 +35,7 @@ def _keys(
         except KeyError as error:
             raise ColumnError(
                 f"the change at {change.position} lacks the column {error}; it has {list(first)}. "
-                "For unknown names, pass schema= or a later start"
+                f"For unknown names, pass {option('schema')} or a later start"
             ) from None
         after = None if change.new is None else tuple(map(change.new.get, key, own))
         yield change, None if change.old is None else own, after

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._spelling import option
 from ._engine import Engine, Group
 from ._files import SOURCE_BYTES
 from ._index import EPOCH, MICROSECOND, Selection, within
@@ -93,7 +94,7 @@ def _markers_of(
             raise engine.index.file_of(number).refusal(
                 statement.position.offset,
                 f"{statement.text[:80]!r} may drop, empty or rename a table, and binsearch cannot "
-                "tell which; pass rows_only=True to go on without it",
+                f"tell which; pass {option('rows_only', True)} to go on without it",
             ) from None
 
 

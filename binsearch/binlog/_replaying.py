@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from .._spelling import option
 from . import _charsets
 from ._engine import Tables, names_in
 from ._files import LogFile
@@ -170,7 +171,7 @@ def replay(statement: Statement, file: LogFile, table: Tables) -> list[str]:
             cause = (
                 f"{'involves' if effect else 'may involve'} other tables than {', '.join(names)}"
             )
-            raise refusal(cause, f"leave out table= to redo them all, or {in_parts}")
+            raise refusal(cause, f"leave out {option('table')} to redo them all, or {in_parts}")
     uses_database = statement.database and not statement.begins(DATABASE_DDL)
     return [
         *([f"USE {quoted(statement.database)};"] if uses_database else []),

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from .._spelling import option
 from ..errors import FormatError
 from . import _alterations, _charsets, _definitions
 from ._definitions import Definition
@@ -54,7 +55,9 @@ def read_dump(text: str) -> Dump:
         table = versions[-1][1]
         tables[name] = table.as_dumped() if table and table in shown else table
     if text and not any(tables.values()):
-        raise FormatError("schema= holds no CREATE TABLE statement that binsearch understands")
+        raise FormatError(
+            f"{option('schema')} holds no CREATE TABLE statement that binsearch understands"
+        )
     return Dump(tables, schema._databases)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._parallel import in_order
+from .._spelling import option
 from ..errors import FormatError
 from ._engine import Engine, Group, Tables
 from ._files import Resolve
@@ -47,8 +48,9 @@ def _writable(version: Version) -> _core.Shape:
     ]
     if unknown:
         raise FormatError(
-            f"{unknown[0]} are unknown, so no SQL can be written; pass schema= with the table's "
-            "CREATE statement as it was then, and open only the files before any later DDL on it"
+            f"{unknown[0]} are unknown, so no SQL can be written; pass {option('schema')} with the "
+            "table's CREATE statement as it was then, and open only the files before any later "
+            "DDL on it"
         )
     return version.shape
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._column import Column
 from .._parallel import in_order
 from .._progress import Progress
+from .._spelling import option
 from ..catalog import Catalog, CatalogTable, _adding, _schema
 from ..catalog._arrow import pa
 from ..catalog._batch import checkpoints_of
@@ -88,8 +89,8 @@ class _Target:
         if stored - OUR_COLUMNS and "@1" not in stored:
             raise FormatError(
                 f"the names of the columns of {self.name} are unknown in this log, so its values "
-                "cannot join those in the catalog; include the file with its CREATE statement, "
-                "or pass schema= with a new dump"
+                "cannot join those in the catalog; include the file with its CREATE statement, or "
+                f"pass {option('schema')} with a new dump"
             )
 
     def _advancing(self, stop: int) -> tuple[bytes, _adding.Hook]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from .._files import make_folders, printable
+from .._spelling import option
 from ..errors import ConflictError
 from ._layers import INDEX_FOLDER, STATE_FOLDER, Places
 
@@ -32,8 +33,9 @@ class Home(NamedTuple):
 
 def _refusal(folder: str) -> ConflictError:
     return ConflictError(
-        f"{printable(folder)} is kept by an index that this catalog does not use; open it with "
-        f"the same layers= as the other writers. If that index is gone, delete {ELSEWHERE} here"
+        f"{printable(folder)} is kept by an index that this catalog does not use; open it with the "
+        f"same {option('layers')} as the other writers. If that index is gone, delete {ELSEWHERE} "
+        "here"
     )
 
 

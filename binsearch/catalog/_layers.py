@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._files import Path, printable
+from .._spelling import option
 from ..errors import ArgumentError
 from ._names import DOCUMENT, check_name
 from ._records import Entry, Layer
@@ -22,8 +23,8 @@ def local_folder(path: Path) -> str:
     scheme = re.match(r"(\w\w+)://", text)
     if scheme:  # the rest may hold a password
         raise ArgumentError(
-            f"a root is a local or mounted folder, not a {scheme[1]}:// URL; "
-            "a Redis URL goes in index="
+            f"a root is a local or mounted folder, not a {scheme[1]}:// URL; a Redis URL goes in "
+            f"{option('index')}"
         )
     if not text:
         raise ArgumentError("a root cannot be empty text; use '.' for the current folder")
@@ -91,7 +92,7 @@ class Layers:
         """A catalog that has never had a root is an index alone, and takes any name."""
         if self.ttls and layer not in self.ttls:
             raise ArgumentError(
-                f"the layer {layer!r} is not among {list(self.ttls)}; name it in layers="
+                f"the layer {layer!r} is not among {list(self.ttls)}; name it in {option('layers')}"
             )
         return check_name(layer, "layer")
 

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from .._files import printable
+from .._spelling import option
 from ..errors import ArgumentError
 from . import _settings
 from ._layers import BARE_LAYER, NO_LAYERS, SETTINGS_FILE, Layers
@@ -38,8 +39,8 @@ class Location(NamedTuple):
 def _contradiction(options: Options, home: str, layers: Layers) -> str | None:
     if options.layers and options.layers != layers:
         return (
-            f"the catalog in {printable(home)} has the layers {layers}, but layers= gives "
-            f"{options.layers}; omit layers=, or change them with configure"
+            f"the catalog in {printable(home)} has the layers {layers}, but {option('layers')} "
+            f"gives {options.layers}; omit {option('layers')}, or change them with configure"
         )
     if options.root and options.root not in (home, *layers.roots.values()):
         return f"the root of this catalog is {printable(home)}, not {printable(options.root)}"
@@ -69,7 +70,7 @@ def check_present(location: Location) -> None:
             raise ArgumentError(
                 f"the layer {name!r} of the catalog in {printable(home)} is not in "
                 f"{printable(folder)}: that folder has no {SETTINGS_FILE}, or one of another "
-                "catalog. Put the layer there, or give its new folder in layers="
+                f"catalog. Put the layer there, or give its new folder in {option('layers')}"
             )
 
 
@@ -126,6 +127,6 @@ def with_index(
         return location._replace(is_new=True)
     raise ArgumentError(
         f"{redis.label} does not hold the index of the catalog in {printable(location.home)}, "
-        f"which was stored in {printable(stored.address or 'JSON')}; check index=. To change the "
-        "index, import the catalog"
+        f"which was stored in {printable(stored.address or 'JSON')}; check {option('index')}. To "
+        "change the index, import the catalog"
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .._files import printable
+from .._spelling import option
 from ..errors import ArgumentError
 from ._home import ELSEWHERE, Home
 from ._layers import INDEX_FOLDER, Places
@@ -55,7 +56,8 @@ def check_only_index(places: Places, store: TableStore) -> None:
     if path := _unlisted_file(places, store):
         raise ArgumentError(
             f"this index does not list {printable(path)}, so another may have taken its place; "
-            "open the catalog with the index= that is in use. If this is it, move that file away"
+            f"open the catalog with the {option('index')} that is in use. If this is it, move that "
+            "file away"
         )
 
 
@@ -71,8 +73,8 @@ def check_root(setup: Setup, names: str = "*/*") -> None:
     if folder := _table_below(setup, names):
         raise ArgumentError(
             f"the tables of {printable(setup.home)} seem to lie in {printable(folder)}, which is "
-            "not one of its layers; open it with the layers= that it was written with. To begin "
-            "another catalog here, give its layers to configure"
+            f"not one of its layers; open it with the {option('layers')} that it was written with. "
+            "To begin another catalog here, give its layers to configure"
         )
 
 
@@ -92,7 +94,7 @@ def check_table(setup: Setup, places: Places, store: TableStore) -> None:
         if any(os.path.exists(f"{folder}/{ELSEWHERE}") for folder in folders):
             raise ArgumentError(
                 f"the table {name!r} has its index in a layer that is not among {setup.layers}; "
-                "open the catalog with the layers= that it was written with"
+                f"open the catalog with the {option('layers')} that it was written with"
             )
         if any(any(_matches(folder, f"data/date=*/hour=*/{DOCUMENT}")) for folder in folders):
             return
@@ -101,7 +103,7 @@ def check_table(setup: Setup, places: Places, store: TableStore) -> None:
         raise ArgumentError(
             f"the table {name!r} in {printable(setup.home)} has files that the index in "
             f"{setup.store.label if setup.redis else 'JSON'} does not list; open the catalog with "
-            "the index= that it was written with"
+            f"the {option('index')} that it was written with"
         )
     if not any(map(os.path.isdir, folders)):
         check_root(setup, glob.escape(f"{places.database}/{places.table}"))
@@ -116,7 +118,7 @@ def _check_layers(places: Places, store: TableStore) -> None:
             if not all(entry.source for each in partitions for entry in each.entries.values()):
                 raise ArgumentError(
                     f"the table's files in the layer {layer!r} are not in "
-                    f"{printable(places.data_folder(layer))}; check the root and layers="
+                    f"{printable(places.data_folder(layer))}; check the root and {option('layers')}"
                 )
 
 

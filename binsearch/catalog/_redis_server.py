@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from .._extras import require
 from .._files import printable
+from .._spelling import option
 from ..errors import ArgumentError, ServerError, UnknownOutcomeError
 
 DEFAULTS = {"socket_timeout": "30", "socket_connect_timeout": "5", "protocol": "2"}
@@ -110,10 +111,11 @@ class Server:
         if NOT_DURABLE in reason:
             cause = reason.partition(NOT_DURABLE)[2].strip()
             return ArgumentError(
-                f"{self.label} could lose this write, as {cause}; fix that, or pass durable=False"
+                f"{self.label} could lose this write, as {cause}; fix that, or pass "
+                f"{option('durable', False)}"
             )
         if "authentication" in reason.lower():
-            reason += " Give the URL with its user and password in index="
+            reason += f" Give the URL with its user and password in {option('index')}"
         return ServerError(f"{self.label}: {reason}")
 
     def command(self, *words: Any) -> Any:

@@ -9,6 +9,7 @@ from .._promotion import always_fits, cast, plain, promoted
 from .._promotion import is_bytes as is_bytes
 from .._promotion import is_text as is_text
 from .._promotion import tick_of as tick_of
+from .._spelling import option
 from ..errors import ArgumentError, ColumnError, ConflictError, FormatError, KeyTypeError
 from ._arrow import pa
 
@@ -92,8 +93,8 @@ def joined(ours: Any, theirs: Any, label: str, is_stored: bool = True) -> Any:
         columns[name] = _joined_type(known, type, is_stored)
         if columns[name] is None:
             raise KeyTypeError(
-                f"the column {name!r} is {type} in {label}, and {known} in the table; "
-                "convert it, or for a text file name its type with types="
+                f"the column {name!r} is {type} in {label}, and {known} in the table; convert it, "
+                f"or for a text file name its type with {option('types')}"
             )
     return pa.schema(columns.items())
 
@@ -142,7 +143,7 @@ def check_storable(rows: Any, format: str, label: str) -> None:
         if format == "parquet" and not suits_parquet(field.type):
             raise KeyTypeError(
                 f"the column {field.name!r} of {label} is {field.type}, which Parquet cannot "
-                "store; convert it, or use format='arrow'"
+                f"store; convert it, or use {option('format', 'arrow')}"
             )
         try:
             values.validate(full=True)
