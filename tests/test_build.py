@@ -168,7 +168,7 @@ def test_doubt_names_its_option(build, text, option, answer, values):
 
 def test_no_header(build):
     assert build("2,\n1,b\n") == {"f0": [1, 2], "f1": ["b", None]}
-    assert build("b\na\n", names=["word"]) == {"word": ["a", "b"]}
+    assert build("b\na\n", names=["word"], header=False) == {"word": ["a", "b"]}
     assert build("x,y\n-,1\n", null="-", skip=0, key="y") == {"x": [None], "y": [1]}
 
 
@@ -469,3 +469,52 @@ def test_the_output_is_no_input_unless_it_is_named(tmp_path):
             bs.write(out, data)
     bs.write(out, [out, part])
     assert bs.column(out, "k").tolist() == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ('k,v\n1,"101,102,103"\n2,"205,206"\n', {}, "line .: .*part thousands.*decimal="),
+        ('k,v\n1.5,"101,102"\n', {}, "part thousands"),
+        ("k;v\n1,5;10.100.100.200\n", {}, "part thousands"),
+        ("k;v\n1,5;10.100.100.200\n", {"decimal": ","}, "part thousands"),
+        ("k;v\n" + "1,5;7\n" * SAMPLE_ROWS + "2;101.102\n", {}, "part thousands"),
+        ("k,v\n1,2\n2,3\n", {"delimiter": ";"}, "pass delimiter=','"),
+        ("Ann,#N/A\nBo,3\nCy,4\n", {}, "may be a header"),
+        ("Ann,#DIV/0!\nBo,3\nCy,4\n", {}, "may be a header"),
+        ("Ann,gone\nBo,3\nCy,4\n", {"null": "gone"}, "may be a header"),
+        ("id,n\nx,A\ny,B\n", {"names": ["k", "v"]}, "may be a header"),
+        ("k\n1/13/2024\n", {"date_format": "%M/%d/%Y"}, "needs one month"),
+        ("k\n1/13/2024 1:05\n", {"date_format": "%m/%d/%Y %H:%m"}, "needs one month"),
+        ("k\n13/1/2024 1:05\n", {"date_format": "%m/%d/%Y"}, "does not fit date_format="),
+        ("t\n1700000000000\n", {"types": {"t": "timestamp"}}, "since 1970"),
+        (CLEAN, {"types": "id:int8"}, "types= takes a dict"),
+        (CLEAN, {"skip": "1"}, "skip= takes"),
+        (CLEAN, {"header": "false"}, "header= takes"),
+        (CLEAN, {"header": 0}, "header= takes"),
+        (CLEAN, {"delimiter": "\\t"}, "delimiter= takes one character"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_an_error_names_its_cause(build, text, options, cause):
+    with pytest.raises(bs.Error, match=cause):
+        build(text, **options)
+
+
+def test_what_shows_thousands(build):
+    assert build("k;v\n1,5;1.234\n2;12.050\n")["v"] == [1234, 12050]
+    assert build("k;v\n1,5;1.234\n", decimal=",")["v"] == [1234]
+    assert build("k;v\n1,5;1.100.100.200\n", types={"v": "int64"})["v"] == [1100100200]
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%m/%d/%Y %H:%M"])
+def test_a_date_format_serves_dates_and_times(build, form):
+    built = build("d,t\n3/4/2024,3/4/2024 1:05\n", date_format=form)
+    assert built == {"d": [dt.date(2024, 3, 4)], "t": [dt.datetime(2024, 3, 4, 1, 5)]}
+
+
+def test_text_and_other_files_do_not_mix(build, tmp_path):
+    build(CLEAN, name="a.csv")
+    for inputs in [["a.csv", "out.arrow"], ["out.arrow", "a.csv"]]:
+        with pytest.raises(ValueError, match=r"a\.csv' is text and .*out\.arrow' is not"):
+            bs.write(tmp_path / "b.arrow", [tmp_path / name for name in inputs])

@@ -13,6 +13,7 @@ from .._key import KeySpec, describe_key, resolve_key
 from .._listing import list_shards
 from .._open import is_path, is_shards, open_source
 from .._source import Source
+from .._spelling import option
 from ..errors import ArgumentError, FormatError
 from .options import TextOptions as TextOptions
 
@@ -55,7 +56,7 @@ def save_pipe(pipe: Path, path: str) -> str:
     return path
 
 
-def _check_folder_columns(root: Path, path: str) -> None:
+def _check_folder_columns(root: str, path: str) -> None:
     """Only the folders right above a file with a header become columns."""
     folders = os.path.relpath(path, root).split(os.sep)[:-1]
     kept = len(folder_values(path)) if has_header(path) else 0
@@ -70,7 +71,7 @@ def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
     if is_shards(data):
         paths = list(map(os.fsdecode, list_shards(data)[0]))
         if is_path(data) and os.path.isdir(data):
-            _check_folder_columns(data, paths[0])
+            _check_folder_columns(os.fsdecode(data), paths[0])
         is_among_them = os.path.exists(output) and any(
             os.path.samefile(output, path) for path in paths
         )
@@ -103,9 +104,17 @@ def build(
     default_types: Mapping[str, str] | None = None,
 ) -> None:
     """default_types take the place of inference, for those of their columns that a text has."""
+    options.check()
+    if not isinstance(types, Mapping):
+        raise ArgumentError(f"{option('types')} takes a dict from column to type, not {types!r}")
     with _scratch_folder(path) as scratch:
         inputs = _list_inputs(data, path, scratch)
-        if has_header(inputs[0]):
+        kinds = {has_header(each): each for each in inputs}
+        if len(kinds) > 1:
+            raise ArgumentError(
+                f"{kinds[False]!r} is text and {kinds[True]!r} is not; convert the text first"
+            )
+        if True in kinds:
             if options._replace(names=None) != TextOptions():
                 raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
             given = inputs if is_shards(data) else inputs[0]

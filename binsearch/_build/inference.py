@@ -65,6 +65,7 @@ class Columns:
         self.options, self.is_json, self.unsigned = options, is_json, unsigned
         self.decimal, self.locate = options.decimal, locate
         self.readings: list[Reading] = []
+        self._unmarked: set[int] = set()  # columns where a later mark must be looked at anew
 
     def _raw(self, cell: str) -> str:
         return f"({cell} ->> '$')" if self.is_json else cell
@@ -166,8 +167,33 @@ class Columns:
         for at, pairs in enumerate(fitting):
             fits = [each for each, mark in pairs if not each.is_number or mark == self.decimal]
             self.readings.append(self._choose(at, fits, examples[at], refuted.get(at, "")))
-        texts = [at for at in columns if self.readings[at] is TEXT]
-        self._check_text(stages[1:], [at for at in texts if self.names[at] not in self.types])
+        inferred = [at for at in columns if self.names[at] not in self.types]
+        self._check_thousands(stages[-1], [at for at in inferred if self.readings[at].is_number])
+        self._check_text(stages[1:], [at for at in inferred if self.readings[at] is TEXT])
+
+    def _check_thousands(self, rows: str, columns: Sequence[int]) -> None:
+        """Lists and addresses look grouped too, but have no fraction and no group such as 050."""
+        self._unmarked = set()
+        if not (mark := self.decimal):
+            return
+        shown = literal(rf"\{mark}|[{THOUSANDS[mark]}]0")
+        aggregates = [
+            f"any_value(raw) FILTER (regexp_full_match(trim(raw), {literal(GROUPED[mark])}))",
+            f"bool_or(regexp_matches(trim(raw), {shown}))",
+            r"bool_and(regexp_full_match(trim(raw), '\d+(\.[12]\d\d){3}'))",
+        ]
+        found = self._by_column(rows, columns, aggregates)
+        for at, (grouped, is_shown, are_addresses) in sorted(found.items()):
+            if are_addresses or not (is_shown or self.options.decimal):
+                if grouped:
+                    hint = (
+                        "" if are_addresses else f"pass {option('decimal', mark)} if they do, or "
+                    )
+                    raise InDoubt(
+                        f"{self._holds(at, grouped)}, whose marks may not part thousands; {hint}"
+                        f"name its type, such as text or int64, with {option('types')}"
+                    )
+                self._unmarked.add(at)
 
     def _decimal_mark(
         self, fitting: Sequence[Sequence[Any]], examples: Sequence[Any], comma_is_usual: bool
@@ -213,7 +239,7 @@ class Columns:
                 f"apart; pass {option('date_format')}, such as '%d/%m/%Y', or make it text with "
                 f"{option('types')}"
             )
-        is_date = re.fullmatch(r"\d+([-/.])\d+\1\d+", example or "")
+        is_date = re.fullmatch(r"\d+([-/.])\d+\1\d+( \d\d?:\d\d.*)?", example or "")
         if is_date and self.options.date_format and chosen is TEXT:
             raise FormatError(
                 f"{self._holds(at, misfit)}, which does not fit {option('date_format')}; correct "
@@ -263,6 +289,8 @@ class Columns:
     def _not_as_named(self, at: int, misfit: str) -> FormatError:
         type = self.types[self.names[at]]
         for_times = f"pass {option('date_format')} for a form other than ISO"
+        if re.fullmatch(r"-?\d{9,}(\.\d*)?", misfit.strip()):
+            for_times = f"read a time since 1970 as a number, or {for_times}"
         for_digests = "digests must all have the same, even length"
         hints = {"date": for_times, "timestamp": for_times, "hex": for_digests}
         hint = hints.get(type, "correct it, or choose another type")
@@ -286,7 +314,8 @@ class Columns:
 
     def _conversion(self, at: int) -> str:
         reading = self.readings[at]
-        cleaned = self._cleaned(f"c{at}", at, reading, self.decimal)
+        decimal = None if at in self._unmarked else self.decimal
+        cleaned = self._cleaned(f"c{at}", at, reading, decimal)
         if reading is NOTHING:  # blank so far, and text such as NA stays as it is
             raw = self._raw(f"c{at}")
             return f"CASE WHEN {values.is_blank(raw)} THEN {raw} ELSE error('{values.MISFIT}') END"

@@ -18,6 +18,7 @@ HEAD_ROWS = 500
 VALUE = re.compile(
     r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true|false|[\da-f]{16,})"
 )
+NO_VALUE = re.compile(r"(?i:n/?a|null|none|nan|inf)|\\N|[-?.]*|#N/[AD]|#NV|#\S+[!?]")
 
 
 class Layout(NamedTuple):
@@ -83,13 +84,12 @@ def _is_padded(head: str, delimiter: str, options: TextOptions, rows: Sequence[_
 
 
 def _is_word(cell: str) -> bool:
-    is_null = cell.upper() in ("", "NA", "N/A", "NULL", "NAN")
-    return not (is_null or cell[0].isdigit() or VALUE.fullmatch(cell))
+    return not (NO_VALUE.fullmatch(cell) or cell[0].isdigit() or VALUE.fullmatch(cell))
 
 
-def _is_header(rows: Sequence[_Row], known_names: Collection[str]) -> bool | None:
+def _is_header(rows: Sequence[_Row], known_names: Collection[str], nulls: list[str]) -> bool | None:
     """None where nothing tells."""
-    first = rows[0].cells
+    first = ["" if cell in nulls else cell for cell in rows[0].cells]
     if any(cell in known_names and not cell.isdecimal() for cell in first):
         return True
     for at, cell in enumerate(first):
@@ -115,8 +115,10 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
     if len(options.quote or "") > 1:
         raise ArgumentError("quote must be one character, or '' for none")
     delimiter = options.delimiter or _delimiter(head, options)
-    if len(delimiter) != 1 or delimiter in '"\r\n' or skip < 0:
-        raise ArgumentError("delimiter must be one character, and skip a number of rows")
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ArgumentError(
+            f"{option('delimiter')} takes one character, such as ';' or '\\t', not {delimiter!r}"
+        )
     rows = _rows(head, delimiter, options)
     given = options.given_names
     if not rows:
@@ -124,13 +126,23 @@ def find_layout(head: str, label: str, options: TextOptions, wanted: Collection[
             return Layout(delimiter, skip, given, False, [])
         raise FormatError(f"{label} is empty, so its columns are unknown; pass {option('names')}")
     titles = 0 if options.skip is not None else _title_rows(rows, _usual_width(rows)[1])
-    looks_so = _is_header(rows[titles:], [*given, *wanted])
+    looks_so = _is_header(rows[titles:], [*given, *wanted], options.null_texts)
     header = options.header
     if header is None and given:
         is_named = [cell.lower() for cell in rows[titles].cells] == list(map(str.lower, given))
-        header = is_named or (None if looks_so else False)
+        has_value = any(map(VALUE.fullmatch, rows[titles].cells))
+        header = is_named or (False if has_value and not looks_so else None)
     elif header is None:
         header = True if looks_so is None and len(rows) == 1 else looks_so
+    is_meant = given or options.decimal or header is False or rows[0].cells[0] in wanted
+    if options.delimiter and not is_meant and all(len(row.cells) == 1 for row in rows):
+        other = _delimiter(head, options)
+        split = _rows(head, other, options)
+        if len(split[0].cells) == _usual_width(split)[1] > 1:
+            raise FormatError(
+                f"{label} is one column with {option('delimiter', delimiter)}; pass "
+                f"{option('delimiter', other)}, or name the one column with {option('names')}"
+            )
     if header is None or (header and titles and not looks_so):
         raise FormatError(
             f"{label}: the row {rows[titles].cells} may be a header or values; pass "

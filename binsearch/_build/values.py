@@ -29,6 +29,7 @@ CLOCK = r"\d\d:\d\d(:\d\d(\.\d{1,%d})?)?"
 ISO_DAY = r"\d{4}-\d\d-\d\d"
 CLOCK_FORMATS = [" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 CLEAR_DAYS = ["%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+HAS_CLOCK = re.compile("%-?[HIMSTXcfgnz]")
 SQL_INTEGERS = {8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT"}
 
 
@@ -100,7 +101,7 @@ def _formatted(name: str, formats: Sequence[str]) -> Reading:
     listed = ", ".join(literal(format).replace("@", "' || chr(64) || '") for format in formats)
     test = f"CASE WHEN {guard} THEN try_strptime(@, [{listed}]) IS NOT NULL END"
     parsed = f"strptime(@, [{listed}])"
-    if re.search("%-?[HIMSTXcfgnz]", formats[-1]):
+    if HAS_CLOCK.search(formats[-1]):
         zone = "UTC" if re.search("%[zZ]", formats[-1]) else None
         unit = "ns" if "%n" in formats[-1] else "us"
         return Reading(name, pyarrow.timestamp(unit, zone), test, parsed)
@@ -152,6 +153,9 @@ def numbers(unsigned: bool) -> list[Reading]:
 def times(date_format: str | None) -> list[Reading]:
     """The readings that are in no doubt."""
     given = [_formatted(date_format, [date_format])] if date_format else []
+    day = re.split("[ T]%-?[HI]", date_format or "")[0]
+    if day and not HAS_CLOCK.search(day):  # other columns may have a clock, or lack it
+        given += _calendar(day, [day])[day == date_format :]
     return [*given, DATE, *ISO_TIMES, *_calendar("date", CLEAR_DAYS)]
 
 
