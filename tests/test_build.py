@@ -489,6 +489,9 @@ def test_the_output_is_no_input_unless_it_is_named(tmp_path):
         ("k\n13/1/2024 1:05\n", {"date_format": "%m/%d/%Y"}, "does not fit date_format="),
         ("t\n1700000000000\n", {"types": {"t": "timestamp"}}, "since 1970"),
         (CLEAN, {"types": "id:int8"}, "types= takes a dict"),
+        ("v\n1,5\n2,5\n", {}, "decimal commas needs delimiter=';'"),
+        ('{"k": 1}\n\n\n{"k": 2}\n{"k": x}\n{"k": 3}\n', {}, "line 5: malformed"),
+        ('[{"k": 1}, {"k": x}]', {}, "row 2: malformed"),
         (CLEAN, {"skip": "1"}, "skip= takes"),
         (CLEAN, {"header": "false"}, "header= takes"),
         (CLEAN, {"header": 0}, "header= takes"),
@@ -502,6 +505,7 @@ def test_an_error_names_its_cause(build, text, options, cause):
 
 
 def test_what_shows_thousands(build):
+    assert build("v\n1,5\n2,5\n", delimiter=";")["v"] == [1.5, 2.5]
     assert build("k;v\n1,5;1.234\n2;12.050\n")["v"] == [1234, 12050]
     assert build("k;v\n1,5;1.234\n", decimal=",")["v"] == [1234]
     assert build("k;v\n1,5;1.100.100.200\n", types={"v": "int64"})["v"] == [1100100200]

@@ -141,25 +141,33 @@ class TextRows:
                 f"like rows; pass {option('quote', '')} if quotes are part of the values, or "
                 f"{option('quote', '"')} if not"
             )
-        label = self.label
+        label, culprit = self.label, self._files[0]
         for source, file in [*zip(self._files, self._files), *zip(self._tables, self._files)]:
             if os.path.abspath(source.path) in message:
-                label, message = (
-                    file.label,
-                    message.replace(os.path.abspath(source.path), file.label),
-                )
+                label, culprit = file.label, file
+                message = message.replace(os.path.abspath(source.path), label)
+        if bad := re.search(r"Malformed JSON.* in (line|record/value) (\d+): (.*)", message):
+            row = max(int(bad[2]) - 1, 1)  # DuckDB counts from 2, and no blank lines
+            with open(culprit.path, "rb") as lines:
+                filled = (number for number, line in enumerate(lines, 1) if line.strip())
+                number = next(itertools.islice(filled, row - 1, None), row)
+            place = f"line {number}" if bad[1] == "line" else f"row {row}"
+            if "UTF-8" not in bad[3]:
+                return FormatError(f"{label}, {place}: malformed JSON: {printable(bad[3].strip())}")
         line = re.search(r"[Ll]ine:? (\d+)", message)
         where = f" {'near' if self._is_json else 'at'} line {line[1]}" if line else ""
         if "Invalid unicode" in message or "UTF-8" in message:
             return wrong_encoding(label, "utf-8", where)
         if "state machine reached an invalid state" in message:
             return FormatError(f"{label} has a stray quote, or changes its kind of line end")
-        lines = [line for line in message.partition("Possible")[0].splitlines() if line.strip()]
-        reason = printable("; ".join(line[:200] for line in lines[:3]))
+        parts = [line for line in message.partition("Possible")[0].splitlines() if line.strip()]
+        reason = printable("; ".join(line[:200] for line in parts[:3]))
         if "unterminated quote" in message:
             reason = "a quote is not closed where its field ends"
         options = f"{option('delimiter')}, {option('quote')} or {option('skip')}"
         hint = "" if self._is_json else f"; correct it, or pass {options}"
+        if re.search(r"Columns: (1 Found: 2|2 Found: 1)\b", message):
+            hint += f"; one column with decimal commas needs {option('delimiter', ';')}"
         return FormatError(f"{label} cannot be read{where}: {reason}{hint}")
 
     @property
