@@ -163,6 +163,10 @@ def test_configure_leaves_no_file_behind(lake):
     with pytest.raises(ArgumentError, match="is a layer of the catalog"):
         lake.configure([HOT, COLD, ("other", "other")])
     lake.configure([HOT, COLD, ("spare", "spare")])
+    with pytest.raises(ArgumentError, match="omits .'spare'.*deleted.*no TTL"):
+        lake.configure([HOT, COLD])
+    assert table_in("spare").entries()
+    lake.configure([HOT, COLD[:2]])
     lake.configure([HOT, COLD])
     assert numbers(table_in(layers=[HOT, COLD])) == [1, 2, 3]
     assert bs.catalog.open("spare").databases() == []

@@ -8,7 +8,7 @@ from . import _migration, _settings
 from ._json import JsonStore
 from ._layers import Layers
 from ._locating import Location, Options, check_present, locate, with_index
-from ._reconfiguring import check_new_layers, store_settings
+from ._reconfiguring import check_new_layers, check_no_new_expiry, store_settings
 from ._redis import RedisStore
 from ._settings import DEFAULT_GRACE, DEFAULT_LEVELS, Levels, Settings
 from ._setup import Policy, Setup
@@ -143,6 +143,8 @@ class Configuration:
                 check_new_layers(setup, layers, self.options.durable)
             else:
                 check_present(setup.location)
+            if layers and setup.stored:
+                check_no_new_expiry(setup.stored.layers, layers)
             if layers and not stored.is_confirmed:
                 _migration.check_confirmable(proposed)
             return stored._replace(

@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 
 from .._files import make_folders, printable
+from .._spelling import option
 from ..errors import ArgumentError
 from . import _settings
 from ._home import Home
@@ -57,6 +58,18 @@ def check_new_layers(setup: Setup, new: Layers, durable: bool) -> None:
                     f"must keep its name and be in {printable(roots.get(layer, 'layers='))}. To "
                     "empty it, give it a short TTL and maintain; to move it, move its folder first"
                 )
+
+
+def check_no_new_expiry(old: Layers, new: Layers) -> None:
+    """A forgotten layer must not turn the moves into it into deletions."""
+    last, omitted = [*new.ttls][-1], [name for name in old.ttls if name not in new.ttls]
+    had_next = any(name == last or old.roots[name] == new.roots[last] for name in [*old.roots][:-1])
+    if omitted and had_next and new.ttls[last]:
+        raise ArgumentError(
+            f"{option('layers')} omits {omitted}, so the files of {last!r} would be deleted after "
+            f"its TTL, and no longer moved. Give every layer; or to have them deleted, configure "
+            f"{last!r} as the last layer with no TTL, and then again with one"
+        )
 
 
 def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
