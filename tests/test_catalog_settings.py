@@ -309,3 +309,14 @@ def test_the_command_shows_and_changes_them(tmp_path, capsys):
     shown = configure(*layers, "--merge-level=0.5,10MiB", "--grace=86400")
     assert shown == configure() == [*expected, 'merge-level,"0.5s,10MiB"', "grace,1d"]
     assert configure("--no-merges") == [*expected, "grace,1d"]
+
+
+def test_an_opener_notices_that_its_catalog_has_gone(lake):
+    tables = [lake.table("db", "t"), table_in("lake"), table_in("lake/cold")]
+    assert all(table.entries() for table in tables)
+    os.rename("lake", "moved")
+    for table in tables:
+        for use in table.read, table.maintain, lambda table=table: table.append(rows([4])):
+            with pytest.raises(ArgumentError, match="was moved|check the root"):
+                use()
+    assert not os.path.exists("lake")

@@ -24,7 +24,7 @@ class Configuration:
         self.options = options
         self._servers: dict[str, RedisStore] = {}
         self._setup: Setup | None = None
-        self._has_saved = False
+        self._has_saved = self._has_found = False
         if options.url is not None:
             self.redis(options.url)  # a malformed URL is refused at once
 
@@ -71,6 +71,13 @@ class Configuration:
                 if not _settings.have_changed(texts):
                     raise
                 return self._resolve()
+        if location.stored:
+            self._has_found = True
+        elif self._has_found or self._has_saved:
+            raise ArgumentError(
+                f"the catalog in {self.label} was moved or deleted while it was open; open it again "
+                "where it now lies"
+            )
         if location.home and not location.is_new:
             text = _settings.text_in(location.home)
             if text and _settings.decode(text, _settings.path_in(location.home)) != location.stored:
