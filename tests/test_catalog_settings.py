@@ -320,3 +320,12 @@ def test_an_opener_notices_that_its_catalog_has_gone(lake):
             with pytest.raises(ArgumentError, match="was moved|check the root"):
                 use()
     assert not os.path.exists("lake")
+
+
+@pytest.mark.parametrize("end", [",6M", ":30d", ", 1d", ",", ",1d,12h", " 7d", ",1d,cold=cold"])
+def test_a_mistyped_ttl_is_no_folder(capsys, end):
+    with pytest.raises(SystemExit):
+        main(["catalog", "configure", "lake", f"--layer=hot=hot{end}"])
+    assert "is no TTL" in capsys.readouterr().err and not os.listdir()
+    assert main(["catalog", "configure", "lake", f"--layer=hot=hot{end}/,2h"]) == 0
+    assert f"hot{end}/,2h" in capsys.readouterr().out and os.path.isdir(f"hot{end}")

@@ -174,6 +174,7 @@ def _settings_records(setup: Setup) -> Iterator[tuple[str, str]]:
     yield "index", setup.address or "JSON"
     for name, ttl in setup.layers.ttls.items():
         folder = setup.layers.roots.get(name, "")
+        folder += "/" if given.MISTYPED_TTL.search(folder) else ""
         yield "layer", f"{name}={folder}" + (f",{given.duration_text(ttl)}" if ttl else "")
     for delay, size in setup.policy.levels:
         yield "merge-level", f"{given.duration_text(delay)},{given.size_text(size)}"

@@ -17,6 +17,7 @@ from .keys import read_time
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = r"(\d+(?:\.\d+)?)([smhd]?)"
+MISTYPED_TTL = re.compile(r"(,.*|[:;] *\d[^/]*|[=@ ]\d+[smhd])(?<!/)\Z")
 INDEX_VARIABLE = "BINSEARCH_CATALOG_INDEX"
 
 
@@ -42,6 +43,11 @@ def _layer(text: str) -> Layer:
     parts = re.fullmatch(rf"([^=]+)=(.+?)(?:,({DURATION}))?", text)
     if not parts:
         raise ArgumentTypeError(f"expected NAME=FOLDER or NAME=FOLDER,TTL, not {text!r}")
+    if mistyped := MISTYPED_TTL.search(parts[2]):
+        raise ArgumentTypeError(
+            f"{mistyped[0]!r} is no TTL such as ,90s ,10m ,1h or ,7d; if it is part of the "
+            "folder's name, end the folder with /"
+        )
     return Layer(parts[1], parts[2], (parts[3] and duration(parts[3])) or None)
 
 
