@@ -329,3 +329,16 @@ def test_a_mistyped_ttl_is_no_folder(capsys, end):
     assert "is no TTL" in capsys.readouterr().err and not os.listdir()
     assert main(["catalog", "configure", "lake", f"--layer=hot=hot{end}/,2h"]) == 0
     assert f"hot{end}/,2h" in capsys.readouterr().out and os.path.isdir(f"hot{end}")
+
+
+@pytest.mark.parametrize("root", ["lake/hot/db", "lake/cold/db/t", "lake/hot/db/t/data/new"])
+def test_a_root_among_the_tables_is_refused(lake, tmp_path, root):
+    before = snapshot(tmp_path)
+    for use in (
+        lambda: table_in(root).append(rows([4])),
+        lambda: bs.catalog.open(root).databases(),
+        lambda: lake.configure([HOT, COLD, ("new", root)]),
+    ):
+        with pytest.raises(ArgumentError, match="within the database 'db'"):
+            use()
+    assert snapshot(tmp_path) == before and table_in("lake/other").append(rows([4]))

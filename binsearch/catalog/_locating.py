@@ -57,6 +57,8 @@ def locate(options: Options, found: tuple[str, Settings] | None) -> Location:
             return Location(home, layers, stored, is_new=False)
         if stored.is_confirmed:
             raise ArgumentError(problem)
+    for folder in options.folders:
+        _settings.check_outside_tables(folder)
     with_kv = (folder for folder in options.folders if os.path.exists(f"{folder}/kv.json"))
     home = options.root or home or next(with_kv, None) or next(iter(options.folders), "")
     bare = Layers({BARE_LAYER: home}, {BARE_LAYER: 0}) if home else NO_LAYERS

@@ -85,6 +85,8 @@ def store_settings(setup: Setup, new: Settings, durable: bool) -> bool:
     """Gives False if another process changed them first. The home's file is the commit."""
     folders = {new.home, *new.layers.roots.values()} - {""}
     with ExitStack() as locks:
+        for folder in folders - {*setup.folders.values()}:
+            _settings.check_outside_tables(folder)
         for folder in sorted(folders):
             make_folders(folder, durable)
             locks.enter_context(locked(_settings.path_in(folder)))

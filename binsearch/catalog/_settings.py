@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from .._files import printable, replacing
@@ -188,3 +189,15 @@ def layers_now(home: str, settings: Settings, given: Layers | None) -> Layers:
         places += [given.roots[name]] if given and name in given.roots else []
         roots[name] = next((each for each in places if is_layer(each, home, settings)), places[0])
     return Layers(roots, settings.layers.ttls)
+
+
+def check_outside_tables(folder: str) -> None:
+    """Refuses a new root or layer among the folders of a catalog's databases."""
+    for inner in PurePath(folder), *PurePath(folder).parents[:-1]:
+        if found := find([layer := str(inner.parent)]):
+            layers = layers_now(*found, None)
+            if layer in layers.roots.values() and inner.name in dict(layers.tables()):
+                raise ArgumentError(
+                    f"{printable(folder)} is within the database {inner.name!r} of the catalog in "
+                    f"{printable(found[0])}; open that root, or choose a folder outside its tables"
+                )
