@@ -342,3 +342,12 @@ def test_a_root_among_the_tables_is_refused(lake, tmp_path, root):
         with pytest.raises(ArgumentError, match="within the database 'db'"):
             use()
     assert snapshot(tmp_path) == before and table_in("lake/other").append(rows([4]))
+
+
+def test_a_query_names_a_column_that_the_table_lacks(lake):
+    table = lake.table("db", "t")
+    assert table.query(where={"n": (9, 9)}) == []
+    with pytest.raises(bs.ColumnError, match="no column 'idd'"):
+        table.query(where={"idd": (1, 2)})
+    table.commit([entry("a")])
+    assert len(table.query(where={"idd": (1, 2)})) == 4

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from . import _bounds
 from ._batch import Batch, checkpoints_of, holders
 from ._configured_table import ConfiguredTable
 from ._forking import no_fork
+from ._json_table import SHARED
 from ._layers import Places
 from ._names import folder_of, is_folder, level_of
 from ._partition import LAYER
@@ -214,12 +216,23 @@ class TableIndex:
                 )
             hours = [stem, *(f"{stem}/hour={hour:02}" for hour in range(24))]
             want = Want(folders=list(filter(is_folder, hours)))
-        found = entries_during(self._store.read(want), first, last)
+        view = self._store.read(want)
+        found = entries_during(view, first, last)
+        for column in where or ():
+            if not any(column in (entry.min or ()) for entry in found):
+                self._check_column(column, view.state)
         if want.folders is not None:
             found = [entry for entry in found if folder_of(entry.path) in want.folders]
         if level is not None:
             found = [entry for entry in found if level_of(entry.path) == level]
         return _own_copies((e for e in found if _bounds.may_hold(e, ranges)) if ranges else found)
+
+    def _check_column(self, name: str, state: Mapping[str, Any]) -> None:
+        """The index works without pyarrow, which alone can read the stored schema."""
+        if state.get("schema") and not {BY_HAND, SHARED} & state.keys() and find_spec("pyarrow"):
+            from ._schema import field_of, from_text
+
+            field_of(from_text(state["schema"]), name, f"the table {self.database}.{self.name}")
 
     def locate(self, file: Entry | Plan) -> str:
         """Where an entry's file lies, or where a plan's new file goes."""
