@@ -265,9 +265,9 @@ def test_an_index_at_another_address_follows_configure(url):
 
 def test_an_emptied_redis_is_no_empty_catalog(start_redis):
     with start_redis() as server:
-        table_in("lake", index=server.url).append(rows([1]))
+        table_in("lake", index=f"{server.url}?prefix=mine").append(rows([1]))
         server.client.flushall()
-        with pytest.raises(ArgumentError, match="does not hold"):
+        with pytest.raises(ArgumentError, match="prefix=mine has lost the keys"):
             table_in("lake").read()
 
 
@@ -351,3 +351,25 @@ def test_a_query_names_a_column_that_the_table_lacks(lake):
         table.query(where={"idd": (1, 2)})
     table.commit([entry("a")])
     assert len(table.query(where={"idd": (1, 2)})) == 4
+
+
+@pytest.mark.parametrize("name", ["layers", "merge_levels"])
+@pytest.mark.parametrize("value", [["o/hot"], ["ab"], (0, 100), 5, [{"name": 1, "path": 2}], [()]])
+def test_a_list_of_the_wrong_shape_names_its_option(name, value):
+    with pytest.raises(ArgumentError, match=f"{name}= takes a list of"):
+        bs.catalog.open("lake", **{name: value})
+
+
+def test_a_copy_with_a_symlink_to_a_layer_is_told_so(tmp_path):
+    table_in("lake", layers=[HOT, COLD]).append(rows([1]))
+    shutil.copytree("lake", "copy", ignore=shutil.ignore_patterns("cold"))
+    os.symlink(tmp_path / "lake/cold", "copy/cold")
+    with pytest.raises(ArgumentError, match="'cold' leads to the original's.*symlink"):
+        table_in("copy").read()
+
+
+def test_register_recommends_no_option_that_it_lacks(capsys):
+    table_in("lake").append(rows([1], x=[1]))
+    pq.write_table(rows([2], x=["a"]), "a.parquet")
+    assert main(["catalog", "register", "lake", "db.t", "a.parquet"]) == 2
+    assert capsys.readouterr().err.endswith("convert it\n")

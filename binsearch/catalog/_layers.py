@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from .._files import Path, printable
 from .._spelling import option
 from ..errors import ArgumentError
 from ._names import DOCUMENT, check_name
-from ._records import Entry, Layer
+from ._records import Entry, Layer, MergeLevel
 from ._times import SECOND, span
 
 BARE_LAYER = "default"
@@ -18,7 +19,21 @@ STATE_FOLDER = "_table"
 SETTINGS_FILE = "_catalog.json"
 
 
+def records_of[Record: (Layer, MergeLevel)](
+    kind: type[Record], given: Any, name: str
+) -> list[Record]:
+    with suppress(TypeError):
+        rows = list(given)
+        if not any(isinstance(row, (str, bytes, Mapping)) for row in rows):
+            return [kind(*row) for row in rows]
+    raise ArgumentError(
+        f"{option(name)} takes a list of {kind.__name__}({', '.join(kind._fields)})"
+    )
+
+
 def local_folder(path: Path) -> str:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        raise ArgumentError(f"a root or a layer's folder is a path, not {type(path).__name__}")
     text = os.fsdecode(path).removeprefix("file://")
     scheme = re.match(r"(\w\w+)://", text)
     if scheme:  # the rest may hold a password
@@ -63,9 +78,7 @@ class Layers:
 
     @classmethod
     def of(cls, layers: Iterable[Any]) -> Layers:
-        if isinstance(layers, (str, Mapping, Layer)):
-            raise ArgumentError("layers must be a list of Layer(name, path, ttl)")
-        listed = [Layer(*layer) for layer in layers]
+        listed = records_of(Layer, layers, "layers")
         roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
         if len(set(roots.values())) < len(listed) or not listed:
             raise ArgumentError("layers must be one or more, with distinct names and folders")

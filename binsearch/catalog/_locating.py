@@ -69,6 +69,11 @@ def check_present(location: Location) -> None:
     home, layers, stored, is_new = location
     for name, folder in layers.roots.items():
         if stored and not is_new and not _settings.is_layer(folder, home, stored):
+            if (found := _settings.read(folder)) and found.id == stored.id:
+                raise ArgumentError(
+                    f"the catalog in {printable(home)} is a copy, but its layer {name!r} leads to "
+                    f"the original's {printable(folder)}; copy that folder, not a symlink to it"
+                )
             raise ArgumentError(
                 f"the layer {name!r} of the catalog in {printable(home)} is not in "
                 f"{printable(folder)}: that folder has no {SETTINGS_FILE}, or one of another "
@@ -127,6 +132,11 @@ def with_index(
     is_taken = in_redis and in_redis.home and in_redis.is_confirmed
     if options.url and not stored.is_confirmed and not is_taken:
         return location._replace(is_new=True)
+    if not in_redis and redis.address == stored.address:
+        raise ArgumentError(
+            f"{redis.label} has lost the keys of the catalog in {printable(location.home)}; "
+            "restore the server's data from a backup"
+        )
     raise ArgumentError(
         f"{redis.label} does not hold the index of the catalog in {printable(location.home)}, "
         f"which was stored in {printable(stored.address or 'JSON')}; check {option('index')}. To "

@@ -56,6 +56,7 @@ class Server:
                 return "has an option that is unknown, or that needs TLS"
             self.prefix, self._retry_seconds = own["prefix"], float(own["retry_seconds"])
             place = f"{parts.hostname}:{parts.port or 6379}/{database}"
+            place += "" if self.prefix == OWN_OPTIONS["prefix"] else f"?prefix={self.prefix}"
             self.label = printable(f"{parts.scheme}://{place}")
             public = {k: v for k, v in parse_qsl(parts.query) if k in TLS_OPTIONS}
             public |= {} if self.prefix == OWN_OPTIONS["prefix"] else {"prefix": self.prefix}

@@ -9,7 +9,7 @@ from .._promotion import always_fits, cast, plain, promoted
 from .._promotion import is_bytes as is_bytes
 from .._promotion import is_text as is_text
 from .._promotion import tick_of as tick_of
-from .._spelling import option
+from .._spelling import either, option
 from ..errors import ArgumentError, ColumnError, ConflictError, FormatError, KeyTypeError
 from ._arrow import pa
 
@@ -92,9 +92,10 @@ def joined(ours: Any, theirs: Any, label: str, is_stored: bool = True) -> Any:
         _check_type(name, type, label)
         columns[name] = _joined_type(known, type, is_stored)
         if columns[name] is None:
+            hint = either("", f", or for a text file name its type with {option('types')}")
             raise KeyTypeError(
-                f"the column {name!r} is {type} in {label}, and {known} in the table; convert it, "
-                f"or for a text file name its type with {option('types')}"
+                f"the column {name!r} is {type} in {label}, and {known} in the table; convert it"
+                + (hint if label == "the data" else "")  # only the append command has that option
             )
     return pa.schema(columns.items())
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._files import printable, replacing
 from .._system import READ_FLAGS
 from ..errors import ArgumentError, FormatError
-from ._layers import SETTINGS_FILE, Layers
+from ._layers import SETTINGS_FILE, Layers, records_of
 from ._records import MergeLevel
 from ._store import FORMAT_VERSION
 from ._times import SECOND, is_whole, span
@@ -89,7 +89,7 @@ def new_id() -> str:
 
 
 def levels_of(merge_levels: Iterable[Any]) -> Levels:
-    given = [MergeLevel(*each) for each in merge_levels]
+    given = records_of(MergeLevel, merge_levels, "merge_levels")
     if not all(is_whole(each.max_bytes) and each.max_bytes > 0 for each in given):
         raise ArgumentError("a merge level's max_bytes must be a whole number from 1 up")
     return [(span(each.delay, "a level's delay"), int(each.max_bytes)) for each in given]
