@@ -4,6 +4,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from catalogs import data_files, entry, names, rows, snapshot
@@ -373,3 +374,12 @@ def test_register_recommends_no_option_that_it_lacks(capsys):
     pq.write_table(rows([2], x=["a"]), "a.parquet")
     assert main(["catalog", "register", "lake", "db.t", "a.parquet"]) == 2
     assert capsys.readouterr().err.endswith("convert it\n")
+
+
+def test_a_gap_in_the_first_frame_does_not_shut_out_integers():
+    table = table_in("lake")
+    table.append(pd.DataFrame({"time": [1, 2], "n": [1, None]}))
+    table.append(pd.DataFrame({"time": [3], "n": [2**53]}))
+    with pytest.raises(bs.KeyTypeError, match="'n'"):
+        table.append(pd.DataFrame({"time": [4], "n": [2**53 + 1]}))
+    assert table.read().to_pandas()["n"].dropna().tolist() == [1, 2**53]

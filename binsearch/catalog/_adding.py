@@ -132,6 +132,9 @@ def _with_gaps_as_nulls(rows: Any, schema: Any, time: str) -> Any:
             elif gaps.any() and pa.types.is_integer(known) and is_whole:
                 integers = pa.array(numbers, mask=gaps).cast(pa.int64())
                 rows = rows.set_column(at, field.name, integers)
+        elif pa.types.is_integer(field.type) and pa.types.is_float64(known):
+            with suppress(pa.ArrowInvalid):  # past 2**53, the types conflict
+                rows = rows.set_column(at, field.name, values.cast(known))
         elif field.type in NAIVE_TIMES and values.null_count == len(rows) and field.name != time:
             rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
     return rows
