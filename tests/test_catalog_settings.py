@@ -12,7 +12,7 @@ from catalogs import data_files, entry, names, rows, snapshot
 import binsearch as bs
 from binsearch.catalog import ConflictError, ServerError, _journal
 from binsearch.cli import main
-from binsearch.errors import ArgumentError
+from binsearch.errors import ArgumentError, ColumnError, KeyTypeError
 
 DAY = 86400
 AT_ONCE = {"merge_levels": [(0, 1 << 30)], "grace": 0}
@@ -325,8 +325,7 @@ def test_an_opener_notices_that_its_catalog_has_gone(lake):
 
 @pytest.mark.parametrize("end", [",6M", ":30d", ", 1d", ",", ",1d,12h", " 7d", ",1d,cold=cold"])
 def test_a_mistyped_ttl_is_no_folder(capsys, end):
-    with pytest.raises(SystemExit):
-        main(["catalog", "configure", "lake", f"--layer=hot=hot{end}"])
+    assert main(["catalog", "configure", "lake", f"--layer=hot=hot{end}"]) == 2
     assert "is no TTL" in capsys.readouterr().err and not os.listdir()
     assert main(["catalog", "configure", "lake", f"--layer=hot=hot{end}/,2h"]) == 0
     assert f"hot{end}/,2h" in capsys.readouterr().out and os.path.isdir(f"hot{end}")
@@ -348,7 +347,7 @@ def test_a_root_among_the_tables_is_refused(lake, tmp_path, root):
 def test_a_query_names_a_column_that_the_table_lacks(lake):
     table = lake.table("db", "t")
     assert table.query(where={"n": (9, 9)}) == []
-    with pytest.raises(bs.ColumnError, match="no column 'idd'"):
+    with pytest.raises(ColumnError, match="no column 'idd'"):
         table.query(where={"idd": (1, 2)})
     table.commit([entry("a")])
     assert len(table.query(where={"idd": (1, 2)})) == 4
@@ -380,6 +379,6 @@ def test_a_gap_in_the_first_frame_does_not_shut_out_integers():
     table = table_in("lake")
     table.append(pd.DataFrame({"time": [1, 2], "n": [1, None]}))
     table.append(pd.DataFrame({"time": [3], "n": [2**53]}))
-    with pytest.raises(bs.KeyTypeError, match="'n'"):
+    with pytest.raises(KeyTypeError, match="'n'"):
         table.append(pd.DataFrame({"time": [4], "n": [2**53 + 1]}))
     assert table.read().to_pandas()["n"].dropna().tolist() == [1, 2**53]

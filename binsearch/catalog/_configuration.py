@@ -75,8 +75,8 @@ class Configuration:
             self._has_found = True
         elif self._has_found or self._has_saved:
             raise ArgumentError(
-                f"the catalog in {self.label} was moved or deleted while it was open; open it again "
-                "where it now lies"
+                f"the catalog in {self.label} was moved or deleted while it was open; open it "
+                "again where it now lies"
             )
         if location.home and not location.is_new:
             text = _settings.text_in(location.home)
