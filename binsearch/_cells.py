@@ -45,6 +45,9 @@ def plain_values(column: Column) -> list[Any]:
         stamps = np.ma.getdata(array).astype(type.dtype.newbyteorder("="))
         texts = np.datetime_as_string(stamps, timezone=zone).tolist()
         return [None if text == "NaT" else NO_FRACTION.sub("", text) for text in texts]
+    if type.field and type.field.format == "ttn":  # Python's times of day lack nanoseconds
+        texts = np.datetime_as_string(np.ma.getdata(array).astype(np.int64).view("M8[ns]")).tolist()
+        return [None if text == "NaT" else NO_FRACTION.sub("", text[11:]) for text in texts]
     if type.kind is Kind.FLOAT and type.width < 8:  # the shortest digits of its own width
         array = array.astype(str).astype(np.float64)
     values = _gather.python_values(array, type)

@@ -120,7 +120,12 @@ def _in_memory(source: Any) -> Source | None:
             for name in source.index.names
             if name is not None and name not in source.columns
         ]
-        return _of_named("the data frame", [*levels, *source.items()])
+        unnamed = [  # unless they only count rows, they are data
+            (f"__index_level_{at}__", level)
+            for at, name in enumerate(source.index.names)
+            if name is None and (level := source.index.get_level_values(at)).dtype.kind not in "iu"
+        ]
+        return _of_named("the data frame", [*levels, *source.items(), *unnamed * bool(len(source))])
     if is_pandas_vector(source):
         return _of_named("the series", [(getattr(source, "name", None) or "f0", source)])
     if is_arrow(source):
@@ -160,6 +165,8 @@ def open_one(
             raise KeyTypeError(
                 f"cannot open {type(source).__name__}; pass a path, a file, a buffer, "
                 "an array, a dict of arrays or Arrow data"
+                + "; collect() it first"
+                * hasattr(source, "collect")
             )
         opened = _formats.read(contents, dtype, offset)
     if names is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _scalars
+from ._arrow_import import fields_as_columns, import_column
 from ._column import Column, column_of_array
 from ._gather import to_array
 from ._objects import column_of, holds_objects, is_arrow, is_pandas, is_pandas_vector
@@ -35,8 +36,8 @@ def count_of(keys: object) -> int:
     """About how many keys these are, to judge what preparation pays."""
     if isinstance(keys, tuple):
         return max(map(count_of, keys), default=1)
-    if isinstance(keys, np.ndarray):
-        return keys.size
+    if isinstance(keys, (np.ndarray, Column)):
+        return keys.rows if isinstance(keys, Column) else keys.size
     return len(keys) if hasattr(keys, "__len__") and not isinstance(keys, SCALAR_ITERABLES) else 1
 
 
@@ -47,32 +48,65 @@ def _in_key_order(given: Sequence[Any], key: Sequence[str]) -> Sequence[Any]:
         return given
     if set(key[: len(given)]) <= set(given):
         return key[: len(given)]
-    if any(name in key and key.index(name) != at for at, name in enumerate(given)):
+    folded = [name.casefold() for name in key]
+    places = {
+        folded.index(own): at
+        for at, name in enumerate(given)
+        if (own := str(name).casefold()) in folded
+    }
+    if any(place != at for place, at in places.items()):
         raise ColumnError(f"the keys have the columns {list(given)}, and the key is {tuple(key)}")
     return given
+
+
+def _by_name(names: Sequence[Any], parts: Sequence[Any], key: Sequence[str]) -> tuple[Any, ...]:
+    named = dict(zip(names, parts))
+    return (
+        tuple(named[name] for name in _in_key_order(names, key))
+        if len(named) == len(names)
+        else tuple(parts)
+    )
 
 
 def as_parts(keys: Any, part_names: Sequence[str] = ()) -> Any:
     """Keys that can be read twice, and with a tuple of parts in place of rows of them."""
     if isinstance(keys, tuple):
-        return tuple(as_parts(part) for part in keys)
-    if hasattr(keys, "__next__"):
+        parts = tuple(as_parts(part) for part in keys)
+        return (
+            _by_name(keys._fields, parts, part_names)
+            if hasattr(keys, "_fields") and part_names[1:]
+            else parts
+        )
+    if hasattr(keys, "__next__") and not (is_arrow(keys) and part_names[1:]):
         keys = list(keys)
     if len(part_names) < 2:
         return keys
     if is_pandas(keys, "MultiIndex"):
         keys = keys.to_frame()
-    if hasattr(keys, "columns") and hasattr(keys, "__arrow_c_stream__"):  # a data frame
-        names = list(getattr(keys, "column_names", keys.columns))
-        return tuple(keys[name] for name in _in_key_order(names, part_names))
+    is_row = (
+        is_pandas(keys, "Series")
+        and keys.index.dtype.kind == "O"
+        and all(name in keys.index for name in part_names)
+    )
+    if is_row or is_pandas(keys, "DataFrame"):
+        return _by_name(list(keys.keys()), [part for _, part in keys.items()], part_names)
+    if is_arrow(keys) and not is_pandas_vector(keys):
+        column = import_column(keys, "the keys")
+        field = column.type.field
+        if field is None or field.format != "+s":
+            return column
+        return _by_name(
+            [child.name for child in field.children], fields_as_columns(column), part_names
+        )
     if isinstance(keys, list) and keys and is_pandas_vector(keys[0]):
         raise KeyTypeError("the parts of a composite key go in a tuple, not a list")
     if isinstance(keys, list) and keys and isinstance(keys[0], tuple):
         if any(not isinstance(key, tuple) or len(key) != len(keys[0]) for key in keys):
             raise ArgumentError("the tuples in a list of keys must have the same length")
-        return tuple(map(list, zip(*keys)))
+        columns = list(map(list, zip(*keys)))
+        return _by_name(getattr(keys[0], "_fields", ()), columns, part_names) or tuple(columns)
     if isinstance(keys, (np.ndarray, np.void)) and keys.dtype.names:
-        return tuple(keys[name] for name in _in_key_order(keys.dtype.names, part_names))
+        return _by_name(keys.dtype.names, [keys[name] for name in keys.dtype.names], part_names)
     return ([],) * len(part_names) if isinstance(keys, list) and not keys else keys
 
 

@@ -114,6 +114,10 @@ def _address(value: Any, label: str) -> Any:
         raise ArgumentError(f"{label} holds IP addresses: {error}") from None
 
 
+def _scaled(ratio: Ratio, type: Type) -> Ratio:
+    return ratio[0] * 10 ** max(type.scale, 0), ratio[1] * 10 ** max(-type.scale, 0)
+
+
 def _number(value: Any, type: Type, label: str) -> Converted:
     if type.kind is Kind.INTEGER and is_instance(value, "ipaddress", "_BaseAddress"):
         value = getattr(value, "ipv4_mapped", None) or value
@@ -133,7 +137,17 @@ def _number(value: Any, type: Type, label: str) -> Converted:
         if math.isnan(ratio):
             return None
         ratio = (10**5000 if ratio > 0 else -(10**5000), 1)
-    ratio = (ratio[0] * 10 ** max(type.scale, 0), ratio[1] * 10 ** max(-type.scale, 0))
+    ratio = _scaled(ratio, type)
+    if (
+        type.kind is Kind.DECIMAL
+        and isinstance(value, float)
+        and ratio[0] % ratio[1]
+        and math.isfinite(value)
+    ):
+        from fractions import Fraction
+
+        typed = _scaled(Fraction(str(value)).as_integer_ratio(), type)  # 19.99, as it was typed
+        ratio = ratio if typed[0] % typed[1] else typed
     if type.layout == _core.WIDE_SIGNED:
         half = 2 ** (8 * type.width - 1)
         whole, excess = _nearest_integer(ratio, -half, half - 1)
@@ -265,8 +279,7 @@ def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, int, flo
         return 0, 0, ratio if isinstance(ratio, float) else _excess(*ratio)
     if isinstance(ratio, float):
         return 2**64 - 1, 2**64 - 1, ratio
-    ratio = (ratio[0] * 10 ** max(type.scale, 0), ratio[1] * 10 ** max(-type.scale, 0))
-    whole, rest = _nearest_integer(ratio, 0, 2**128 - 1)
+    whole, rest = _nearest_integer(_scaled(ratio, type), 0, 2**128 - 1)
     return *divmod(whole, 2**64), rest
 
 

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from . import _core, _gather, _pyarrow
+from . import _gather, _pyarrow
+from ._arrow_export import arrow_field
 from ._column import VALIDITY, Column, empty_column, with_entries
 from ._extras import require
 from ._files import Path, printable, replacing
@@ -16,7 +17,7 @@ from ._formats import binsrc, npy, records
 from ._formats.parquet import WRITER_OPTIONS
 from ._key import Part, key_record
 from ._progress import Progress
-from ._types import KEY_METADATA, Array, Kind, Type, type_of_field
+from ._types import KEY_METADATA, Array, Field, Kind, Type, type_of_field
 from .errors import ArgumentError, FormatError
 
 ARROW_FORMATS = ("arrow", "feather", "parquet")
@@ -38,7 +39,20 @@ def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -
         with writer:
             yield writer
     except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError) as error:
-        raise FormatError(f"the data cannot be written as .{format}: {error}") from error
+        raise FormatError(
+            f"{_culprit(schema, format)} cannot be written as .{format}: {error}"
+        ) from error
+
+
+def _culprit(schema: Any, format: str) -> str:
+    """pyarrow does not say which column it has no Parquet type for."""
+    pyarrow, parquet = require("pyarrow", ""), require("pyarrow.parquet", "")
+    for field in schema if format == "parquet" else ():
+        try:
+            parquet.ParquetWriter(pyarrow.MockOutputStream(), pyarrow.schema([field])).close()
+        except pyarrow.ArrowException, OSError:
+            return f"the column {field.name!r}"
+    return "the data"
 
 
 class _Dictionaries:
@@ -69,12 +83,20 @@ class _Dictionaries:
         return self._own.decode(codes)
 
 
+def _with_plain_dictionaries(field: Field) -> Field:
+    """Few readers and writers take a dictionary of views."""
+    entries = field.dictionary
+    if entries and entries.format in ("vu", "vz"):
+        entries = entries._replace(format=entries.format[1].upper())
+    return field._replace(
+        dictionary=entries, children=tuple(map(_with_plain_dictionaries, field.children))
+    )
+
+
 def _stored_type(type: Type, first_batch: Column | None) -> Type:
-    field = type.field
-    if field is None or field.dictionary is None or type.entries is None:
+    if type.field is None:
         return type
-    if type.entries.layout == _core.VIEWS:  # which few readers take in a dictionary
-        field = field._replace(dictionary=_gather.gathered_type(type).field)
+    field = _with_plain_dictionaries(arrow_field(type, ""))
     entries = first_batch and first_batch.entries
     if entries and entries.rows > np.iinfo(type.dtype).max + 1:  # the categories of many inputs
         field = field._replace(format="i")

@@ -587,3 +587,15 @@ def test_a_rollback_that_an_old_server_carried_out_in_part(tmp_path):
     assert list(bs.binlog.open(tmp_path / "5.5.62").changes()) == []
     with pytest.raises(bs.FormatError, match="MyISAM.*rows_only"):
         bs.binlog.open(tmp_path / "5.1.73").changes()
+
+
+def test_a_range_that_can_hold_nothing_is_refused():
+    log = bs.binlog.open(Path(__file__).parent / "binlogs/8.0.33-rotation")
+    early, late = (bs.binlog.Position(f"binlog.00000{number}", 4) for number in (2, 3))
+    now = dt.datetime.now(dt.UTC)
+    for start, stop in [(late, early), (now, now - dt.timedelta(1))]:
+        with pytest.raises(ValueError, match="start= comes after stop="):
+            log.sql(start=start, stop=stop, undo=True)
+    with pytest.raises(ValueError, match="past the end of binlog.000002"):
+        log.sql(start=early._replace(offset=10**7), undo=True)
+    assert list(log.changes(start=late, stop=late)) == []

@@ -226,11 +226,19 @@ def test_the_columns_of_composite_keys_go_by_name():
         pl.DataFrame(frame),
         frame.to_records(index=False),
         pd.MultiIndex.from_frame(frame),
+        list(frame.itertuples(index=False)),
+        pl.DataFrame(frame).to_struct(),
+        pa.table(frame).to_reader(),
         frame[["shop", "item"]].set_axis(["store", "sku"], axis=1),
     ):
         assert table.find(keys).tolist() == [2, 1]
-    for keys in (frame[["item"]], frame.rename(columns={"shop": "store"})):
-        with pytest.raises(bs.Error, match="'item'.*'shop', 'item'"):
+    assert table.find(frame.iloc[0]) == table.find(next(frame.itertuples())) == 2
+    for keys in (
+        frame[["item"]],
+        frame.rename(columns={"shop": "store"}),
+        frame.rename(columns=str.upper),
+    ):
+        with pytest.raises(bs.Error, match="(?i)'item'.*'shop', 'item'"):
             table.find(keys)
 
 
@@ -239,3 +247,28 @@ def test_text_reaches_pandas_as_pyarrow_gives_it():
         {"id": [1, 2, 3], "a": ["é", None, ""], "b": pa.array("xyz", pa.string_view())}
     )
     pd.testing.assert_frame_equal(bs.open(table).to_pandas(), table.to_pandas())
+
+
+def test_a_float_key_stands_for_the_decimal_that_was_typed():
+    table = bs.open({"price": pa.array([Decimal("0.10"), Decimal("5.00"), Decimal("19.99")])})
+    assert (table.find(19.99), table.find(19.991), len(table.between(0.1, 19.99))) == (2, None, 3)
+    assert table.find(np.array([0.1, 5.0, 0.1 + 0.2]), missing=-1).tolist() == [0, 1, -1]
+
+
+def test_an_unnamed_index_is_kept_unless_it_counts_rows():
+    frame = pd.DataFrame({"id": [1, 2]}, pd.to_datetime(["2024-01-01", "2024-01-02"]))
+    assert pa.table(bs.open(frame)).to_pydict() == pa.table(frame).to_pydict()
+    assert bs.open(frame.set_axis([7, 3])).columns == ["id"]
+
+
+def test_parquet_takes_nested_categories_and_names_what_it_cannot_hold(tmp_path):
+    tags = pl.Series([["a"], ["b"]], dtype=pl.List(pl.Categorical))
+    bs.write(tmp_path / "f.parquet", pl.DataFrame({"id": [2, 1], "tags": tags}))
+    assert pq.read_table(tmp_path / "f.parquet")["tags"].to_pylist() == [["b"], ["a"]]
+    waits = pa.array([(0, 1, 0)], pa.month_day_nano_interval())
+    with pytest.raises(bs.FormatError, match="'wait'"):
+        bs.write(tmp_path / "f.parquet", pa.table({"id": [1], "wait": waits}))
+
+
+def test_times_of_day_in_nanoseconds_are_shown_as_times():
+    assert "01:02:03.000004005" in repr(bs.open({"at": pa.array([3723000004005], pa.time64("ns"))}))

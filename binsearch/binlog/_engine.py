@@ -368,7 +368,8 @@ class Engine:
     def _is_defined(self, table: str) -> bool:
         database, _, name = table.partition(".")
         statements = (each for group in self.definitions.values() for each in group)
-        in_log = any(each.defines_tables and each.may_name(database, name) for each in statements)
+        spelled = (each for each in statements if name in each.text)  # in just these capitals
+        in_log = any(each.defines_tables and each.may_name(database, name) for each in spelled)
         return in_log or bool({(database, name), ("", name)} & self._dumped.tables.keys())
 
     def check_known(self, tables: Tables) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .. import _core
 from .._open import open as open_table
 from .._parallel import in_order
 from .._progress import Progress
+from .._spelling import option
 from .._table import Table
 from .._types import Array
 from ..errors import ArgumentError, KeyTypeError
@@ -145,6 +147,7 @@ class Index:
             last = _core.searchsorted(self._earliest_to_come, _microseconds(stop))
         else:
             last = self.bound(stop, last)
+        self._check_range(start, stop)
         times = self.transactions["time"][first:last]
         inside = np.ones(len(times), bool)
         if isinstance(start, datetime.datetime):
@@ -152,6 +155,18 @@ class Index:
         if isinstance(stop, datetime.datetime):
             inside &= times < _microseconds(stop)
         return range(first, max(first, last)) if inside.all() else first + np.flatnonzero(inside)
+
+    def _check_range(self, start: Any, stop: Any) -> None:
+        """A range that cannot hold anything would pass for one in which nothing happened."""
+        if isinstance(start, tuple) and start[1] > self.files[self.file_number(start)].size:
+            raise ArgumentError(f"{option('start')} lies past the end of {start[0]}")
+        times = [isinstance(where, datetime.datetime) for where in (start, stop)]
+        if start is None or stop is None or times[0] != times[1]:
+            return
+        if start > stop if times[0] else self.bound(start, 0) > self.bound(stop, 0):
+            raise ArgumentError(
+                f"{option('start')} comes after {option('stop')}; give the earlier one first"
+            )
 
     def bound(self, where: Where | None, otherwise: int) -> int:
         number = otherwise if where is None else self.find(where)

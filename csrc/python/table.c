@@ -46,7 +46,7 @@ BS_INLINE bool read_part(const IndexObject *index, const key_target *target, PyO
 
 BS_INLINE bool read_lone(const IndexObject *index, const parsed_request *asked, PyObject *object,
                          lone_key *key) {
-    bool is_tuple = PyTuple_Check(object);
+    bool is_tuple = PyTuple_CheckExact(object); /* a named one goes by its names */
     Py_ssize_t count = is_tuple ? PyTuple_GET_SIZE(object) : 1;
     PyObject *const *given = is_tuple ? &PyTuple_GET_ITEM(object, 0) : &object;
     if (count < 1 || count > index->index.part_count) {
@@ -69,7 +69,7 @@ BS_INLINE bool ask_one(IndexObject *index, const parsed_request *asked, const lo
 
 static PyObject *ask_many(TableObject *self, IndexObject *index, const parsed_request *asked,
                           PyObject *keys) {
-    bool is_tuple = PyTuple_Check(keys);
+    bool is_tuple = PyTuple_CheckExact(keys);
     /* An iterator could not be read again. */
     if (!self->settled || !(index->index.part_count == 1 || is_tuple) || PyIter_Check(keys)) {
         return NULL;
