@@ -55,8 +55,11 @@ sanitized: $(TOOLS)
 	cp build/sanitized/_core.so build/sanitized/binsearch
 
 sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and UBSan
-	$(SANITIZED) $(BIN)/pytest -n auto $(addprefix tests/test_,$(addsuffix .py,\
-		binlog cache catalog_index classic formats fuzz open properties repeats shards streaming traps write))
+	$(SANITIZED) $(BIN)/pytest -n auto --ignore tests/search/test_isas.py \
+		--ignore tests/search/test_core_alone.py $(addprefix tests/,columns formats dataset search \
+		table/test_classic.py table/test_open.py table/test_repeats.py storage/test_cache.py \
+		building/test_write.py catalog/test_catalog_index.py binlog/test_binlog.py \
+		binlog/test_binlog_relay.py binlog/test_binlog_export.py)
 
 fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \

@@ -12,12 +12,12 @@ except ModuleNotFoundError as error:
         "run `pip install -e .`, or start Python in another folder"
     ) from None
 
-from . import _classic
-from ._key import Bits
-from ._open import column, find, open
-from ._request import MISSING
-from ._table import Table
-from ._write import write
+from ._build.writer import write
+from ._search.key import Bits
+from ._search.request import MISSING
+from ._table import classic
+from ._table.opening import column, find, open
+from ._table.table import Table
 from .errors import Error, FileChangedError, FormatError, NotSortedError
 
 __version__ = "0.3.0"
@@ -36,12 +36,12 @@ __all__ = [
     "write",
 ]
 
-globals().update(_classic.functions())
+globals().update(classic.functions())
 
 if TYPE_CHECKING:
     from . import binlog as binlog
     from . import catalog as catalog
-    from ._classic_functions import *  # noqa: F403
+    from ._table.classic_functions import *  # noqa: F403
 else:
 
     def __getattr__(name):

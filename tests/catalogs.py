@@ -60,7 +60,10 @@ def _begin(ready, work, *arguments):
 def started(work, *arguments):
     """A process that is past its imports, so that a kill meets it at work."""
     context = multiprocessing.get_context("forkserver")
-    backends = [f"binsearch.catalog._{name}" for name in ("json", "redis", "maintaining")]
+    backends = [
+        "binsearch.catalog.backends.redis_catalog",
+        "binsearch.catalog.maintenance.maintaining",
+    ]
     context.set_forkserver_preload([*backends, "pandas", "pytest", "redis"])
     ready = context.Semaphore(0)
     process = context.Process(target=_begin, args=(ready, work, *arguments), daemon=True)

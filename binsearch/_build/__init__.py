@@ -6,15 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .. import _formats, _writing
-from .._files import STANDARD_INPUT, Bytes, Path, map_path, temporary_beside
-from .._folder_columns import folder_values
-from .._key import KeySpec, describe_key, resolve_key
-from .._listing import list_shards
-from .._open import is_path, is_shards, open_source
-from .._source import Source
-from .._spelling import option
+from .. import _formats
+from .._dataset.folder_columns import folder_values
+from .._formats.reader import Source
+from .._runtime.messages import option
+from .._search.key import KeySpec, describe_key, resolve_key
+from .._storage.atomic import temporary_beside
+from .._storage.blob import STANDARD_INPUT, FileBlob, Path, is_path
+from .._storage.listing import is_shards, list_shards
+from .._table.opening import open_source
 from ..errors import ArgumentError, FormatError
+from . import batching
 from .options import TextOptions as TextOptions
 
 GUESSED_OBJECT_BYTES = 64
@@ -37,13 +39,10 @@ def _scratch_folder(path: Path) -> Iterator[str]:
 
 
 def has_header(path: Path) -> bool:
-    mapping = map_path(path)
-    contents = Bytes(mapping, mapping.label)
-    if contents.read(0, 4) == b"PK\3\4":
-        raise FormatError(
-            f"{mapping.label} is a zip file or a workbook; unpack it, or save it as CSV"
-        )
-    return _formats.identify(contents) is not None
+    blob = FileBlob.open(path)
+    if blob.read(0, 4) == b"PK\3\4":
+        raise FormatError(f"{blob.label} is a zip file or a workbook; unpack it, or save it as CSV")
+    return _formats.identify(blob) is not None
 
 
 def save_pipe(pipe: Path, path: str) -> str:
@@ -89,7 +88,7 @@ def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
 
 def _fits_in_memory(source: Source, memory: int) -> bool:
     row_bytes = sum(GUESSED_OBJECT_BYTES if t.dtype.hasobject else t.width for t in source.types)
-    stored = sum(file.identity[2] for file in source.files)
+    stored = sum(file.size for file in source.files)
     return max(source.rows * (row_bytes + 16), 4 * stored) * IN_MEMORY_SHARE < memory
 
 
@@ -120,19 +119,19 @@ def build(
             given = inputs if is_shards(data) else inputs[0]
             source = open_source(given, key, as_listed=True, names=options.names)
             parts = resolve_key(source, key)
-            in_order = not types and _writing.is_ascending(source, parts)
+            in_order = not types and batching.is_ascending(source, parts)
             if in_order or (not types and _fits_in_memory(source, budget)):
-                _writing.write_source(path, format, source, parts, in_order, budget)
+                batching.write_source(path, format, source, parts, in_order, budget)
                 return
-            from .sorting import write_sorted
-            from .stored import StoredRows
+            from .text.sorting import write_sorted
+            from .text.stored import StoredRows
 
             stored = StoredRows(source, types, scratch, budget)
             write_sorted(path, format, stored, describe_key(source.names, parts), scratch, budget)
             return
-        from .sorting import write_sorted
-        from .text import TextRows
-        from .values import Misfit
+        from .text.rows import TextRows
+        from .text.sorting import write_sorted
+        from .text.values import Misfit
 
         unsigned = format == "binsrc"
         rows = TextRows(inputs, key, types, options, scratch, budget, unsigned, default_types or {})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._spelling import option
+from .._runtime.messages import option
 from ..errors import ArgumentError
 
 

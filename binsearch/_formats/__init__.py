@@ -3,11 +3,11 @@
 import struct
 from importlib import import_module
 
-from .._files import Bytes
-from .._source import Source
-from .._spelling import either, option, writing
-from .._types import DTypeLike
+from .._columns.types import DTypeLike
+from .._runtime.messages import either, option, writing
+from .._storage.blob import Blob, FileBlob
 from ..errors import FormatError
+from .reader import Source
 
 HEAD_BYTES = 4096
 MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet"}
@@ -15,7 +15,7 @@ MODULES |= {"Arrow": "arrow", "Arrow stream": "arrow"}
 COMPRESSED = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 
 
-def _is_arrow_stream(contents: Bytes, head: bytes) -> bool:
+def _is_arrow_stream(blob: Blob, head: bytes) -> bool:
     """A stream has no magic number, but begins with the length of a schema, padded to 8 bytes."""
     start = 4 if head[:4] == b"\xff\xff\xff\xff" else 0
     if len(head) < start + 24:
@@ -36,10 +36,9 @@ def _is_arrow_stream(contents: Bytes, head: bytes) -> bool:
         return False
 
 
-def identify(contents: Bytes) -> str | None:
-    for file in contents.files:
-        file.announce(0, HEAD_BYTES)
-    head = contents.read(0, HEAD_BYTES)
+def identify(blob: Blob) -> str | None:
+    blob.prefetch(0, HEAD_BYTES)
+    head = blob.read(0, HEAD_BYTES)
     for magic, format in [
         (b"BINSRC1\0", "BINSRC1"),
         (b"\x93NUMPY", "npy"),
@@ -53,46 +52,46 @@ def identify(contents: Bytes) -> str | None:
         (b"FEA1", "Feather v1", bytes(4)),
     ]:
         if head.startswith(magic) and (
-            head.startswith(follows, 4) or contents.read(contents.size - 4, 4) == magic
+            head.startswith(follows, 4) or blob.read(blob.size - 4, 4) == magic
         ):
             return format
-    return "Arrow stream" if _is_arrow_stream(contents, head) else None
+    return "Arrow stream" if _is_arrow_stream(blob, head) else None
 
 
-def _unknown(contents: Bytes) -> FormatError:
-    head = contents.read(0, 512)
+def _unknown(blob: Blob) -> FormatError:
+    head = blob.read(0, 512)
     for magic, name in COMPRESSED.items():
         if head.startswith(magic):
-            return FormatError(f"{contents.label} is a {name} file; unpack it first")
+            return FormatError(f"{blob.label} is a {name} file; unpack it first")
     if head.startswith(b"PARE"):
-        return FormatError(f"{contents.label} is encrypted Parquet; decrypt it first")
+        return FormatError(f"{blob.label} is encrypted Parquet; decrypt it first")
     is_text = head and all(byte >= 32 or byte in b"\t\r\n" for byte in head)
     also = f"; if it is CSV or JSON Lines, convert it with {writing()}" if is_text else ""
     example = either("dtype=[('key', '>u4'), ('value', '>u4')]", "--dtype 'key:>u4,value:>u4'")
     return FormatError(
-        f"{contents.label} {'has no header that binsearch knows' if head else 'is empty'}; "
+        f"{blob.label} {'has no header that binsearch knows' if head else 'is empty'}; "
         f"describe its records with {option('dtype')}, such as {example}{also}"
     )
 
 
-def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
+def read(blob: Blob, dtype: DTypeLike | None, offset: int) -> Source:
     """An offset says that the caller knows what comes first, so no header is looked for."""
-    format = None if offset else identify(contents)
+    format = None if offset else identify(blob)
     if format is None and dtype is None:
-        raise _unknown(contents)
+        raise _unknown(blob)
     from . import records
 
     if format is None:
-        source = records.read(contents, dtype, offset)
+        source = records.read(blob, dtype, offset)
     else:
-        source = import_module(f"{__name__}.{MODULES[format]}").read(contents, format)
+        source = import_module(f"{__name__}.{MODULES[format]}").read(blob, format)
         if dtype is not None:
             records.check_agreement(source, dtype)
     if b'"range"' in source.metadata.get(b"pandas", b""):
         from .pandas_index import add_named_range
 
         add_named_range(source)
-    source.files = contents.files
+    source.files = (blob,) if isinstance(blob, FileBlob) else ()
     source.reading = (source.format, offset, None if format else str(records.as_dtype(dtype)))
     source.check()
     return source

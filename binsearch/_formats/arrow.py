@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._arrow_import import widened, widened_type
-from .._column import (
+from .._columns.arrow_import import widened, widened_type
+from .._columns.column import (
     DATA,
     ENTRIES,
     FIRST_ENTRY,
@@ -20,10 +20,10 @@ from .._column import (
     address_of,
     new_chunks,
 )
-from .._files import Bytes
-from .._source import Source
-from .._types import NESTED, Array, type_of_field, unpack_metadata
+from .._columns.types import NESTED, Array, type_of_field, unpack_metadata
+from .._storage.blob import Blob
 from .arrow_schema import Node, read_fields, read_metadata
+from .reader import Source
 
 BATCH = np.dtype(
     [
@@ -64,15 +64,15 @@ class Place(NamedTuple):
 class Layout:
     """Where the buffers of an IPC file lie."""
 
-    def __init__(self, contents: Bytes, format: str) -> None:
+    def __init__(self, blob: Blob, format: str) -> None:
         walk = _core.walk_arrow_file if format == "Arrow" else _core.walk_arrow_stream
         schema, fields, pairs, messages, nodes, buffers, variadics = walk(
-            contents.array, contents.label, *(file.descriptor for file in contents.files)
+            blob.mapped(), blob.label, blob.descriptor
         )
-        self.contents = contents
+        self.blob = blob
         self.big_endian = bool(schema[0])
-        self.metadata = read_metadata(contents, pairs, *schema[1:].tolist())
-        self.fields = read_fields(contents, fields, pairs)
+        self.metadata = read_metadata(blob, pairs, *schema[1:].tolist())
+        self.fields = read_fields(blob, fields, pairs)
         self.messages = messages.view(BATCH)
         self.is_batch = self.messages["is_dictionary"] == 0
         self.batches = self.messages if self.is_batch.all() else self.messages[self.is_batch]
@@ -88,7 +88,7 @@ class Layout:
 
     def _require(self, condition: object, otherwise: str) -> None:
         if not condition:
-            raise self.contents.damaged(otherwise)
+            raise self.blob.damaged(otherwise)
 
     def _after(self, place: Place, node: Node) -> Place:
         """The place of a field's first child."""
@@ -131,7 +131,7 @@ class Layout:
         self._require(
             (spans[:, 1] >= needed).all(), f"a buffer of {name!r} is too short for its rows"
         )
-        return spans[:, 0] + self.contents.address, spans[:, 1]
+        return spans[:, 0] + self.blob.address, spans[:, 1]
 
     def column(self, position: int) -> Column:
         column = self._column(self.batches, self.fields[position], self.places[position])
@@ -153,7 +153,7 @@ class Layout:
         chunks = new_chunks(len(batches))
         chunks[:, ROWS] = rows
         chunks[:, STRIDE] = 0 if type.layout == _core.BIT else type.width
-        owner: object = self.contents
+        owner: object = self.blob
         buffer = self._first_buffer(batches, place)
         if head not in ("n", "+r", "+us", "+ud") and nulls.any():
             has_nulls = nulls > 0
@@ -173,7 +173,7 @@ class Layout:
             each = 0 if type.layout == _core.OFFSETS else max(type.width, 4)
             chunks[:, HEAP], chunks[:, HEAP_SIZE] = self._buffer(buffer + 1, rows * each, name)
         elif type.layout == _core.VIEWS:
-            pairs = self.buffers + np.array([self.contents.address, 0])
+            pairs = self.buffers + np.array([self.blob.address, 0])
             chunks[:, HEAP] = address_of(pairs) + 16 * (buffer + 1)
             chunks[:, HEAP_SIZE] = (
                 self._first_buffer(batches, self._after(place, node)) - buffer - 1
@@ -184,7 +184,7 @@ class Layout:
             children.append(self._column(batches, child, inner))
             inner = self._past(inner, child)
         entries = node.entries and self._entries(batches, node.entries, node.dictionary_id, chunks)
-        return Column(type, chunks, owner, self.contents.label, entries, children)
+        return Column(type, chunks, owner, self.blob.label, entries, children)
 
     def _entries(
         self, batches: Array, node: Node, dictionary_id: int | None, chunks: Array
@@ -201,19 +201,19 @@ class Layout:
         return entries
 
 
-def read(contents: Bytes, format: str) -> Source:
-    layout = Layout(contents, format)
+def read(blob: Blob, format: str) -> Source:
+    layout = Layout(blob, format)
     names = [node.field.name for node in layout.fields]
     metadata = unpack_metadata(layout.metadata)
     rows = layout.batches["rows"]
-    contents.watch_header(int(layout.messages["body"][0]) if len(layout.messages) else 0)
+    blob.watch_header(int(layout.messages["body"][0]) if len(layout.messages) else 0)
     if layout.messages["compressed"].any():
         from .decoding import compressed_arrow
 
         types = [type_of_field(node.field) for node in layout.fields]
         load = compressed_arrow(layout, format, names)
         return Source(
-            contents.label,
+            blob.label,
             f"compressed {format}",
             names,
             types,
@@ -224,7 +224,7 @@ def read(contents: Bytes, format: str) -> Source:
         )
     types = [widened_type(type_of_field(node.field, layout.big_endian)) for node in layout.fields]
     return Source(
-        contents.label,
+        blob.label,
         format,
         names,
         types,

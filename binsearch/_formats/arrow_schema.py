@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._files import Bytes
-from .._types import INT128, NULLABLE, ORDERED, UINT128, Array, Field, pack_metadata
+from .._columns.types import INT128, NULLABLE, ORDERED, UINT128, Array, Field, pack_metadata
+from .._storage.blob import Blob
 from ..errors import FormatError
 
 FIELD_ITEMS = 17
@@ -44,7 +44,7 @@ def _integer(bits: int, signed: int) -> str | None:
 
 
 def _format(
-    contents: Bytes, kind: int, numbers: list[int], text: list[int], children: int
+    blob: Blob, kind: int, numbers: list[int], text: list[int], children: int
 ) -> str | None:
     first, second, third = numbers
     if kind == INT and first == 128:  # polars has these
@@ -59,10 +59,10 @@ def _format(
         return PLAIN_FORMATS.get(kind)
     format = UNIT_FORMATS[kind][first]
     if kind == UNION:
-        codes = struct.unpack(f"<{text[1] // 4}i", contents.read(*text)) or range(children)
+        codes = struct.unpack(f"<{text[1] // 4}i", blob.read(*text)) or range(children)
         fits = len(set(codes)) == len(codes) == children and all(0 <= code < 128 for code in codes)
         return format + ",".join(map(str, codes)) if fits else None
-    return format + contents.text(*text) if kind == TIMESTAMP else format
+    return format + blob.text(*text) if kind == TIMESTAMP else format
 
 
 def _has_fitting_children(format: str, children: tuple[Field, ...]) -> bool:
@@ -76,17 +76,17 @@ def _has_fitting_children(format: str, children: tuple[Field, ...]) -> bool:
     return head != "+r" or (children[0].format in "sil" and not children[0].dictionary)
 
 
-def read_metadata(contents: Bytes, pairs: Array, first: int, count: int) -> bytes:
+def read_metadata(blob: Blob, pairs: Array, first: int, count: int) -> bytes:
     spans = pairs.reshape(-1, 2)[2 * first : 2 * (first + count)].tolist()
-    return pack_metadata([contents.read(*span) for span in spans])
+    return pack_metadata([blob.read(*span) for span in spans])
 
 
-def _read_node(contents: Bytes, pairs: Array, row: list[int], rest: Iterator[list[int]]) -> Node:
-    name, kind = contents.text(*row[:2]), row[2]
+def _read_node(blob: Blob, pairs: Array, row: list[int], rest: Iterator[list[int]]) -> Node:
+    name, kind = blob.text(*row[:2]), row[2]
     nullable, child_count, is_dictionary, dictionary_id, bits, signed, ordered = row[8:15]
-    nodes = tuple(_read_node(contents, pairs, next(rest), rest) for _ in range(child_count))
+    nodes = tuple(_read_node(blob, pairs, next(rest), rest) for _ in range(child_count))
     children = tuple(node.field for node in nodes)
-    format = _format(contents, kind, row[3:6], row[6:8], child_count)
+    format = _format(blob, kind, row[3:6], row[6:8], child_count)
     codes = _integer(bits, signed)
     if (
         not format
@@ -95,10 +95,10 @@ def _read_node(contents: Bytes, pairs: Array, row: list[int], rest: Iterator[lis
         or not _has_fitting_children(format, children)
     ):
         raise FormatError(
-            f"{contents.label}: the column {name!r} has a type (number {kind}) that is damaged "
+            f"{blob.label}: the column {name!r} has a type (number {kind}) that is damaged "
             "or newer than binsearch; write the file again without it"
         )
-    metadata = read_metadata(contents, pairs, *row[15:]) if row[16] else b""
+    metadata = read_metadata(blob, pairs, *row[15:]) if row[16] else b""
     flags = (NULLABLE if nullable else 0) | (KEYS_SORTED if kind == MAP and row[3] else 0)
     if not is_dictionary:
         return Node(Field(format, name, metadata, flags, children), nodes)
@@ -107,6 +107,6 @@ def _read_node(contents: Bytes, pairs: Array, row: list[int], rest: Iterator[lis
     return Node(field, (), dictionary_id, entries)
 
 
-def read_fields(contents: Bytes, fields: Array, pairs: Array) -> list[Node]:
+def read_fields(blob: Blob, fields: Array, pairs: Array) -> list[Node]:
     rows = iter(fields.reshape(-1, FIELD_ITEMS).tolist())
-    return [_read_node(contents, pairs, row, rows) for row in rows]
+    return [_read_node(blob, pairs, row, rows) for row in rows]

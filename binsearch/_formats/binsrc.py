@@ -6,9 +6,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._files import Bytes
-from .._source import Source, source_of_columns
-from .._types import Array
+from .._columns.types import Array
+from .._storage.blob import Blob
+from .reader import Source, source_of_columns
 from .records import stored_column
 
 MAGIC = b"BINSRC1\0"
@@ -30,33 +30,33 @@ def _header_size(count: int) -> int:
     return padded(len(MAGIC) + 1 + count) + 8 * (count + 1)
 
 
-def read_header(contents: Bytes) -> Header:
-    count = int.from_bytes(contents.read(len(MAGIC), 1))
+def read_header(blob: Blob) -> Header:
+    count = int.from_bytes(blob.read(len(MAGIC), 1))
     size = _header_size(count)
-    if size > contents.size:
-        raise contents.damaged(f"its header needs {size} bytes, and the file has {contents.size}")
-    widths = contents.read(len(MAGIC) + 1, count)
+    if size > blob.size:
+        raise blob.damaged(f"its header needs {size} bytes, and the file has {blob.size}")
+    widths = blob.read(len(MAGIC) + 1, count)
     rows, *offsets = struct.unpack(
-        f"<{count + 1}Q", contents.read(size - 8 * (count + 1), 8 * (count + 1))
+        f"<{count + 1}Q", blob.read(size - 8 * (count + 1), 8 * (count + 1))
     )
     end = size
     for at in sorted(range(count), key=offsets.__getitem__):
         if not widths[at] or offsets[at] < end:
-            raise contents.damaged(f"column {at} has no width, or overlaps what comes before it")
+            raise blob.damaged(f"column {at} has no width, or overlaps what comes before it")
         end = offsets[at] + rows * widths[at]
-        if end > contents.size:
-            raise contents.damaged(
-                f"column {at} needs {end} bytes for {rows} rows, and the file has {contents.size}"
+        if end > blob.size:
+            raise blob.damaged(
+                f"column {at} needs {end} bytes for {rows} rows, and the file has {blob.size}"
             )
     return Header(widths, rows, offsets, size)
 
 
-def read(contents: Bytes, format: str) -> Source:
-    header = read_header(contents)
-    contents.watch_header(header.size)
+def read(blob: Blob, format: str) -> Source:
+    header = read_header(blob)
+    blob.watch_header(header.size)
     columns = [
         stored_column(
-            contents,
+            blob,
             np.dtype(f"<u{width}" if width in (1, 2, 4, 8) else f"V{width}"),
             offset,
             header.rows,
@@ -64,9 +64,7 @@ def read(contents: Bytes, format: str) -> Source:
         )
         for width, offset in zip(header.widths, header.offsets)
     ]
-    return source_of_columns(
-        contents.label, format, [f"f{at}" for at in range(len(columns))], columns
-    )
+    return source_of_columns(blob.label, format, [f"f{at}" for at in range(len(columns))], columns)
 
 
 def write(

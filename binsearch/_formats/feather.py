@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _core
-from .._column import Column, with_entries
-from .._files import Bytes
-from .._source import Source, source_of_columns
-from .._types import NULLABLE, ORDERED, Field, Kind, type_of_field
+from .._columns.column import Column, with_entries
+from .._columns.types import NULLABLE, ORDERED, Field, Kind, type_of_field
+from .._storage.blob import Blob
+from .reader import Source, source_of_columns
 
 # By the number of the type in feather.fbs.
 FORMATS = {**dict(enumerate("bcsilCSILfguz")), 17: "U", 18: "Z"}
@@ -16,7 +16,7 @@ CATEGORY, TIMESTAMP, DATE, TIME = 1, 2, 3, 4
 PADDED_SINCE = 2
 
 
-def _column(contents: Bytes, field: Field, array: Sequence[int], version: int) -> Column:
+def _column(blob: Blob, field: Field, array: Sequence[int], version: int) -> Column:
     kind, rows, nulls, start, size = array
     type = type_of_field(field, big_endian=False)
     alignment = 8 if version >= PADDED_SINCE else 1
@@ -27,9 +27,9 @@ def _column(contents: Bytes, field: Field, array: Sequence[int], version: int) -
     heap = min(data + used + -used % alignment, start + size)
     stored_width = type_of_field(Field(FORMATS.get(kind, "n"))).width
     if rows < 0 or data + used > start + size or stored_width != type.width:
-        raise contents.damaged(f"the column {field.name!r} does not match its type and size")
+        raise blob.damaged(f"the column {field.name!r} does not match its type and size")
     stride = 0 if type.layout == _core.BIT else type.width
-    base = contents.address
+    base = blob.address
     chunk = [
         rows,
         0,
@@ -41,16 +41,16 @@ def _column(contents: Bytes, field: Field, array: Sequence[int], version: int) -
         0,
         0,
     ]
-    return Column(type, np.array([chunk], np.int64), contents, contents.label)
+    return Column(type, np.array([chunk], np.int64), blob, blob.label)
 
 
-def _format(contents: Bytes, kind: int, annotation: int, unit: int, zone: str) -> str:
+def _format(blob: Blob, kind: int, annotation: int, unit: int, zone: str) -> str:
     if (
         kind not in FORMATS
         or (annotation in (TIMESTAMP, TIME) and not 0 <= unit < 4)
         or "\0" in zone
     ):
-        raise contents.damaged(f"a column has the unknown type {kind}")
+        raise blob.damaged(f"a column has the unknown type {kind}")
     if annotation == TIMESTAMP:
         return f"ts{'smun'[unit]}:{zone}"
     if annotation == TIME:  # R stores 64-bit counts whatever the unit
@@ -58,8 +58,8 @@ def _format(contents: Bytes, kind: int, annotation: int, unit: int, zone: str) -
     return "tdD" if annotation == DATE else FORMATS[kind]
 
 
-def read(contents: Bytes, format: str) -> Source:
-    table, descriptions, arrays, *_ = _core.walk_feather(contents.array, contents.label)
+def read(blob: Blob, format: str) -> Source:
+    table, descriptions, arrays, *_ = _core.walk_feather(blob.mapped(), blob.label)
     version, rows, _ = table.tolist()
     stored = iter(arrays.reshape(-1, 5).tolist())
     names, columns = [], []
@@ -67,23 +67,21 @@ def read(contents: Bytes, format: str) -> Source:
         -1, 6
     ).tolist():
         values = next(stored)
-        name = contents.text(*name_span)
+        name = blob.text(*name_span)
         field = Field(
-            _format(contents, values[0], annotation, detail, contents.text(zone_start, zone_size)),
+            _format(blob, values[0], annotation, detail, blob.text(zone_start, zone_size)),
             name,
         )
-        column = _column(contents, field, values, version)
+        column = _column(blob, field, values, version)
         if column.rows != rows or (annotation == CATEGORY and column.type.kind is not Kind.INTEGER):
-            raise contents.damaged(
+            raise blob.damaged(
                 f"the column {name!r} does not match the table's rows or its own type"
             )
         if annotation == CATEGORY:
             levels = next(stored)
-            entries = _column(
-                contents, Field(_format(contents, levels[0], 0, 0, "")), levels, version
-            )
+            entries = _column(blob, Field(_format(blob, levels[0], 0, 0, "")), levels, version)
             field = field._replace(flags=NULLABLE | (ORDERED if detail else 0))
             column = with_entries(column, entries, column.type._replace(field=field))
         names.append(name)
         columns.append(column)
-    return source_of_columns(contents.label, format, names, columns)
+    return source_of_columns(blob.label, format, names, columns)

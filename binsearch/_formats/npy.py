@@ -7,27 +7,27 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from .._files import Bytes
-from .._source import Source, source_of_columns
+from .._storage.blob import Blob
 from ..errors import FormatError
+from .reader import Source, source_of_columns
 from .records import source_of_records, stored_column
 
 MOST_HEADER_BYTES = 1 << 20
 ALIGNMENT = 64
 
 
-def _read_header(contents: Bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool, int]:
+def _read_header(blob: Blob) -> tuple[np.dtype[Any], tuple[int, ...], bool, int]:
     """NumPy's own readers are public only for versions 1 and 2, which cannot name every field."""
-    lead = contents.read(0, 12).ljust(12, b"\0")
+    lead = blob.read(0, 12).ljust(12, b"\0")
     if lead[6] > 3:
-        raise FormatError(f"{contents.label} is .npy version {lead[6]}, newer than any known")
+        raise FormatError(f"{blob.label} is .npy version {lead[6]}, newer than any known")
     start = 10 if lead[6] == 1 else 12
     size = int.from_bytes(lead[8:start], "little")
-    if size > MOST_HEADER_BYTES or start + size > contents.size:
-        raise contents.damaged(f"its header claims {size} bytes, and the file has {contents.size}")
+    if size > MOST_HEADER_BYTES or start + size > blob.size:
+        raise blob.damaged(f"its header claims {size} bytes, and the file has {blob.size}")
     try:
         header = ast.literal_eval(
-            contents.read(start, size).decode("utf-8" if lead[6] == 3 else "latin-1")
+            blob.read(start, size).decode("utf-8" if lead[6] == 3 else "latin-1")
         )
         dtype = npy_format.descr_to_dtype(header["descr"])
         shape, by_column = tuple(header["shape"]), bool(header["fortran_order"])
@@ -40,38 +40,36 @@ def _read_header(contents: Bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool,
         RecursionError,
         MemoryError,
     ):
-        raise contents.damaged("its .npy header cannot be read") from None
+        raise blob.damaged("its .npy header cannot be read") from None
     if not all(type(length) is int and length >= 0 for length in shape):
-        raise contents.damaged(f"its header gives the shape {shape}")
+        raise blob.damaged(f"its header gives the shape {shape}")
     return dtype, shape, by_column, start + size
 
 
-def read(contents: Bytes, format: str) -> Source:
-    dtype, shape, by_column, start = _read_header(contents)
-    contents.watch_header(start)
+def read(blob: Blob, format: str) -> Source:
+    dtype, shape, by_column, start = _read_header(blob)
+    blob.watch_header(start)
     if dtype.hasobject:
-        raise FormatError(
-            f"{contents.label} holds pickled objects; save it with a fixed-size dtype"
-        )
+        raise FormatError(f"{blob.label} holds pickled objects; save it with a fixed-size dtype")
     if (
         len(shape) not in (1, 2)
         or (len(shape) == 2 and (dtype.names or shape[1] > 65536))
         or not dtype.itemsize
     ):
-        raise FormatError(f"{contents.label} has the shape {shape}, which is not rows and columns")
+        raise FormatError(f"{blob.label} has the shape {shape}, which is not rows and columns")
     rows, count = (*shape, 1)[:2]
     size = start + rows * count * dtype.itemsize
-    if size != contents.size:
-        raise contents.damaged(f"its header calls for {size} bytes, and it has {contents.size}")
+    if size != blob.size:
+        raise blob.damaged(f"its header calls for {size} bytes, and it has {blob.size}")
     if len(shape) == 1:
-        return source_of_records(contents, format, dtype, start, rows)
+        return source_of_records(blob, format, dtype, start, rows)
     gap, stride = (rows, 1) if by_column else (1, count)
     width = dtype.itemsize
     columns = [
-        stored_column(contents, dtype, start + at * gap * width, rows, stride * width)
+        stored_column(blob, dtype, start + at * gap * width, rows, stride * width)
         for at in range(count)
     ]
-    return source_of_columns(contents.label, format, [f"f{at}" for at in range(count)], columns)
+    return source_of_columns(blob.label, format, [f"f{at}" for at in range(count)], columns)
 
 
 def write_header(file: BinaryIO, record: np.dtype[Any], rows: int) -> None:

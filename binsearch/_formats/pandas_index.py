@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
-from .._column import Column, column_of_array
-from .._source import Source
-from .._types import type_of_dtype
+from .._columns.column import Column, column_of_array
+from .._columns.types import type_of_dtype
+from .reader import Source
 
 
 def named_range(

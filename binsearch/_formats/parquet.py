@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arrow_import import field_of
-from .._extras import require
-from .._files import Bytes, BytesReader
-from .._source import Source
-from .._types import Array, Field, type_of_field
+from .._columns.arrow_import import field_of
+from .._columns.types import Array, Field, type_of_field
+from .._runtime.extras import require
+from .._storage.blob import Blob, BlobFile
 from .decoding import cached, reporting
+from .reader import Source
 
 WRITER_OPTIONS = {"write_page_checksum": True}
 SPARK_METADATA = b"org.apache.spark.sql.parquet.row.metadata"
@@ -68,18 +68,18 @@ def _leaf_count(field: Field) -> int:
     return sum(map(_leaf_count, children)) if children else 1
 
 
-def read(contents: Bytes, format: str) -> Source:
-    require("pyarrow.parquet", f"reading {contents.label}")
-    with reporting(contents, "its Parquet footer"):
-        file = _reader(BytesReader(contents), None, "us")
+def read(blob: Blob, format: str) -> Source:
+    require("pyarrow.parquet", f"reading {blob.label}")
+    with reporting(blob, "its Parquet footer"):
+        file = _reader(BlobFile(blob), None, "us")
         metadata = file.metadata
         rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         if min(rows, default=0) < 0 or sum(rows) >= 2**56:
             raise ValueError("a row group's row count is absurd")
-    with reporting(contents, "its INT96 times"):
-        unit = _int96_unit(BytesReader(contents), file)
-        file = file if unit == "us" else _reader(BytesReader(contents), metadata, unit)
-    with reporting(contents, "its Parquet schema"):
+    with reporting(blob, "its INT96 times"):
+        unit = _int96_unit(BlobFile(blob), file)
+        file = file if unit == "us" else _reader(BlobFile(blob), metadata, unit)
+    with reporting(blob, "its Parquet schema"):
         fields = field_of(_core.import_schema(file.schema_arrow.__arrow_c_schema__())).children
     leaves = [0]
     for field in fields:
@@ -90,7 +90,7 @@ def read(contents: Bytes, format: str) -> Source:
         try:
             file = idle_readers.pop()
         except IndexError:
-            file = _reader(BytesReader(contents), metadata, unit)
+            file = _reader(BlobFile(blob), metadata, unit)
         columns = list(range(leaves[position], leaves[position + 1]))
         values = file.reader.read_row_group(group, columns, use_threads=False).column(0)
         idle_readers.append(file)
@@ -98,12 +98,12 @@ def read(contents: Bytes, format: str) -> Source:
 
     names = [field.name for field in fields]
     return Source(
-        contents.label,
+        blob.label,
         format,
         names,
         list(map(type_of_field, fields)),
         rows,
-        cached(contents, names, rows, decode),
+        cached(blob, names, rows, decode),
         decoded=True,
         metadata=metadata.metadata,
     )

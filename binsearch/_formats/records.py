@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._column import Column
-from .._files import Bytes
-from .._source import Source, source_of_columns
-from .._spelling import option
-from .._types import Array, DTypeLike, type_of_dtype
+from .._columns.column import Column
+from .._columns.types import Array, DTypeLike, type_of_dtype
+from .._runtime.messages import option
+from .._storage.blob import Blob
 from ..errors import ArgumentError, FormatError
+from .reader import Source, source_of_columns
 
 
 def as_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
@@ -32,41 +32,38 @@ def _fields(record: np.dtype[Any]) -> list[tuple[str, np.dtype[Any], int]]:
     return [(name, *record.fields[name][:2]) for name in record.names]
 
 
-def stored_column(
-    contents: Bytes, dtype: np.dtype[Any], start: int, rows: int, stride: int
-) -> Column:
-    chunks = np.array([[rows, 0, 0, contents.address + start, stride, 0, 0, 0, 0]], np.int64)
-    return Column(type_of_dtype(dtype), chunks, contents, contents.label)
+def stored_column(blob: Blob, dtype: np.dtype[Any], start: int, rows: int, stride: int) -> Column:
+    chunks = np.array([[rows, 0, 0, blob.address + start, stride, 0, 0, 0, 0]], np.int64)
+    return Column(type_of_dtype(dtype), chunks, blob, blob.label)
 
 
 def source_of_records(
-    contents: Bytes, format: str, record: np.dtype[Any], start: int, rows: int
+    blob: Blob, format: str, record: np.dtype[Any], start: int, rows: int
 ) -> Source:
     fields = _fields(record)
     columns = [
-        stored_column(contents, dtype, start + at, rows, record.itemsize) for _, dtype, at in fields
+        stored_column(blob, dtype, start + at, rows, record.itemsize) for _, dtype, at in fields
     ]
-    source = source_of_columns(contents.label, format, [field[0] for field in fields], columns)
+    source = source_of_columns(blob.label, format, [field[0] for field in fields], columns)
     whole = np.dtype(f"V{record.itemsize}")
-    source.records = stored_column(contents, whole, start, rows, record.itemsize)
+    source.records = stored_column(blob, whole, start, rows, record.itemsize)
     return source
 
 
-def read(contents: Bytes, dtype: DTypeLike | None, offset: int) -> Source:
+def read(blob: Blob, dtype: DTypeLike | None, offset: int) -> Source:
     record = as_dtype(dtype)
-    if not 0 <= operator.index(offset) <= contents.size:
+    if not 0 <= operator.index(offset) <= blob.size:
         raise FormatError(
-            f"{option('offset', offset)} lies outside {contents.label}, which has {contents.size} "
-            "bytes"
+            f"{option('offset', offset)} lies outside {blob.label}, which has {blob.size} bytes"
         )
-    rows, spare = divmod(contents.size - offset, record.itemsize)
+    rows, spare = divmod(blob.size - offset, record.itemsize)
     if spare:
-        after = f" ({contents.size - offset} after the offset)" if offset else ""
+        after = f" ({blob.size - offset} after the offset)" if offset else ""
         raise FormatError(
-            f"{contents.label} has {contents.size} bytes{after}, which is no multiple of the "
+            f"{blob.label} has {blob.size} bytes{after}, which is no multiple of the "
             f"dtype's {record.itemsize}; check dtype and offset, or whether the file is cut short"
         )
-    return source_of_records(contents, "records", record, int(offset), rows)
+    return source_of_records(blob, "records", record, int(offset), rows)
 
 
 def check_agreement(source: Source, dtype: DTypeLike) -> None:

@@ -7,16 +7,18 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
-from .._files import Path
-from .._table import Table
+from .._storage.blob import Path
+from .._table.table import Table
 from ..errors import ArgumentError
-from . import _columns, _history, _reading, _sql
-from ._choosing import TableNames, check_known, chosen
-from ._engine import Engine, Group
-from ._index import Selection
-from ._markers import Marker, find_markers, interleaved
-from ._records import Change, Event, Position, Where
-from ._sources import list_files
+from .decode.records import Change, Event, Position, Where
+from .export.columns import BY_POSITION, ChangeColumns, ColumnReader, event_table
+from .reader import event_reader, row_history
+from .reader.engine import Engine, Group
+from .reader.index import Selection
+from .reader.markers import Marker, find_markers, interleaved
+from .reader.sources import list_files
+from .reader.table_names import TableNames, check_known, chosen
+from .sql import scripts
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
@@ -55,7 +57,7 @@ class Binlog:
     @cached_property
     def events(self) -> Table:
         """The header of every top-level event, keyed by file and position."""
-        return _columns.event_table(self._engine.outer_index.files)
+        return event_table(self._engine.outer_index.files)
 
     def seek(self, where: Where) -> Position | None:
         """The first transaction at or after a time, with a GTID, or at or after a position."""
@@ -118,7 +120,7 @@ class Binlog:
 
     def _change_columns(
         self, name: str, start: Where | None, stop: Where | None
-    ) -> tuple[_columns.ChangeColumns, _columns.ColumnReader, list[Group | Marker]]:
+    ) -> tuple[ChangeColumns, ColumnReader, list[Group | Marker]]:
         engine, names = self._engine, self._one_table(name)
         (name,) = names
         selection, markers = self._select(names, start, stop)
@@ -127,8 +129,8 @@ class Binlog:
         if name not in survey.maps:
             check_known(engine, names)
             survey = engine.survey()
-        columns = _columns.ChangeColumns(engine, name, survey)
-        return columns, _columns.ColumnReader(engine, {name: columns}), parts
+        columns = ChangeColumns(engine, name, survey)
+        return columns, ColumnReader(engine, {name: columns}), parts
 
     def _one_table(self, name: str) -> frozenset[str]:
         names = chosen(self._engine, name)
@@ -146,16 +148,14 @@ class Binlog:
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
     ) -> None:
         """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
-        from .._sink import ARROW_FORMATS, Sink
-        from .._writing import regrouped
+        from .._build.batching import regrouped
+        from .._build.sink import ARROW_FORMATS, Sink
 
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
         columns, reader, parts = self._change_columns(name, start, stop)
-        sink = Sink(
-            path, format, columns.names, [each.type for each in columns.empty], _columns.BY_POSITION
-        )
+        sink = Sink(path, format, columns.names, [each.type for each in columns.empty], BY_POSITION)
         batches = (batch for part in parts for _, batch in reader.batches(part))
         sink.write(None, regrouped(batches, 1 << 16, 16 << 20))
 
@@ -170,7 +170,7 @@ class Binlog:
 
         Gives the number of rows that each table gained.
         """
-        from ._to_catalog import export
+        from .export.to_catalog import export
 
         return export(self._engine, catalog, table, start, stop)
 
@@ -183,7 +183,7 @@ class Binlog:
     ) -> list[Change]:
         """The changes of each row that ever had this key, also while it had another."""
         names = self._one_table(name)
-        return _history.history(lambda: self.changes(names, start, stop), key)
+        return row_history.history(lambda: self.changes(names, start, stop), key)
 
     def sql(
         self,
@@ -200,11 +200,13 @@ class Binlog:
         unless `ignore_cascades` is true.
         """
         engine, names = self._engine, chosen(self._engine, table)
-        return _sql.script(engine, engine.index.select(start, stop), names, undo, ignore_cascades)
+        return scripts.script(
+            engine, engine.index.select(start, stop), names, undo, ignore_cascades
+        )
 
     def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
         """Every event, decoded, with those of a compressed transaction after it."""
-        return _reading.read(self._engine, start, stop)
+        return event_reader.read(self._engine, start, stop)
 
     def __repr__(self) -> str:
         names = " to ".join(map(repr, dict.fromkeys([self.files[0], self.files[-1]])))

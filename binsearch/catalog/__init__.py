@@ -3,8 +3,8 @@
 from ..errors import ConflictError, ServerError, UnknownOutcomeError
 from ._catalog import Catalog, open
 from ._importing import copy, import_gigapi
-from ._records import Entry, Layer, MergeLevel, Plan
 from ._table import CatalogTable
+from .model.records import Entry, Layer, MergeLevel, Plan
 
 __all__ = [
     "Catalog",

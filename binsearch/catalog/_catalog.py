@@ -4,30 +4,31 @@ import threading
 from collections.abc import Iterable, MutableMapping
 from typing import Self
 
-from .._files import Path
+from .._storage.blob import Path
 from ..errors import ArgumentError, KeyTypeError
-from . import _migration, _settings
-from ._configuration import Configuration
-from ._configured_table import ConfiguredTable
-from ._forking import no_fork
-from ._kv import KeyValues
-from ._layers import Layers, local_folder
-from ._locating import Options, locate
-from ._names import check_name
-from ._records import Duration, Layer, MergeLevel
-from ._store import Store
 from ._table import CatalogTable
-from ._times import span
+from .backends.forking import no_fork
+from .configuration import migration
+from .configuration.configured_table import ConfiguredTable
+from .configuration.current import Configuration
+from .configuration.locating import Options, locate
+from .model.kv import KeyValues
+from .model.layers import Layers, local_folder
+from .model.names import check_name
+from .model.records import Duration, Layer, MergeLevel
+from .model.settings import Levels, find, levels_of
+from .model.store import Store
+from .model.times import span
 
 MergeLevels = Iterable[MergeLevel | tuple[Duration, int]]
 
 
 def _checked(
     layers: Iterable[Layer] | None, merge_levels: MergeLevels | None, grace: Duration | None
-) -> tuple[Layers | None, _settings.Levels | None, int | None]:
+) -> tuple[Layers | None, Levels | None, int | None]:
     return (
         None if layers is None else Layers.of(layers),
-        None if merge_levels is None else _settings.levels_of(merge_levels),
+        None if merge_levels is None else levels_of(merge_levels),
         None if grace is None else span(grace, "grace"),
     )
 
@@ -76,7 +77,7 @@ class Catalog:
         setup = self._configuration.current()
         names = set(setup.store.tables())
         if not names and not setup.is_confirmed:
-            _migration.check_root(setup)
+            migration.check_root(setup)
         return names
 
     def configure(
@@ -183,5 +184,5 @@ def open(
     if not options.folders and index is None:
         raise ArgumentError("a catalog needs a root, layers or an index")
     if options.layers:  # the index is checked on first use, as an import may be about to change it
-        locate(options, _settings.find(options.folders))
+        locate(options, find(options.folders))
     return Catalog(Configuration(options))

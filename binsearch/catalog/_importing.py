@@ -7,21 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeError
-from . import _settings
 from ._catalog import Catalog
-from ._checks import checked
-from ._configuration import Configuration
-from ._documents import entry_of, retired_of
-from ._locating import check_present, locate
-from ._names import folder_of
-from ._partition import Retired
-from ._reconfiguring import store_settings
-from ._records import Entry
-from ._redis_server import Server
-from ._relocating import FOLDERS, moved, moves_between
-from ._settings import Settings
-from ._setup import Setup
-from ._store import Draft, Want
+from .backends.documents import entry_of, retired_of
+from .backends.redis_server import Server
+from .configuration.current import Configuration
+from .configuration.locating import check_present, locate
+from .configuration.reconfiguring import store_settings
+from .configuration.relocating import FOLDERS, moved, moves_between
+from .configuration.setup import Setup
+from .model.checks import checked
+from .model.names import folder_of
+from .model.partition import Retired
+from .model.records import Entry
+from .model.settings import Settings, find, text_in
+from .model.store import Draft, Want
 
 Counts = dict[tuple[str, str], int]
 GIGAPI_TIMES = ("min_time", "max_time", "chunk_time")
@@ -85,7 +84,7 @@ def _successor(source: Setup, target: Configuration) -> Setup | None:
     """The setup of a target that is another index for the source's own folders, or their copies."""
     options = target.options
     in_redis = target.redis(options.url).read_settings() if options.url else None
-    found = _settings.find(options.folders)
+    found = find(options.folders)
     id = source.stored and source.stored.id
     is_taken = in_redis and in_redis.home and in_redis.id != id
     if found and found[1].id == id and found[0] != source.home:
@@ -103,7 +102,7 @@ def _successor(source: Setup, target: Configuration) -> Setup | None:
     if not options.url and not source.redis and location.home == source.home:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
     check_present(location)
-    texts = {location.home: _settings.text_in(location.home)}
+    texts = {location.home: text_in(location.home)}
     return target.setup_of(location, options.url)._replace(in_redis=in_redis, texts=texts)
 
 

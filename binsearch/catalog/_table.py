@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._files import Path
-from .._table import Table
-from ._index import TableIndex, time_range
-from ._records import Entry, Plan, Time
+from .._storage.blob import Path
+from .._table.table import Table
+from .index.table_index import TableIndex, time_range
+from .model.records import Entry, Plan, Time
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -28,7 +28,7 @@ class CatalogTable(TableIndex):
 
         data: a data frame, a dict of arrays, any Arrow source, or a file that `open` takes.
         """
-        from ._adding import append
+        from .rows.appending import append
 
         return append(self, data, format)
 
@@ -40,7 +40,7 @@ class CatalogTable(TableIndex):
         They are never merged, moved or deleted, unless `manage` is true. Every read checks
         that none has changed, unless `immutable` promises that.
         """
-        from ._registering import register
+        from .rows.registering import register
 
         return register(self, paths, manage, immutable)
 
@@ -51,7 +51,7 @@ class CatalogTable(TableIndex):
         columns: Sequence[str] | str | None = None,
     ) -> Table:
         """The rows in a range of time, with both bounds included, in order of time."""
-        from ._reading import read
+        from .rows.reading import read
 
         return read(self, *time_range(after, before), columns)
 
@@ -64,7 +64,7 @@ class CatalogTable(TableIndex):
         executor: Executor | None = None,
     ) -> Table:
         """Every row whose `column` is one of the keys, in order of that column and then time."""
-        from ._reading import lookup
+        from .rows.reading import lookup
 
         return lookup(self, column, keys, columns, _checked(executor))
 
@@ -75,12 +75,12 @@ class CatalogTable(TableIndex):
         """
         if dry_run:
             return list(self._planner.waiting())
-        from ._maintaining import maintain
+        from .maintenance.maintaining import maintain
 
         return maintain(self, _checked(executor))
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
-        from ._dask import to_dask
+        from .rows.dask_frame import to_dask
 
         return to_dask(self, *time_range(after, before))

@@ -8,8 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .._files import printable
-from .._spelling import as_commands_do
+from .._runtime.messages import as_commands_do, printable
 from ..errors import Error
 from .arguments import parse
 

@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from .. import __version__
-from .._key import Bits
-from .._write import FORMATS
+from .._build.writer import FORMATS
+from .._search.key import Bits
 from ..errors import ArgumentError
 from . import commands
 

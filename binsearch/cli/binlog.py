@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import binlog
-from .._cells import plain
-from .._files import printable
+from .._columns.plain_values import plain
+from .._runtime.messages import printable
 from ..binlog import Position
-from ..binlog._index import EPOCH, GTID
+from ..binlog.reader.index import EPOCH, GTID
 from ..errors import ArgumentError
 from .arguments import Commands, Parser, add_format
 from .binlog_output import print_change_list, print_changes, print_events

@@ -7,10 +7,11 @@ from functools import cache
 from itertools import batched
 from typing import Any
 
-from .._cells import plain
-from ..binlog import Binlog, Change, Event, _text
-from ..binlog._choosing import TableNames
-from ..binlog._records import Where
+from .._columns.plain_values import plain
+from ..binlog import Binlog, Change, Event
+from ..binlog.decode.records import Where
+from ..binlog.export.text import changes_as_columns, changes_as_lines, events_as_text
+from ..binlog.reader.table_names import TableNames
 from .output import PRINTED_ROWS, Printer, print_records
 
 CHANGE_FIELDS = ["time", "position", "gtid", "op", "table", "old", "new"]
@@ -46,7 +47,7 @@ def print_changes(
     printer, status = Printer(CHANGE_FIELDS, format, True), 1
     if _is_for_people(printer):
         return print_change_list(format, log.changes(table, start, stop))
-    spell = _text.changes_as_lines if printer.format == "jsonl" else _text.changes_as_columns
+    spell = changes_as_lines if printer.format == "jsonl" else changes_as_columns
     for part in spell(log, table, start, stop):
         if isinstance(part, Change):
             printer.print_values([[plain(value)] for value in _record(part)])
@@ -64,7 +65,7 @@ def print_events(format: str | None, log: Binlog, start: Where | None, stop: Whe
     if _is_for_people(printer):
         return print_records(format, Event._fields, log.read(start, stop))
     quoted = cache(json.dumps)  # of the few names of types and files
-    for batch in batched(_text.events_as_text(log, start, stop), EVENT_BATCH, strict=False):
+    for batch in batched(events_as_text(log, start, stop), EVENT_BATCH, strict=False):
         if printer.format == "jsonl":
             lines = [
                 EVENT_LINE.format(quoted(type), quoted(file), position, end, f'"{time}"', *rest)

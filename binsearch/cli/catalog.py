@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from .. import catalog
-from .._files import printable
+from .._runtime.messages import printable
 from ..catalog import CatalogTable, Entry, Plan
-from ..catalog._leases import is_held
-from ..catalog._redis_server import is_url
-from ..catalog._setup import Setup
+from ..catalog.backends.redis_server import is_url
+from ..catalog.configuration.setup import Setup
+from ..catalog.index.leases import is_held
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import Commands, Parser, add_format, count

@@ -6,11 +6,11 @@ from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 from .. import catalog
-from .._scalars import UtcTime
-from .._types import Field, type_of_field
+from .._columns.scalars import UtcTime
+from .._columns.types import Field, type_of_field
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
-from ..catalog._redis_server import is_url
-from ..catalog._times import SECOND
+from ..catalog.backends.redis_server import is_url
+from ..catalog.model.times import SECOND
 from ..errors import ArgumentError, NoFilesError
 from .arguments import Parser
 from .keys import read_time

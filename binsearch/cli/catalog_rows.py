@@ -6,10 +6,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from .._files import STANDARD_INPUT
-from .._open import is_shards
-from .._open import open as open_table
-from .._settings import memory_option
+from .._runtime.settings import memory_option
+from .._storage.blob import STANDARD_INPUT
+from .._storage.listing import is_shards
+from .._table.opening import open as open_table
 from ..catalog import Catalog, CatalogTable, Entry
 from ..errors import NoFilesError
 from . import catalog_options as given
@@ -33,15 +33,15 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
 def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
     """One file's text may not show a column's type, so the table's type comes first."""
     from .._build import TextOptions, build, save_pipe
-    from ..catalog import _schema
-    from ..catalog._arrow import pa
-    from ..catalog._snapshot import Columns
+    from ..catalog.rows import table_schema
+    from ..catalog.rows.arrow import pa
+    from ..catalog.rows.snapshot import Columns
 
     if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
         data = save_pipe(data, f"{path}.input")
     columns, types = Columns.now(table), dict(options.types or ())
 
-    known = {field.name: "text" for field in columns.schema if _schema.is_text(field.type)}
+    known = {field.name: "text" for field in columns.schema if table_schema.is_text(field.type)}
     for field in columns.schema:
         if pa.types.is_floating(field.type):
             known[field.name] = f"float{max(field.type.bit_width, 32)}"

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import _cache, _core, _gather
-from .._column import Column
-from .._files import STANDARD_INPUT, printable
-from .._key import Bits
-from .._open import open as open_table
-from .._source import Source
-from .._table import Table
-from .._types import Array
-from .._write import write
+from .. import _core
+from .._build.writer import write
+from .._columns import gather
+from .._columns.column import Column
+from .._columns.types import Array
+from .._formats.reader import Source
+from .._runtime.messages import printable
+from .._search.key import Bits
+from .._storage.blob import STANDARD_INPUT
+from .._storage.cache import capacity, entries, folder, trim
+from .._table.opening import open as open_table
+from .._table.table import Table
 from ..errors import ArgumentError, ColumnError
 from .keys import read_keys
 from .output import BATCH_ROWS, Printer
@@ -69,9 +72,9 @@ def print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> 
         raise ArgumentError("hex rows have no room for --row-numbers")
     for rows in batches:
         if printer.format == "hex" and source.records and not options.columns:
-            columns: list[Column] = [_gather.gather(source.records, rows)]
+            columns: list[Column] = [gather.gather(source.records, rows)]
         else:
-            columns = [_gather.take(*source.select(at, rows)) for at in positions]
+            columns = [gather.take(*source.select(at, rows)) for at in positions]
         source.check(rows)
         printer.print(columns, rows if options.row_numbers else None)
     printer.finish()
@@ -92,14 +95,14 @@ def print_table(options: Namespace, table: Table) -> None:
 
 
 def info(options: Namespace) -> int:
-    from .._display import order_in_words
+    from .._table.display import order_in_words
 
     table = _open(options)
     source = table._source
     facts = {
         "file": source.label,
         "format": source.format,
-        "bytes": f"{sum(file.identity[2] for file in source.files):,}",
+        "bytes": f"{sum(file.size for file in source.files):,}",
         "rows": f"{source.rows:,}",
         "key": ",".join(
             source.names[part.position] + f":{part.shift}:{part.width}" * bool(part.width)
@@ -188,9 +191,9 @@ def build(options: Namespace) -> int:
 
 def cache(options: Namespace) -> int:
     if options.action == "clear":
-        _cache.trim(0)
-    sizes = [size for _, size, _ in _cache.entries()]
-    print(f"folder   {printable(os.path.abspath(_cache.folder()))}")
+        trim(0)
+    sizes = [size for _, size, _ in entries()]
+    print(f"folder   {printable(os.path.abspath(folder()))}")
     print(f"entries  {len(sizes):,}")
-    print(f"bytes    {sum(sizes):,} of at most {_cache.capacity():,}")
+    print(f"bytes    {sum(sizes):,} of at most {capacity():,}")
     return 0

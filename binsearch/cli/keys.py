@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._key import Key
-from .._scalars import UtcTime
-from .._types import Kind, Type
+from .._columns.scalars import UtcTime
+from .._columns.types import Kind, Type
+from .._search.key import Key
 from ..errors import ArgumentError
 
 UNITS = r"(-?\d+) ?(D|h|m|s|ms|us|ns)"

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, _gather
-from .._cells import plain, plain_values
-from .._column import Column, column_of_array, column_of_strings
-from .._files import printable
-from .._types import Array, Kind
+from .. import _core
+from .._columns import gather
+from .._columns.column import Column, column_of_array, column_of_strings
+from .._columns.plain_values import plain, plain_values
+from .._columns.types import Array, Kind
+from .._runtime.messages import printable
 from ..errors import ArgumentError
 
 BATCH_ROWS = 1 << 16
@@ -80,7 +81,7 @@ class Printer:
             self.print_values([])
 
     def _table(self, columns: Sequence[Sequence[Any]]) -> None:
-        from .._display import aligned, cell_text
+        from .._table.display import aligned, cell_text
 
         grid = [list(map(cell_text, row)) for row in [*self._header, *zip(*columns)]]
         if grid:
@@ -110,7 +111,7 @@ class Printer:
         fields = []
         for column in columns:
             is_fixed = not column.type.is_nested and not column.type.values.is_variable
-            data, _, valid = _gather.gather_raw(column, None) if is_fixed else (None, None, None)
+            data, _, valid = gather.gather_raw(column, None) if is_fixed else (None, None, None)
             if data is None or valid is None or not valid.all():
                 raise ArgumentError(f"hex needs fixed-length values, and {column.label} has others")
             fields.append(data.view(np.uint8).reshape(len(data), data.itemsize))

@@ -128,7 +128,7 @@ static PyObject *search_alike(core_state *state, const bs_column *column, PyArra
 }
 
 static PyObject *leave_to_python(PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    PyObject *module = PyImport_ImportModule("binsearch._bare");
+    PyObject *module = PyImport_ImportModule("binsearch._search.bare");
     PyObject *function = module ? PyObject_GetAttrString(module, "searchsorted") : NULL;
     PyObject *result = function ? PyObject_Vectorcall(function, args, (size_t)count, names) : NULL;
     Py_XDECREF(module);

@@ -1,4 +1,4 @@
-/* Sinks that spell changes for the commands, as binsearch._cells.plain and json.dumps would.
+/* Sinks that spell changes for the commands, as plain_values.py and json.dumps would.
  *
  * They run guarded with the GIL held, and give Python only copies. */
 #include "python/binlog.h"

@@ -152,7 +152,7 @@ static METHOD(count) {
     return answer_range(self, "_count", (call){args, count, names}, PyNumber_InPlaceSubtract);
 }
 
-/* The fields of Lookup in binsearch/_take.py. */
+/* The fields of Lookup in binsearch/_table/fetching.py. */
 enum { DIRECT, CELLS, FORM, CONVERT, FOR_MISS, VALUES_AT };
 
 static PyObject *value_at(const PlanObject *plan, int64_t row) {

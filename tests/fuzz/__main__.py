@@ -14,8 +14,8 @@ os.environ["BINSEARCH_CACHE_DIR"] = str(scratch)
 
 with atheris.instrument_imports(include=["binsearch"]):
     import binsearch.binlog  # noqa: F401
-    from binsearch import _display  # noqa: F401
     from binsearch._formats import arrow, binsrc, feather, npy  # noqa: F401
+    from binsearch._table import display  # noqa: F401
 
 from fuzz.seeds import seeds  # noqa: E402
 from fuzz.targets import TARGETS  # noqa: E402

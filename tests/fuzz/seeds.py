@@ -12,7 +12,7 @@ import numpy as np
 from fuzz import targets
 
 import binsearch as bs
-from binsearch import _cache
+from binsearch._storage import cache
 
 LOGS = sorted(Path(__file__).parents[1].glob("binlogs/*/binlog.000001"))
 ROWS_EVENTS = (23, 24, 25, 30, 31, 32, 39)
@@ -83,9 +83,9 @@ def feather(folder):
 
 def index_cache(folder):
     for choice, (*_, sound) in enumerate(targets.indexed_files(folder)):
-        subject, size = _cache.HEADER.unpack_from(sound)[3:]
-        summary = sound[_cache.HEADER.size + subject :][:size]
-        yield struct.pack("<BH", choice, size) + summary + sound[_cache.PAGE :]
+        subject, size = cache.HEADER.unpack_from(sound)[3:]
+        summary = sound[cache.HEADER.size + subject :][:size]
+        yield struct.pack("<BH", choice, size) + summary + sound[cache.PAGE :]
 
 
 def binlog_events(folder):

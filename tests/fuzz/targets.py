@@ -13,7 +13,8 @@ from itertools import islice
 import numpy as np
 
 import binsearch as bs
-from binsearch import _cache, _search
+from binsearch import _search
+from binsearch._storage import cache as _cache
 
 MOST_ROWS = 2000
 QUERY, FORMAT, XID, TABLE_MAP, WRITE_ROWS, PARTIAL_UPDATE = 2, 15, 16, 19, 30, 39

@@ -1,0 +1,106 @@
+"""Hands rows to a sink in order and in batches of the right size."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from .._columns import gather
+from .._formats.reader import Source
+from .._runtime.progress import Progress
+from .._search.key import Part, readings
+from .._search.searcher import searcher_for
+from .._storage.blob import Path
+from ..errors import NotSortedError
+from .sink import Sink
+from .sorter import Batch, Sorter, joined, size_of, sliced
+
+BATCH_BYTES = 32 << 20
+ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
+PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
+UNLIMITED = 2**62
+
+
+def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
+    """Whether sorting would leave every row in its place. A search also takes nulls first."""
+    searcher = searcher_for(source, parts)
+    try:
+        order = searcher.prepare()
+    except NotSortedError:
+        return False
+    if order.descending or order.key.by_entry != next(readings(source, parts)).by_entry:
+        return False
+    later_parts = (
+        source.piece(piece, part.position)
+        for piece in range(source.piece_count)
+        for part in parts[1:]
+    )
+    return searcher.first == 0 and not any(column.may_have_nulls for column in later_parts)
+
+
+def batch_limits(format: str, memory: int) -> tuple[int, int]:
+    """The most rows, and about the most bytes."""
+    size = min(ARROW_BATCH_BYTES if format in ("arrow", "feather") else BATCH_BYTES, memory // 16)
+    return PARQUET_GROUP_ROWS if format == "parquet" else UNLIMITED, size
+
+
+def regrouped(
+    batches: Iterable[Batch], most_rows: int, most_bytes: int, copy: bool = False
+) -> Iterator[Batch]:
+    """Cuts and joins batches, since each becomes a chunk of the file."""
+
+    def whole(group: Sequence[Batch]) -> Batch:
+        return [
+            gather.take(column, None) if copy or len(column.chunks) > 1 else column
+            for column in joined(group)
+        ]
+
+    group: list[Batch] = []
+    rows_left, bytes_left = most_rows, most_bytes
+    for batch in batches:
+        done, rows = 0, batch[0].rows
+        row_bytes = max(size_of(batch) // max(rows, 1), 1)
+        while done < rows:
+            count = min(rows - done, rows_left, max(bytes_left // row_bytes, 1))
+            group.append(sliced(batch, done, done + count))
+            done, rows_left, bytes_left = (
+                done + count,
+                rows_left - count,
+                bytes_left - count * row_bytes,
+            )
+            if not rows_left or bytes_left < row_bytes:
+                yield whole(group)
+                group, rows_left, bytes_left = [], most_rows, most_bytes
+    if group:
+        yield whole(group)
+
+
+def write_sorted(
+    sink: Sink, batches: Iterable[Batch], label: str, rows: int | None, memory: int, spills: bool
+) -> None:
+    """`rows` is for the progress bar. Rows that are in memory already gain nothing by spilling."""
+
+    def measured() -> Iterator[Batch]:
+        with Progress(f"Reading {os.path.basename(label)}") as progress:
+            for batch in batches:
+                sink.measure(batch)
+                yield batch
+                progress(sorter.rows, rows)
+
+    # Beside the output, as the system's own temporary folder may be memory.
+    folder = os.path.dirname(os.path.realpath(os.fsdecode(sink.path)))
+    limits = batch_limits(sink.format, memory)
+    with Sorter(sink.types, sink.parts, memory if spills else UNLIMITED, folder) as sorter:
+        sorter.add(measured())
+        sink.write(sorter.rows, regrouped(sorter.batches(*limits), *limits))
+
+
+def write_source(
+    path: Path, format: str, source: Source, parts: Sequence[Part], in_order: bool, memory: int
+) -> None:
+    sink = Sink(path, format, source.names, source.types, parts)
+    if not in_order:
+        write_sorted(sink, source.pieces(), source.label, source.rows, memory, bool(source.files))
+        return
+    for columns in source.pieces() if sink.needs_lengths else ():
+        sink.measure(columns)
+    # pyarrow gets copies, as it would crash on a mapped file that was cut short.
+    sink.write(source.rows, regrouped(source.pieces(), *batch_limits(format, memory), copy=True))

@@ -1,0 +1,1 @@
+"""CSV and JSON Lines as typed rows. DuckDB reads them."""

@@ -1,0 +1,70 @@
+"""binsearch.write: sorts where needed, and replaces the file in one step."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._runtime.settings import memory_option
+from .._search.key import KeySpec, resolve_key
+from .._storage.blob import Path, is_path
+from .._table.opening import open_source
+from .._table.table import Table
+from ..errors import ArgumentError
+
+FORMATS = ("binsrc", "arrow", "feather", "npy", "parquet", "bin")
+
+
+def write(
+    path: Path,
+    data: Any,
+    key: KeySpec | None = None,
+    *,
+    format: str | None = None,
+    types: Mapping[str, str] | None = None,
+    memory: int | str | None = None,
+    names: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    quote: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    null: str | Sequence[str] | None = None,
+) -> None:
+    """Writes data in ascending order of its key. Equal keys keep their order.
+
+    data: anything that `open` takes, or the path of a CSV, TSV or JSON Lines file. Files may be
+        larger than memory.
+    key: as for `open`. Arrow and Parquet record it; elsewhere it must lead the columns.
+    format: "binsrc", "arrow", "feather", "npy", "parquet" or "bin". The default is the suffix.
+    types: for a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
+    memory: how much sorting a file may use, such as "2GiB".
+    names: new names for the columns.
+
+    The other options describe a text file; docs/building.md explains them.
+    """
+    from .. import _build
+    from . import batching
+
+    if not is_path(path) and not isinstance(path, bytes):
+        raise ArgumentError(f"write takes a path first, not {type(path).__name__}")
+    chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
+    if chosen not in FORMATS:
+        raise ArgumentError(
+            f"{chosen!r} is not a format that binsearch writes; use the suffix or the format "
+            f"{', '.join(FORMATS)}"
+        )
+    options = _build.TextOptions(
+        names, delimiter, quote, header, skip, encoding, date_format, decimal, null
+    )
+    budget = memory_option(memory)
+    if is_path(data) or (isinstance(data, (list, tuple)) and data and is_path(data[0])):
+        _build.build(path, chosen, data, key, types or {}, budget, options)
+        return
+    if types or options._replace(names=None) != _build.TextOptions():
+        raise ArgumentError("types and the options for text apply only to the path of a file")
+    source = open_source(data, key, as_listed=True, names=names)
+    is_own_key = isinstance(data, Table) and key is None
+    parts = data._searcher.parts if is_own_key else resolve_key(source, key)
+    batching.write_source(path, chosen, source, parts, batching.is_ascending(source, parts), budget)

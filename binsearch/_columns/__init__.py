@@ -1,0 +1,1 @@
+"""Types and columns in memory, and their ways to and from NumPy, Arrow and pandas."""

@@ -1,0 +1,1 @@
+"""What every layer needs of the process: threads, settings, progress and messages."""

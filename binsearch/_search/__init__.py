@@ -1,0 +1,1 @@
+"""Keys, the proof of their order, and the searches that answer questions."""

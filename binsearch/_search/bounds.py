@@ -1,0 +1,56 @@
+"""The first and last keys of a piece or a shard, from which the order of the whole follows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._columns.column import Column, concatenate, make_column
+from .._columns.gather import gather, gather_raw
+from .._columns.types import Array, type_of_dtype
+from .key import Key
+from .queries import Target
+
+
+class Edges(NamedTuple):
+    """The rows at which a piece and its values begin and end, with their keys."""
+
+    first: int
+    stop: int
+    descending: bool
+    rows: Array
+    columns: list[Column]
+
+
+def order_of(
+    targets: tuple[Target, ...], proof: int, descending: bool = False
+) -> _core.Index | int:
+    return _core.build_index(targets, (), proof, descending, 0, False, 1, None)
+
+
+def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[Column]:
+    """Copies that have the same type whichever piece they come from."""
+    copies = [gather(column, rows, 1) for column in columns]
+    for at, copy in enumerate(copies):
+        if key.by_entry[at]:
+            data, _, valid = gather_raw(copy, None)
+            ranks = data.view(copy.type.dtype).astype(np.int64)
+            copies[at] = make_column(type_of_dtype(ranks.dtype), ranks, copy.label, valid)
+    return copies
+
+
+def find_edges(key: Key, columns: Sequence[Column], proof: int) -> Edges | int:
+    index = order_of(key.targets(columns), proof)
+    if isinstance(index, int):
+        return index
+    count = columns[0].rows
+    inner = [index.first, index.stop - 1] if index.first < index.stop else []
+    rows = np.array([0, *inner, count - 1] if count else [], np.int64)
+    return Edges(
+        index.first, index.stop, bool(index.descending), rows, plain_keys(key, columns, rows)
+    )
+
+
+def joined(groups: Sequence[Sequence[Column]]) -> list[Column]:
+    return [concatenate(columns) for columns in zip(*groups)]

@@ -1,0 +1,81 @@
+"""Ranges that hold nothing, such as [10, 10), may lie anywhere among those that do."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._columns import gather
+from .._columns.column import Column, column_of_array, with_entries
+from .._columns.types import Array
+from .._formats.reader import source_of_columns
+from ..errors import OverlapError
+from .request import MISSING, Request
+from .searcher import MappedSearcher, Searcher
+
+
+class Ranges(NamedTuple):
+    """Rows whose ranges are known to lie apart."""
+
+    searcher: Searcher
+    end: int
+    rows: Array | None = None  # of the whole table, where these are not all
+
+    def answer(self, request: Request, keys: Any) -> Any:
+        if self.rows is None:
+            return self.searcher.answer_intervals(request, keys, self.end)
+        found = self.searcher.answer_intervals(request._replace(missing=-1), keys, self.end)
+        rows = np.where(np.less(found, 0), request.missing, self.rows[found])
+        return rows if isinstance(found, np.ndarray) else None if rows == MISSING else int(rows)
+
+
+def _at(column: Column, rows: Array) -> Column:
+    """Without a copy where it can be, so that a change to the data is still noticed."""
+    if column.entries:
+        return gather.take(column, rows)
+    return with_entries(column_of_array(rows, column.label), column)
+
+
+def _without_empty(searcher: Searcher, end: int) -> Ranges | None:
+    source, last = searcher.source, searcher.parts[-1]
+    columns = [source.column(at) for at in (*(part.position for part in searcher.parts), end)]
+    starts, ends = last.field_of(gather.to_array(columns[-2])), gather.to_array(columns[-1])
+    if starts.dtype.kind != ends.dtype.kind:  # NumPy would compare them as floats
+        starts, ends = starts.astype(object), ends.astype(object)
+    differ = np.ma.filled(starts != ends, True).reshape(source.rows, -1).any(axis=1)
+    rows = np.flatnonzero(differ)
+    if not 0 < len(rows) < source.rows:
+        return None
+    names = [source.names[part.position] for part in searcher.parts] + [source.names[end]]
+    kept = [_at(column, rows) for column in columns]
+    subset = source_of_columns(source.label, source.format, names, kept, files=source.files)
+    parts = [part._replace(position=at) for at, part in enumerate(searcher.parts)]
+    return Ranges(MappedSearcher(subset, parts, False, searcher.threads, None), len(parts), rows)
+
+
+def _find_ranges(searcher: Searcher, end: int, may_touch: bool) -> Ranges:
+    row = searcher.find_overlap(end, may_touch)
+    if row is None:
+        return Ranges(searcher, end)
+    ranges = _without_empty(searcher, end) if may_touch else None
+    if ranges and ranges.rows is not None:
+        row = ranges.searcher.find_overlap(ranges.end, may_touch)
+        if row is None:
+            return ranges
+        row = int(ranges.rows[row])
+    hint = "" if may_touch else "; if ranges only touch, pass inclusive='left'"
+    raise OverlapError(
+        f"{searcher.source.column_label(end)}: the range in row {row} overlaps the next one "
+        f"or ends before it starts{hint}",
+        row,
+    )
+
+
+def ranges_apart(searcher: Searcher, end: int, may_touch: bool) -> Ranges:
+    """Raises OverlapError unless each key can lie in one range at most. Checks only once."""
+    known = searcher.checked_ranges
+    for case in ((end, False), (end, may_touch)):
+        if case in known:
+            return known[case] or Ranges(searcher, end)
+    ranges = _find_ranges(searcher, end, may_touch)
+    known[end, may_touch] = None if ranges.rows is None else ranges  # with no cycle of references
+    return ranges

@@ -1,0 +1,1 @@
+"""Bytes wherever they lie: files and buffers, listing, atomic writes, and the cache folder."""

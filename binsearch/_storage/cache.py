@@ -1,0 +1,153 @@
+"""Proofs of order, kept between processes in the user's cache folder.
+
+An entry is a header, a subject (the files and the key), a summary, then a body at the next page.
+The checksum covers all but the body, which every search confirms against the data. Whatever goes
+wrong here only costs a new pass.
+"""
+
+import os
+import struct
+import time
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from .. import _core
+from .._formats.reader import Source
+from .._runtime.settings import from_environment
+from .._runtime.system import CACHES, expose_next_write, is_private
+from ..errors import Error
+from .atomic import replacing
+from .blob import FileBlob
+
+MAGIC = b"BSINDEX"
+VERSION = 1
+HEADER = struct.Struct("=7sBIQQ")  # magic, version, checksum, sizes of subject and summary
+SUFFIX = ".bsindex"
+PAGE = 4096
+DEFAULT_BYTES = 4 << 30
+CLOCK_TICK = 20_000_000  # nanoseconds within which a second write may not change a file's times
+COARSE_CLOCK_TICK = 2_000_000_000
+ABANDONED_SECONDS = 3600
+
+
+def folder() -> str:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(CACHES)
+    return os.environ.get("BINSEARCH_CACHE_DIR") or os.path.join(caches, "binsearch")
+
+
+def capacity() -> int:
+    return from_environment("BINSEARCH_CACHE_BYTES", DEFAULT_BYTES)
+
+
+def _shows_next_write(file: FileBlob) -> bool:
+    try:
+        with open(file.path or file.descriptor, "rb", 0, closefd=bool(file.path)) as opened:
+            return expose_next_write(opened.fileno())
+    except OSError:
+        return False
+
+
+class Stored(NamedTuple):
+    summary: bytes
+    body: memoryview
+
+
+class Entry:
+    """The place for what is known about one key of one source."""
+
+    def __init__(self, source: Source, topic: object) -> None:
+        identities = [tuple(file.version) for file in source.files]
+        self._changed = max(identity[4] for identity in identities)
+        self._subject = repr((identities, source.reading, topic)).encode()
+        # Named without the times, so that a file's new contents replace its old entry.
+        name = repr(([identity[:2] for identity in identities], source.reading, topic)).encode()
+        self._name = f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
+        self._files = source.files
+        self._settled = False
+
+    @property
+    def _path(self) -> str:
+        return os.path.join(folder(), self._name)
+
+    def wait_until_settled(self) -> None:
+        """Call before a pass: a write in the same clock tick as the last would leave no trace."""
+        tick = CLOCK_TICK if self._changed % 10**9 else COARSE_CLOCK_TICK
+        wait = self._changed + tick - time.time_ns()
+        self._settled = wait <= CLOCK_TICK and all(map(_shows_next_write, self._files))
+        if self._settled and wait > 0:
+            time.sleep(wait / 1e9)
+
+    def read(self) -> Stored | None:
+        try:
+            blob = FileBlob.open(self._path)
+            if not is_private(os.fstat(blob.descriptor)):
+                return None
+            with suppress(OSError):
+                os.utime(self._path)  # the least recently used go first
+            blob.close_descriptor()
+            blob.prefetch(0, 4 * PAGE)
+            magic, version, checksum, *sizes = HEADER.unpack(blob.read(0, HEADER.size))
+            text = blob.read(HEADER.size, min(sum(sizes), blob.size))
+        except OSError, Error, struct.error:
+            return None
+        if (magic, version, checksum, text[: sizes[0]]) != (
+            MAGIC,
+            VERSION,
+            zlib.crc32(text),
+            self._subject,
+        ):
+            return None
+        return Stored(text[sizes[0] :], memoryview(blob.mapping)[_body_start(text) :])
+
+    def write(self, summary: bytes, body: _core.Index | bytes = b"") -> None:
+        text = self._subject + summary
+        size = _body_start(text) + memoryview(body).nbytes
+        room = capacity()
+        if not self._settled or size > room:
+            return
+        header = HEADER.pack(MAGIC, VERSION, zlib.crc32(text), len(self._subject), len(summary))
+        with suppress(OSError, Error):
+            os.makedirs(folder(), 0o700, exist_ok=True)
+            self.remove()
+            trim(room - size)
+            with replacing(self._path, durable=False, mode=0o600) as file:
+                file.write((header + text).ljust(_body_start(text), b"\0"))
+                file.write(body)
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+
+
+def _body_start(text: bytes) -> int:
+    return -(-(HEADER.size + len(text)) // PAGE) * PAGE
+
+
+def entry_for(source: Source, topic: object, worthwhile: bool) -> Entry | None:
+    is_file = source.files and source.reading is not None
+    return Entry(source, topic) if worthwhile and is_file and capacity() else None
+
+
+def entries() -> list[tuple[float, int, str]]:
+    """When each entry was last used, its size and its path. Other files are left alone."""
+    found = []
+    with suppress(OSError), os.scandir(folder()) as listing:
+        for item in listing:
+            with suppress(OSError):
+                status = item.stat()
+                abandoned = time.time() - status.st_mtime > ABANDONED_SECONDS
+                if item.name.endswith(SUFFIX) or (f"{SUFFIX}." in item.name and abandoned):
+                    found.append((status.st_mtime, status.st_size, item.path))
+    return sorted(found)
+
+
+def trim(limit: int) -> None:
+    listed = entries()
+    total = sum(size for _, size, _ in listed)
+    for _, size, path in listed:
+        if total <= limit and size:
+            break
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+        total -= size

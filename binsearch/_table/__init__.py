@@ -1,0 +1,1 @@
+"""What users call: `open`, `Table`, and the classic API."""

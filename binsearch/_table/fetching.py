@@ -1,0 +1,147 @@
+"""Values at rows that a search found, with a fill for the rows that it did not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._columns import gather
+from .._columns.column import Column, concatenate, make_column
+from .._columns.scalars import is_null, stored_bytes
+from .._columns.types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Array, Kind
+from .._formats.reader import Source
+from .._search.request import Request
+from ..errors import ArgumentError, KeyTypeError, RowError
+
+
+class _NoDefault:
+    def __repr__(self) -> str:
+        return "..."
+
+
+NO_DEFAULT: Any = _NoDefault()
+
+
+def direct_lookup(source: Source, position: int, default: Any) -> Request | None:
+    """A request that has the core copy the values as it finds them, where it can."""
+    type = source.types[position]
+    if not type.is_viewable or type.dtype.shape or not type.width or is_null(default):
+        return None
+    column = source.whole(position)
+    if column is None or column.may_have_nulls:
+        return None
+    fill = None if default is NO_DEFAULT else stored_bytes(default, type, column.label)
+    return Request(_core.LOOKUP, detail=(column.core, type.dtype, fill))
+
+
+def _filler(value: Any, like: Column) -> Column:
+    if like.type.is_nested:
+        raise ArgumentError(f"{like.label} is {like.type}, which only None can fill")
+    type = gather.gathered_type(like.type)
+    stored = np.frombuffer(stored_bytes(value, type, like.label), np.uint8)
+    if type.is_variable:
+        return make_column(type, np.array([0, len(stored)]), like.label, heap=stored)
+    return make_column(type, stored.view(f"V{type.width}"), like.label)
+
+
+def _locate(
+    source: Source, position: int, rows: Array, fill: Any, threads: int
+) -> tuple[Column, Array]:
+    """A column and rows of it that give the values, fills included."""
+    any_missing = len(rows) > 0 and rows.min() < 0
+    if any_missing and fill is NO_DEFAULT:
+        raise RowError(
+            f"the row at position {np.argmax(rows < 0)} is missing (negative), and rows of "
+            f"{source.label} never count from the end; pass a fill_value= for "
+            f"{source.names[position]!r}, or keep rows >= 0"
+        )
+    column, places = source.select(position, rows, threads)
+    if fill is NO_DEFAULT or is_null(fill):
+        return column, places
+    filler = _filler(fill, column)
+    if not any_missing:
+        return column, places
+    found = gather.gather(column, places, threads)
+    return concatenate([found, filler]), np.where(rows < 0, len(rows), np.arange(len(rows)))
+
+
+def values_at(source: Source, position: int, rows: Any, default: Any, threads: int) -> Any:
+    if isinstance(rows, np.ndarray):
+        flat = rows.reshape(-1)
+        values = gather.to_array(*_locate(source, position, flat, default, threads), threads)
+        source.check(flat)
+        return values.reshape(rows.shape + values.shape[1:])
+    one = np.array([-1 if rows is None else rows])
+    value = gather.to_list(*_locate(source, position, one, default, threads))[0]
+    source.check(one)
+    return value
+
+
+class Lookup(NamedTuple):
+    """As csrc/python/table.c takes it."""
+
+    direct: Request | None
+    cells: _core.Column | None  # where the core can read one value
+    form: Array | bool  # an array of a number's type, or whether a string is text
+    convert: Callable[[Any], Any] | None
+    for_miss: Any  # Ellipsis leaves a miss to Python
+    values_at: Callable[[Any], Any]
+
+
+def plan_lookup(source: Source, position: int, default: Any, threads: int) -> Lookup:
+    type, column = source.types[position].values, source.whole(position)
+    is_number = type.kind in (*NUMBER_KINDS, *TIME_KINDS) and type.width == type.dtype.itemsize
+    is_cell = (is_number or type.kind in STRING_KINDS) and not source.types[position].is_nested
+    at = partial(values_at, source, position, default=default, threads=threads)
+    return Lookup(
+        direct_lookup(source, position, default),
+        column.core if column and is_cell else None,
+        np.empty(0, type.dtype) if is_number else type.kind is Kind.TEXT,
+        partial(gather.python_time, type=type) if type.kind in TIME_KINDS else None,
+        at(None) if is_cell and default is not NO_DEFAULT else ...,
+        at,
+    )
+
+
+def _as_rows(rows: Any, source: Source) -> Array:
+    if rows is None or isinstance(rows, (list, tuple)):
+        rows = [-1 if row is None else row for row in ([None] if rows is None else rows)]
+    array = np.asanyarray(rows)
+    if array.size and array.dtype.kind not in "iu":
+        raise KeyTypeError(
+            f"rows must be integers, not {array.dtype}"
+            + "; use flatnonzero(mask)" * (array.dtype == bool)
+        )
+    if array.ndim > 1:
+        raise ArgumentError("rows must have one dimension; flatten them first")
+    present = array if type(array) is np.ndarray else np.ma.filled(array, 0)
+    if array.size and int(present.max()) >= source.rows:
+        raise RowError(f"{source.label} has {source.rows} rows, so no row {present.max()}")
+    flat = array.astype(np.int64, copy=False).reshape(-1)
+    return np.ascontiguousarray(flat if type(flat) is np.ndarray else np.ma.filled(flat, -1))
+
+
+def rows_of(
+    source: Source, positions: Sequence[int], rows: Any, fill: Any, threads: int
+) -> list[Column]:
+    flat = _as_rows(rows, source)
+    fills = dict.fromkeys(positions, fill)
+    if isinstance(fill, Mapping):
+        fills = dict.fromkeys(positions, NO_DEFAULT)
+        fills.update((source.position(name), value) for name, value in fill.items())
+    columns = [
+        gather.take(*_locate(source, position, flat, fills[position], threads), threads)
+        for position in positions
+    ]
+    source.check(flat)
+    return columns
+
+
+def read_only(column: Column) -> Array:
+    array = gather.as_view(column)
+    if array is None:
+        array = gather.to_array(column)
+        array.flags.writeable = False
+    return array

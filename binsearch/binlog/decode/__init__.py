@@ -1,0 +1,1 @@
+"""The bytes of events, and the values that they give."""

@@ -1,0 +1,1 @@
+"""Changes as columns, as text, and in a catalog."""

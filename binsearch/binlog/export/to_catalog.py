@@ -1,0 +1,189 @@
+"""Appends a log's changes to a catalog. Each commit also records how far its table has come."""
+
+import base64
+from collections.abc import Sequence
+from itertools import count, pairwise
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from ..._columns.column import Column
+from ..._runtime.messages import option
+from ..._runtime.parallel import in_order
+from ..._runtime.progress import Progress
+from ...catalog import Catalog, CatalogTable
+from ...catalog.model.batch import checkpoints_of
+from ...catalog.model.names import NAME
+from ...catalog.model.store import ONLY_STATE, Draft
+from ...catalog.rows import appending, table_schema
+from ...catalog.rows.arrow import pa
+from ...errors import ConflictError, FormatError
+from ..decode.records import Where
+from ..reader.engine import Engine
+from ..reader.markers import find_markers, interleaved
+from ..reader.table_names import TableNames, check_known, chosen, marked_tables
+from .checkpoints import CHECKPOINT, Starts, mark_at, read_mark, resume
+from .columns import FIRST_SLOTS, ChangeColumns, ColumnReader
+from .stored_definitions import Definitions
+
+COMMIT_BYTES = 32 << 20  # of the log
+LOG_ORDER = ["_file", "_position", "_row"]
+OUR_COLUMNS = {*FIRST_SLOTS, "_row"}
+
+
+def _fitted(rows: Any, origins: Sequence[str | None], stored: Any) -> dict[str, Any]:
+    """A column whose type the table cannot take continues as name#2, as within one log."""
+    columns: dict[str, Any] = {}
+    types, own = dict(zip(stored.names, stored.types)), set(origins)
+    for name, origin, values in zip(rows.schema.names, origins, rows.columns):
+        for number in count(1) if origin else ():
+            name = f"{origin}#{number}" if number > 1 else origin
+            is_taken = name in columns or name in OUR_COLUMNS or (number > 1 and name in own)
+            if not is_taken and (name not in types or table_schema.can_hold(types[name], values)):
+                break
+        columns[name] = values
+    return columns
+
+
+def _row_numbers(rows: Any) -> Any:
+    """Counts the rows of each transaction from 0."""
+    files = rows["_file"].combine_chunks().indices.to_numpy()
+    numbers, is_first = np.arange(len(rows)), np.ones(len(rows), bool)
+    is_first[1:] = (np.diff(rows["_position"].to_numpy()) | np.diff(files)) != 0
+    return pa.array(numbers - np.maximum.accumulate(numbers * is_first))
+
+
+def _key_of(engine: Engine, name: str) -> str:
+    """The first column of the primary key, also for a table that has only markers so far."""
+    maps = engine.survey().maps.get(name, {})
+    versions = (engine.version(file, *key) for key, file in maps.items())
+    keys = [each.names[each.table.key[0]] for each in versions if each.table.key]
+    if not maps:
+        database, table = name.split(".", 1)
+        if defined := engine.schema.at((database, table), len(engine.index.definers)):
+            keys = [column.name for column in defined.columns if column.is_key]
+    return keys[0] if keys and keys[0] not in OUR_COLUMNS else "_time"
+
+
+class _Target:
+    def __init__(self, catalog: Catalog, name: str, engine: Engine) -> None:
+        self._catalog, self.name, self._engine = catalog, name, engine
+        parts = name.split(".", 1)
+        self._names = [part if NAME.fullmatch(part) else quote(part, safe="") for part in parts]
+        self.stored = self._table().checkpoints.get(CHECKPOINT)
+        self._is_resumed = bool(self.stored)
+        self.rows = 0
+
+    def _table(self, **settings: Any) -> CatalogTable:
+        return self._catalog.table(self._names[0], self._names[1], **settings)
+
+    def _key_and_schema(self) -> tuple[str | None, Any]:
+        state = self._table()._store.read(ONLY_STATE).state
+        return state.get("key"), table_schema.from_text(state.get("schema", ""))
+
+    def check_names(self, changes: ChangeColumns) -> None:
+        """Values with no names would go to new columns, and leave nulls in their own."""
+        if changes.has_names or not self._is_resumed:
+            return
+        stored = set(self._key_and_schema()[1].names)
+        if stored - OUR_COLUMNS and "@1" not in stored:
+            raise FormatError(
+                f"the names of the columns of {self.name} are unknown in this log, so its values "
+                "cannot join those in the catalog; include the file with its CREATE statement, or "
+                f"pass {option('schema')} with a new dump"
+            )
+
+    def _advancing(self, stop: int) -> tuple[bytes, appending.Hook]:
+        before = read_mark(self.stored) if self.stored else None
+        mark = mark_at(self._engine.index, self.name, stop, before)
+
+        def advance(draft: Draft) -> None:
+            if checkpoints_of(draft).get(CHECKPOINT) != self.stored:
+                raise ConflictError(f"another export of {self.name} is running, or has just run")
+            draft.state.setdefault("checkpoints", {})[CHECKPOINT] = base64.b64encode(mark).decode()
+            draft.state["order"] = LOG_ORDER
+
+        return mark, advance
+
+    def move_to(self, stop: int) -> None:
+        mark, advance = self._advancing(stop)
+        if mark != self.stored:
+            self._table()._store.update((), advance)
+        self.stored = mark
+
+    def append(self, changes: ChangeColumns, batches: Sequence[list[Column]], stop: int) -> None:
+        (key, schema), rows = self._key_and_schema(), pa.table(changes.table(batches))
+        key = key or _key_of(self._engine, self.name)
+        columns = _fitted(rows, changes.origins, schema)
+        columns.setdefault(key, pa.nulls(len(rows)))
+        rows = pa.table(columns).add_column(5, "_row", _row_numbers(rows))
+        mark, advance = self._advancing(stop)
+        appending.append(self._table(time_column="_time", key=key), rows, "parquet", advance)
+        self.stored = mark
+        self.rows += len(rows)
+
+
+def _exported_before(catalog: Catalog) -> set[str]:
+    tables = (catalog.table(db, name) for db in catalog.databases() for name in catalog.tables(db))
+    marks = filter(None, (table.checkpoints.get(CHECKPOINT) for table in tables))
+    return {read_mark(mark).table for mark in marks}
+
+
+def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) -> None:
+    """One commit for each table that changed, from one walk over the log."""
+    survey = engine.survey(selection)
+    markers = find_markers(engine, selection, {target.name for target in targets})
+    changed = {*survey.maps, *(marker.table for marker in markers)}
+    targets = [target for target in targets if target.name in changed]
+    tables = {target.name: ChangeColumns(engine, target.name, survey) for target in targets}
+    for target in targets:
+        target.check_names(tables[target.name])
+    batches = ColumnReader(engine, tables).read(list(interleaved(survey.groups, markers)))
+
+    def commit(target: _Target) -> None:
+        if own := batches.pop(target.name):
+            target.append(tables[target.name], own, selection.stop)
+
+    list(in_order(commit, targets, 0))  # on threads, as much of a commit is waiting for the disk
+
+
+def export(
+    engine: Engine, catalog: Catalog, table: TableNames, start: Where | None, stop: Where | None
+) -> dict[str, int]:
+    definitions = Definitions(catalog, engine)
+    engine = definitions.applied()
+    index, starts, exported = engine.index, Starts(catalog), _exported_before(catalog)
+    known = exported | starts.marks.keys()
+    names = chosen(engine, table, known)
+    check_known(engine, names and names - known)
+    every = names or {*engine.survey().maps, *marked_tables(engine, known), *known}
+    targets = [_Target(catalog, name, engine) for name in sorted(every)]
+    last = index.bound(stop, len(index))
+    starting: dict[int, list[_Target]] = {}  # by the first transaction that they lack
+    for target in targets:
+        mark = read_mark(target.stored) if target.stored else starts.marks.get(target.name)
+        first = resume(index, mark, start) if mark else min(index.bound(start, 0), last)
+        if first is not None and first <= last:
+            starting.setdefault(first, []).append(target)
+    earliest = min(starting, default=last if known else min(index.bound(start, 0), last))
+    if names is None:
+        engine.check_rows_tell_all(range(earliest, last), None)
+    for first, own in starting.items() if names else ():
+        engine.check_rows_tell_all(range(first, last), [target.name for target in own])
+    definitions.store(engine)
+    if new := [target.name for target in targets if target.name not in known]:
+        starts.add(new, index, min(index.bound(start, 0), last))
+    spans = index.transactions[earliest:last]
+    steps = np.cumsum(spans["stop"] - spans["start"]) // COMMIT_BYTES
+    cuts = sorted({*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), *starting, last})
+    begun: list[_Target] = []
+    with Progress("Exporting", "transactions") as progress:
+        for begin, end in pairwise(cuts):
+            begun += starting.pop(begin, [])
+            _export_range(engine, begun, range(begin, end))
+            progress(end - earliest, last - earliest)
+    for target in begun + starting.get(last, []):
+        target.move_to(last)
+    starts.discard(exported | {target.name for target in targets if target.stored})
+    return {target.name: target.rows for target in targets}

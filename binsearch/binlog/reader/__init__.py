@@ -1,0 +1,1 @@
+"""A log's files, transactions and changes."""

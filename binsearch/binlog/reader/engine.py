@@ -1,0 +1,377 @@
+"""Which rows of a log count, and what their tables look like. Every row interface runs on this."""
+
+import copy
+import os
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._columns.types import Array
+from ..._runtime.messages import option, printable
+from ..._runtime.parallel import in_order
+from ..._runtime.progress import Progress
+from ...errors import ArgumentError, ColumnError
+from ..decode.cursor import Cursor
+from ..decode.events import QUERIES, TYPE_NAMES, read_fields
+from ..decode.json_edits import list_edits
+from ..decode.records import Change, Position
+from ..decode.server import Server
+from ..decode.table_map import TableMap, read_name, read_table_map
+from ..schema.definitions import LOST, Definition
+from ..schema.history import Dump, Name, Schema, follow, read_dump
+from ..schema.shapes import Version, complete
+from ..schema.statements import HIDDEN_CHANGE, INDIRECTION, Statement
+from .files import LogFile, Resolve
+from .index import Index, Selection, within
+
+GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
+GROUP_TRANSACTIONS = 1 << 13
+MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
+UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
+
+Tables = str | Collection[str] | None  # as "database.table"; None stands for all
+
+
+def names_in(tables: Tables) -> frozenset[str]:
+    return frozenset([tables] if isinstance(tables, str) else tables or ())
+
+
+class Group(NamedTuple):
+    """Transactions whose rows lie in one file."""
+
+    file: LogFile
+    numbers: Array
+    holders: Array
+    skips: bytes
+
+
+class Survey(NamedTuple):
+    groups: list[Group]
+    maps: dict[str, dict[tuple[bytes, int], LogFile]]  # each table's, in the order of the log
+
+
+class Engine:
+    def __init__(
+        self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
+    ) -> None:
+        self.files, self.assume_signed, self.rows_only = files, assume_signed, rows_only
+        self._dump = dump
+        self._versions: dict[tuple[bytes, int, bool], Version] = {}
+        self._whole_survey: Survey | None = None
+        self._warned: set[str] = set()
+        self._lock = threading.RLock()
+        self._at_start: Mapping[Name, Definition | None] = {}
+
+    def starting_with(self, tables: Mapping[Name, Definition | None]) -> Engine:
+        """The same log, where these tables are known to have been so at its start."""
+        engine = copy.copy(self)
+        engine._at_start, engine._versions = tables, {}
+        vars(engine).pop("schema", None)
+        return engine
+
+    @cached_property
+    def outer_index(self) -> Index:
+        """Enough for seeking: it leaves compressed transactions shut."""
+        return Index(self.files, False)
+
+    @cached_property
+    def index(self) -> Index:
+        outer = self.outer_index
+        return Index(self.files, True) if len(outer.having(_core.IS_PACKED)) else outer
+
+    @cached_property
+    def makers(self) -> tuple[Any, ...]:
+        """As csrc/python/binlog_objects.c takes them."""
+        names = tuple(file.name for file in self.files)
+        return (
+            Change,
+            Position,
+            Decimal,
+            list_edits,
+            ("insert", "update", "delete"),
+            names,
+            self.index.source_names,
+        )
+
+    def raw_events(self, number: int) -> list[tuple[str, Position, bytes, list[Any]]]:
+        """A transaction's events, with no rows."""
+        file, events = self.index.file_of(number), []
+        with file.reading(self.index.items(np.array([number]))) as reader:
+            while event := reader.event(self.makers):
+                type = TYPE_NAMES[event[3]]
+                is_kept = type in (*QUERIES, "XA_prepare")
+                parts = [*event[7], event[2]]  # a query's time goes with its texts
+                events.append((type, Position(file.name, event[0]), event[6] * is_kept, parts))
+        return events
+
+    def statements(self, number: int) -> list[Statement]:
+        events = self.raw_events(number)
+        return [Statement.read(parts, at) for type, at, _, parts in events if type in QUERIES]
+
+    @cached_property
+    def definitions(self) -> dict[int, list[Statement]]:
+        """The statements of each transaction that may hold DDL."""
+        return {number: self.statements(number) for number in self.index.definers.tolist()}
+
+    @cached_property
+    def _dumped(self) -> Dump:
+        return read_dump(self._dump)
+
+    @cached_property
+    def schema(self) -> Schema:
+        dump = dict(self._dumped.tables)
+        for _, table in [name for name in dump if not name[0]]:
+            mapped = {read_name(Cursor(next(iter(own))[0])) for own in self.survey().maps.values()}
+            own = sorted(name for name in mapped if name[1] == table)
+            if len(own) > 1:
+                raise ArgumentError(
+                    f"{option('schema')} names no database, and the log has {own}; begin it with "
+                    "USE"
+                )
+            definition = dump.pop(("", table))
+            dump.update(dict.fromkeys(own, definition))
+        logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
+        return follow(self._dumped._replace(tables=dump), logged, self._at_start, server)
+
+    def _why_dump_is_unused(self, table: TableMap, definition: Definition | None) -> str:
+        name, dumped = (table.database, table.table), self._dumped.tables
+        if definition and definition.columns:
+            ours, theirs = definition.columns, table.columns
+            if len(ours) != len(theirs):
+                return f"it leads to {len(ours)} columns, where the log has {len(theirs)}"
+            odd = [each.name for each, column in zip(ours, theirs) if not each.fits(column)]
+            return f"the log stores other types in the columns {odd}"
+        if name in self._at_start:
+            return "the definition that was recorded for the log's start takes its place"
+        own = [dumped[each] for each in (name, ("", table.table)) if each in dumped]
+        if not own:
+            return "it has no CREATE TABLE statement of that name"
+        if not own[0]:
+            return "its CREATE TABLE statement is not understood"
+        return self.schema.why_unplaced(name)
+
+    def _complete(self, table: TableMap, epoch: int) -> None:
+        """Adds what DDL and the dump say of the table, and warns where the dump is of no use."""
+        definition = self.schema.at((table.database, table.table), epoch)
+        complete(table, definition)
+        reasons = []
+        for column in table.columns:
+            if any(LOST in label for label in column.labels or ()):
+                column.labels = None
+                reasons.append(
+                    f"the labels of {table.name}.{column.name}: a dump has '?' in place of "
+                    "characters such as emoji, so the values stay numbers"
+                )
+        if not all(column.name for column in table.columns) and self._dump:
+            reasons.append(f"{table.name}: {self._why_dump_is_unused(table, definition)}")
+        for reason in reasons:
+            if reason not in self._warned:
+                self._warned.add(reason)
+                message = f"{option('schema')} cannot be used for {printable(reason)}"
+                warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
+
+    def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
+        """Only DDL says which columns are generated, so SQL needs it even with full metadata."""
+        with self._lock:
+            if (body, epoch, for_sql) not in self._versions:
+                table = read_table_map(body, Server.named(file.server))
+                if for_sql or table.key is None:
+                    self._complete(table, epoch)
+                self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
+            return self._versions[body, epoch, for_sql]
+
+    def resolver(self, table: Tables, choose: Any, for_sql: bool = False) -> Resolve:
+        """choose(version) gives the shape for a table that is wanted."""
+        names = names_in(table)
+
+        def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
+            if table is not None and ".".join(read_name(Cursor(body))) not in names:
+                return None
+            return choose(self.version(file, body, epoch, for_sql))
+
+        return resolve
+
+    @cached_property
+    def _prepared_in(self) -> dict[int, int | None]:
+        """For each XA COMMIT, the transaction that holds its rows."""
+        prepared: dict[str, int] = {}
+        holders: dict[int, int | None] = {}
+        for number in self.index.having(_core.XA_PREPARED | _core.XA_DECIDED).tolist():
+            type, position, body, parts = self.raw_events(number)[-1]
+            if type == "XA_prepare":
+                prepared[read_fields(type, body)["xid"].lower()] = number
+            elif type in QUERIES:
+                _, verb, xid = [*Statement.read(parts, position).text.lower().split(), ""][:3]
+                holder = prepared.pop(xid, None)
+                if verb == "commit":
+                    holders[number] = holder
+        return holders
+
+    def _skips(self, number: int) -> list[tuple[int, int, int]]:
+        start, saved, skips = self.index.position(number).offset, {}, []
+        for ordinal, (type, position, _, parts) in enumerate(self.raw_events(number)):
+            text = Statement.read(parts, position).text.lower() if type in QUERIES else ""
+            if text.startswith("savepoint "):
+                saved[text.removeprefix("savepoint ").strip('`" ')] = ordinal
+            elif text.startswith("rollback to "):
+                name = text.removeprefix("rollback to ").removeprefix("savepoint ").strip('`" ')
+                skips.append((start, saved.get(name, 0), ordinal))
+        return skips
+
+    def groups(self, selection: Selection) -> Iterator[Group]:
+        """The committed transactions that hold rows, in commit order."""
+        index = self.index
+        for first in range(0, len(selection), 16 * GROUP_TRANSACTIONS):
+            part = selection[first : first + 16 * GROUP_TRANSACTIONS]
+            numbers = np.arange(part.start, part.stop) if isinstance(part, range) else part
+            traits = index.transactions["traits"][numbers]
+            counts = (
+                traits
+                & (_core.HAS_ROWS | _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START)
+                == _core.HAS_ROWS
+            )
+            holders = numbers.copy()
+            for at in np.flatnonzero(traits & _core.XA_DECIDED):
+                holder = self._prepared_in.get(int(numbers[at]))
+                counts[at], holders[at] = holder is not None, holder or 0
+            numbers, holders = numbers[counts], holders[counts]
+            held, files = index.transactions[holders], index.file_numbers(holders)
+            steps = np.cumsum(held["stop"] - held["start"]) // GROUP_BYTES
+            cuts = np.flatnonzero(np.diff(steps) | np.diff(files)) + 1
+            for own, its in (
+                zip(np.split(numbers, cuts), np.split(holders, cuts)) if len(numbers) else ()
+            ):
+                partial = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
+                skips = [skip for number in partial.tolist() for skip in self._skips(number)]
+                yield Group(
+                    index.file_of(int(its[0])), own, its, np.array(skips, np.int64).tobytes()
+                )
+
+    def reading(self, group: Group, resolve: Resolve, full_images: bool = False) -> Any:
+        items = self.index.items(group.numbers, group.holders)
+        return group.file.reading(items, resolve, group.skips, full_images)
+
+    def look(
+        self, group: Group, resolve: Resolve, full_images: bool = False
+    ) -> set[tuple[_core.Shape, int, bool]]:
+        """Checks a group's CRCs, once, and resolves its table maps. Gives its kinds of change."""
+        deeds = set()
+        with self.reading(group, resolve, full_images) as reader:
+            while not reader.is_done:
+                deeds.update(reader.look(16 * GROUP_BYTES))
+        self.index.transactions["traits"][group.holders] |= _core.IS_VERIFIED
+        return deeds
+
+    def survey(self, selection: Selection | None = None) -> Survey:
+        """Of the whole log, unless a part is selected."""
+        selection = range(len(self.index)) if selection is None else selection
+        is_whole = len(selection) == len(self.index)
+        if is_whole and self._whole_survey:
+            return self._whole_survey
+
+        def maps_in(group: Group) -> dict[tuple[bytes, int], LogFile]:
+            seen: dict[tuple[bytes, int], LogFile] = {}
+            self.look(group, lambda file, body, epoch: seen.update({(body, epoch): file}))
+            return seen
+
+        groups, maps = survey = Survey(list(self.groups(selection)), {})
+        with Progress("Checking the log", "parts") as progress:
+            for done, seen in enumerate(in_order(maps_in, groups, 0), 1):
+                for (body, epoch), file in seen.items():
+                    maps.setdefault(".".join(read_name(Cursor(body))), {})[body, epoch] = file
+                progress(done, len(groups))
+        if is_whole:
+            self._whole_survey = survey
+        return survey
+
+    def _reaches(self, table: Tables) -> Any:
+        """A test of whether a statement may change the table, itself or by a view or trigger."""
+        names = [name.split(".", 1) for name in names_in(table)]
+
+        def may_name(statement: Statement) -> bool:
+            return any(statement.may_name(*name) for name in names)
+
+        indirect = table is not None and any(
+            statement.begins(INDIRECTION) and may_name(statement)
+            for statements in self.definitions.values()
+            for statement in statements
+        )
+
+        def reaches(statement: Statement) -> bool:
+            is_hidden = statement.begins(HIDDEN_CHANGE) or (
+                indirect and not statement.defines_tables
+            )
+            return table is None or is_hidden or may_name(statement)
+
+        return reaches
+
+    def check_rows_tell_all(
+        self, selection: Selection, table: Tables, always: bool = False, replays: bool = False
+    ) -> None:
+        """Raises for a change in the range that has no rows, unless the caller replays it."""
+        if self.rows_only and not always:
+            return
+        index, reaches = self.index, None
+        advice = (
+            "it cannot be undone, so choose a range without it"
+            if always
+            else (f"pass {option('rows_only', True)} to go on without it")
+        )
+        for number in within(index.having(_core.LACKS_START), selection):
+            reason = (
+                f"this transaction begins in an earlier relay log, which is not given; {advice}"
+            )
+            raise index.file_of(number).refusal(index.position(number).offset, reason)
+        for number in within(index.having(_core.ROLLED_BACK), selection):
+            file, start = index.file_of(number), index.position(number).offset
+            has_rows = index.transactions["traits"][number] & _core.HAS_ROWS
+            if has_rows and file.server.startswith(MIXING_SERVERS):
+                reason = "this transaction was rolled back, but its MyISAM rows stayed changed"
+                raise file.refusal(start, f"{reason}, and the log does not say which; {advice}")
+        for number in within(
+            index.having(_core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED), selection
+        ):
+            file, traits = index.file_of(number), index.transactions["traits"][number]
+            holder = self._prepared_in.get(number, number) if traits & _core.XA_DECIDED else number
+            if holder is None:
+                reason = f"the rows of this XA COMMIT lie in an earlier file; {advice}"
+                raise file.refusal(index.position(number).offset, reason)
+            if traits & _core.XA_PREPARED:
+                continue
+            for type, position, _, parts in self.raw_events(holder):
+                if type in UNLOGGED:
+                    raise file.refusal(
+                        position.offset,
+                        f"this {type} event stands for changes with no rows; {advice}",
+                    )
+                statement = Statement.read(parts, position) if type in QUERIES else None
+                if (
+                    statement
+                    and statement.changes_rows
+                    and not (replays and statement.is_repeatable)
+                    and (always or not statement.begins(r"TRUNCATE\b"))  # which has a marker
+                ):
+                    reaches = reaches or self._reaches(table)
+                    if reaches(statement):
+                        reason = f"{statement.text[:80]!r} is logged without rows; {advice}"
+                        raise index.file_of(holder).refusal(position.offset, reason)
+
+    def _is_defined(self, table: str) -> bool:
+        database, _, name = table.partition(".")
+        statements = (each for group in self.definitions.values() for each in group)
+        spelled = (each for each in statements if name in each.text)  # in just these capitals
+        in_log = any(each.defines_tables and each.may_name(database, name) for each in spelled)
+        return in_log or bool({(database, name), ("", name)} & self._dumped.tables.keys())
+
+    def check_known(self, tables: Tables) -> None:
+        """For an empty answer, which a misspelled name would also give."""
+        for table in sorted(names_in(tables)):
+            if table not in self.survey().maps and not self._is_defined(table):
+                known = sorted(self.survey().maps)
+                raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")

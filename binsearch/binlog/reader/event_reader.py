@@ -1,0 +1,94 @@
+"""A log's events one by one, each with the fields of its type."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._columns.types import Array
+from ..decode import events
+from ..decode.records import Event, Position, Where
+from ..schema.shapes import Version
+from ..schema.statements import Statement
+from .engine import Engine
+from .files import ITEM, LogFile
+from .index import EPOCH, Index, within
+
+Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
+ROW_EVENTS = ("Write_rows", "Update_rows", "Delete_rows")  # how their types begin
+LATEST_MICROSECONDS = 2**57  # a datetime holds no more
+
+
+def _transactions(index: Index, start: Where | None, stop: Where | None) -> Iterator[Span]:
+    selection = index.select(start, stop)
+    for file, first, last in zip(index.files, index.firsts, index.firsts[1:]):
+        yield file, index.items(np.array(within(np.arange(first, last), selection), np.int64)), 0
+
+
+def _edge(index: Index, where: Where) -> tuple[int, int]:
+    """A place inside a transaction moves back to its start."""
+    number = index.select(where, None)[:1]
+    places: list[Any] = [index.position(int(each)) for each in number]
+    places += [where] * isinstance(where, tuple)
+    return min((index.file_number(Position(*place)), int(place[1])) for place in places)
+
+
+def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[Span]:
+    """The transactions between two places, and the events that lie between those."""
+    low = (0, 0) if start is None else _edge(index, start)
+    high = (len(index.files), 0) if stop is None else _edge(index, stop)
+    for at, file in list(enumerate(index.files))[low[0] : high[0] + 1]:
+        lead = np.zeros(1, ITEM)
+        lead["start"], lead["file"] = file.first, at
+        lead["traits"] = (
+            index.transactions["traits"][index.firsts[at] - 1] if index.firsts[at] else 0
+        )
+        items = np.concatenate([lead, index.items(np.arange(*index.firsts[at : at + 2]))])
+        first, last = low[1] if at == low[0] else 0, high[1] if at == high[0] else file.extent
+        items["stop"] = np.minimum(np.append(items["start"][1:], file.extent), last)
+        items["traits"] &= _core.HAS_CHECKSUMS
+        yield file, items[items["stop"] > first], first
+
+
+def spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
+    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
+    return (_transactions if by_time else _stretch)(engine.index, start, stop)
+
+
+def fields(type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
+    body, parts, number, committed = found[6:]
+    if type in events.QUERIES:
+        statement = Statement.read(parts, place)
+        return {"database": statement.database, "query": statement.text, "status": statement.status}
+    if type in events.GTIDS:
+        time = EPOCH + datetime.timedelta(microseconds=min(committed, LATEST_MICROSECONDS))
+        gtid = f"{parts[0].decode(errors='backslashreplace')}{number}" if parts[0] else None
+        return {"gtid": gtid, "commit_time": time if committed else None}
+    if type == "Table_map":
+        return {"table": mapped[body].table.name, "columns": list(mapped[body].names)}
+    if type.startswith(ROW_EVENTS):
+        rows = [(change.old, change.new) for change in parts]
+        return {"table": parts[0].table if parts else None, "rows": rows}
+    return events.read_fields(type, body)
+
+
+def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Event]:
+    mapped: dict[bytes, Version] = {}
+
+    def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
+        mapped[body] = engine.version(file, body, epoch)
+        return mapped[body].shape
+
+    for file, items, first in spans(engine, start, stop):
+        with file.reading(items, resolve) as reader:
+            while found := reader.event(engine.makers):
+                position, end, seconds, number, server, flags = found[:6]
+                if position >= first:
+                    type = events.TYPE_NAMES[number]
+                    place = file.place(position)
+                    data = fields(type, place, found, mapped)
+                    end += place.offset - position
+                    time = EPOCH + datetime.timedelta(seconds=seconds)
+                    yield Event(type, *place, end, time, server, flags, data)

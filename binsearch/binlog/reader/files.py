@@ -1,0 +1,262 @@
+"""The files of a log, each with the transactions that a pass over it finds."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from compression import zstd
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._columns.types import Array
+from ..._runtime.messages import printable
+from ..._storage.blob import FileBlob
+from ...errors import FormatError
+from ..decode import codecs
+from ..decode.records import Position
+
+MAGIC, ENCRYPTED_MAGIC = b"\xfebin", b"\xfdbin"
+# By suffix: how such a file begins, and how to open it. pzstd begins with a skippable frame.
+COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[str], Any]]] = {
+    ".gz": ((b"\x1f\x8b",), gzip.open),
+    ".zst": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.open),
+    ".xz": ((b"\xfd7zXZ",), lzma.open),
+    ".bz2": ((b"BZh",), bz2.open),
+}
+SOURCE_BYTES = 72
+COPY_BYTES = 1 << 20
+STOP, ROTATE = 3, 4
+FIRST_EVENT = 4
+TYPE_AT, SIZE_AT, FLAGS_AT, SERVER_AT = (
+    4,
+    9,
+    17,
+    21,
+)  # in an event; the last in a format description
+OF_RELAY_LOG = 0x40
+NUMBERED = re.compile(rf"(.*)\.(\d{{6,}})({'|'.join(map(re.escape, COMPRESSIONS))})?")
+TRANSACTION = np.dtype(
+    [
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("time", "i8"),
+        ("number", "u8"),
+        ("source", "i4"),
+        ("traits", "i4"),
+    ]
+)
+ITEM = np.dtype([*TRANSACTION.descr, ("epoch", "i8"), ("file", "i8"), ("position", "i8")])
+
+Resolve = Callable[["LogFile", bytes, int], _core.Shape | None]
+
+
+def log_name(path: str) -> str:
+    """What the server called the file."""
+    name, suffix = os.path.splitext(os.path.basename(path))
+    return name if suffix in COMPRESSIONS else name + suffix
+
+
+def _mapped(copy: IO[bytes], label: str) -> FileBlob:
+    copy.flush()
+    mapping = FileBlob(os.dup(copy.fileno()), None, label)
+    mapping.close_descriptor()
+    return mapping
+
+
+def _unpacked(path: str, opener: Callable[[str], Any]) -> FileBlob:
+    with tempfile.TemporaryFile() as copy, opener(path) as packed:
+        try:
+            shutil.copyfileobj(packed, copy, COPY_BYTES)
+        except (EOFError, OSError, zlib.error, zstd.ZstdError, lzma.LZMAError) as error:
+            if isinstance(error, OSError) and error.errno:  # such as a full disk
+                raise
+            raise FormatError(f"{printable(path)} is damaged: {error}") from None
+        return _mapped(copy, printable(path))
+
+
+class _Part(NamedTuple):
+    """A later relay log, whose events stand from `start` on in a joined copy."""
+
+    start: int
+    file: LogFile
+
+
+class _Host:
+    convert = staticmethod(codecs.convert)
+
+    def __init__(self, file: LogFile, resolve: Resolve | None) -> None:
+        self._file, self._resolve = file, resolve
+
+    def resolve(self, body: bytes, epoch: int) -> _core.Shape | None:
+        return self._resolve(self._file, body, epoch) if self._resolve else None
+
+    def __str__(self) -> str:
+        return self._file.label
+
+
+class LogFile:
+    """The file as it was when it was opened; a server may go on writing."""
+
+    def __init__(self, path: str) -> None:
+        self.name = log_name(path)
+        self.label = printable(path)
+        self.contents = FileBlob.open(path)
+        self.contents.close_descriptor()
+        head = self.contents.read(0, 8)
+        for magics, opener in COMPRESSIONS.values():
+            if head.startswith(magics):
+                self.contents = _unpacked(path, opener)
+        self.size = self.contents.size
+        head = self.contents.read(0, FIRST_EVENT + FLAGS_AT + 1).ljust(
+            FIRST_EVENT + FLAGS_AT + 1, b"\0"
+        )
+        if head.startswith(ENCRYPTED_MAGIC):
+            raise FormatError(
+                f"{self.label} at offset 0: the log is encrypted; fetch it through its server "
+                "with mysqlbinlog --raw"
+            )
+        if not MAGIC.startswith(head[: min(self.size, FIRST_EVENT)]):
+            raise FormatError(f"{self.label} at offset 0: it is not a binlog")
+        self.server = self._server_at(FIRST_EVENT)
+        self.is_relay = bool(head[-1] & OF_RELAY_LOG)
+        self.transactions: Array = np.zeros(0, TRANSACTION)
+        self.sources: list[bytes] = []
+        self.complete = self._last_position = 0
+        self.unfinished = 0  # where a transaction begins that the file does not end
+        self._was_in_use = False
+        self._stand_alone()
+
+    def _stand_alone(self) -> None:
+        # The events that count as this file's. A relay log's last transaction takes those of the
+        # following files, as far as it goes on in them.
+        self.first, self.extent = FIRST_EVENT, self.size
+        self._joined = self.contents
+        self._parts: list[_Part] = []
+
+    def _server_at(self, format_position: int) -> str:
+        name = self.contents.read(min(format_position + SERVER_AT, self.size), 50)
+        return name.partition(b"\0")[0].decode(errors="backslashreplace")
+
+    @contextmanager
+    def reading(
+        self,
+        items: Array | None = None,
+        resolve: Resolve | None = None,
+        skips: bytes = b"",
+        full_images: bool = False,
+        joined: bool = False,
+    ) -> Iterator[_core.Reader]:
+        """A reader, whose complaints come to name the file and the offset."""
+        reader = None
+        try:
+            given = b"" if items is None else items.tobytes()
+            blob = self._joined if joined or items is not None else self.contents
+            reader = _core.Reader(blob.mapping, _Host(self, resolve), given, skips, full_images)
+            yield reader
+        except (FormatError, UnicodeError) as error:
+            if hasattr(error, "position"):
+                raise
+            column = f"column {reader.doubted!r}: " if reader and reader.doubted else ""
+            is_text = isinstance(error, UnicodeError)
+            reason = "its text is not valid in its character set" if is_text else str(error)
+            raise self.refusal(reader.position if reader else 4, column + reason) from None
+
+    def _holder(self, offset: int) -> tuple[LogFile, int]:
+        at = bisect_right(self._parts, offset, key=lambda part: part.start)
+        start, file = self._parts[at - 1] if at else (FIRST_EVENT, self)
+        return file, offset - start + FIRST_EVENT
+
+    def place(self, offset: int) -> Position:
+        """Where an event lies, which for a relay log's last transaction may be a later file."""
+        file, own = self._holder(offset)
+        return Position(file.name, own)
+
+    def holds(self, stop: int, place: Position) -> bool:
+        """Whether our transaction that ends at `stop` goes on past that place in a later file."""
+        name, offset = log_name(place[0]), max(place[1], FIRST_EVENT) - FIRST_EVENT
+        return any(file.name == name and start + offset < stop for start, file in self._parts)
+
+    def refusal(self, offset: int, reason: str) -> FormatError:
+        file, own = self._holder(offset)
+        error = FormatError(f"{file.label} at offset {own}: {printable(reason)}")
+        error.position = Position(file.name, own)  # type: ignore[attr-defined]
+        return error
+
+    def scan(self, looks_inside: bool) -> None:
+        self._stand_alone()
+        with self.reading() as reader:
+            found, sources, self.complete, self._last_position, *rest = reader.scan(looks_inside)
+        in_use, format_position, self.unfinished = rest
+        self.transactions, self._was_in_use = found.view(TRANSACTION), bool(in_use)
+        self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
+        self.server = self._server_at(format_position or FIRST_EVENT)  # of a relay log's source
+
+    def _join(self, following: Sequence[LogFile]) -> None:
+        """Copies the files' events after our own, up to the first transaction that surely ends."""
+        with tempfile.TemporaryFile() as copy:
+            self._copy(copy, 0, self.size)
+            for file in following:
+                self._parts.append(_Part(copy.tell(), file))
+                ends = file.transactions["stop"][file.transactions["traits"] & _core.HAS_DDL == 0]
+                file._copy(copy, FIRST_EVENT, int(ends[0]) if len(ends) else file.size)
+                if len(ends):
+                    break
+            self._joined = _mapped(copy, self.label)
+
+    def _copy(self, copy: IO[bytes], start: int, stop: int) -> None:
+        for at in range(start, stop, COPY_BYTES):
+            copy.write(self.contents.read(at, min(COPY_BYTES, stop - at)))
+
+    def continue_in(self, following: Sequence[LogFile], looks_inside: bool) -> None:
+        """Follows a relay log's unfinished transaction, which ends, restarts or stays so."""
+        self._join(following)
+        with self.reading(joined=True) as reader:
+            found, sources, *_, restart = reader.scan(looks_inside)
+        self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
+        transactions = found.view(TRANSACTION)
+        own = transactions[transactions["start"] < self.size]
+        later = [*transactions["start"][len(own) :], *[restart] * (restart >= self.size)]
+        if len(own) and own["stop"][-1] > self.size:
+            self.extent, self.complete = int(own["stop"][-1]), self.size
+        else:
+            self.extent = int(later[0]) if later else self._joined.size
+        self.transactions = own[own["start"] >= self.first]
+        for start, file in self._parts:
+            file.first = min(max(self.extent - start, 0) + FIRST_EVENT, file.size)
+            file.transactions = file.transactions[file.transactions["start"] >= file.first]
+            if file.unfinished < file.first:
+                file.unfinished = 0
+                if self.complete == self.size:
+                    file.complete = max(file.complete, file.first)
+
+    @property
+    def _has_last_event(self) -> bool:
+        last = self.contents.read(self._last_position, FLAGS_AT).ljust(FLAGS_AT, b"\0")
+        size = int.from_bytes(last[SIZE_AT : SIZE_AT + 4], "little")
+        return last[TYPE_AT] in (STOP, ROTATE) and self._last_position + size == self.size
+
+    @property
+    def is_closed(self) -> bool:
+        return self._has_last_event and self.complete == self.size
+
+    def check_leads_to(self, following: LogFile) -> None:
+        """A server that crashes leaves its file marked as in use, and starts the next number."""
+        ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
+        if ours and theirs and ours[1] == theirs[1] and int(ours[2]) + 1 != int(theirs[2]):
+            wanted = f"{ours[1]}.{int(ours[2]) + 1:06}"
+            raise self.refusal(
+                self.complete, f"{wanted} is missing, as the next file given is {following.name}"
+            )
+        if not (self._has_last_event if self.is_relay else self._was_in_use or self.is_closed):
+            raise self.refusal(
+                self.complete, f"the file is cut short, so changes before {following.name} are lost"
+            )

@@ -1,0 +1,156 @@
+"""Statements that take all of a table's rows away, or bring others in, and log no row.
+
+Each becomes a marker among the table's changes, without which those would seem complete.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime.messages import option
+from ..decode.records import Change, MarkerOp
+from ..schema.statements import Statement
+from ..schema.tokenizer import NotUnderstood, Words, statements
+from .engine import Engine, Group
+from .files import SOURCE_BYTES
+from .index import EPOCH, MICROSECOND, Selection, within
+
+CANDIDATE = r"(DROP|TRUNCATE|RENAME)\b|CREATE\b.*\bREPLACE\b|ALTER\b.*\bRENAME\b"
+EVERY_TABLE = "*"
+
+Name = tuple[str, str]
+
+
+class Marker(NamedTuple):
+    number: int  # of its transaction
+    op: MarkerOp
+    table: str
+    other: str | None  # the other name in a rename
+
+    def change(self, engine: Engine) -> Change:
+        index = engine.index
+        transaction = index.transactions[self.number]
+        end = int(transaction["source"]) * SOURCE_BYTES
+        source = index.source_names[max(end - SOURCE_BYTES, 0) : end].rstrip(b"\0").decode()
+        gtid = f"{source}{transaction['number']}" if source else None
+        time = EPOCH + int(transaction["time"]) * MICROSECOND
+        return Change(self.op, self.table, None, None, time, gtid, index.position(self.number))
+
+
+def _renames(words: Words, verb: str, database: str) -> Iterator[tuple[Name, Name]]:
+    def table(clause: Words) -> Name:
+        name = clause.table(database)
+        if clause.take("WAIT", "NOWAIT") == "WAIT":
+            clause.skip()
+        return name
+
+    altered = table(words) if verb == "ALTER" else None
+    new = altered
+    for clause in words.split(","):
+        if altered is None:
+            old = table(clause)
+            clause.take("TO")
+            yield old, clause.table(database)
+        elif clause.take("RENAME") and clause.peek() not in ("COLUMN", "INDEX", "KEY"):
+            clause.take("TO", "AS", "=")
+            new = clause.table(database)
+    if altered and new and new != altered:
+        yield altered, new
+
+
+def _effects(words: Words, database: str) -> Iterator[tuple[MarkerOp, Name, Name | None]]:
+    verb = words.take("DROP", "CREATE OR REPLACE", "TRUNCATE", "RENAME", "ALTER")
+    while verb == "ALTER" and words.take("ONLINE", "OFFLINE", "IGNORE"):
+        pass
+    kinds = ["TABLE"] if verb == "TRUNCATE" else ["TABLES", "TABLE", "DATABASE", "SCHEMA"]
+    kind = words.take(*kinds)
+    words.take("IF EXISTS")
+    is_drop = verb in ("DROP", "CREATE OR REPLACE")
+    if verb == "TRUNCATE":
+        yield "truncate", words.table(database), None
+    elif kind in ("DATABASE", "SCHEMA"):
+        if is_drop:
+            yield "drop", (words.name(), EVERY_TABLE), None
+    elif kind and is_drop:
+        for each in words.split(",") if verb == "DROP" else [words]:
+            yield "drop", each.table(database), None
+    elif kind and verb:
+        for old, new in _renames(words, verb, database):
+            yield "rename_old", old, new
+            yield "rename_new", new, old
+
+
+def _markers_of(
+    engine: Engine, number: int, statement: Statement, names: Collection[str] | None
+) -> Iterator[Marker]:
+    try:
+        for words in statements(statement.portable_text):
+            for op, name, other in _effects(words, statement.database):
+                yield Marker(number, op, ".".join(name), other and ".".join(other))
+    except NotUnderstood:
+        is_wanted = names is None or any(statement.may_name(*n.split(".", 1)) for n in names)
+        if is_wanted and not engine.rows_only:
+            raise engine.index.file_of(number).refusal(
+                statement.position.offset,
+                f"{statement.text[:80]!r} may drop, empty or rename a table, and binsearch cannot "
+                f"tell which; pass {option('rows_only', True)} to go on without it",
+            ) from None
+
+
+def _tables_meant(name: str, known: Collection[str]) -> list[str]:
+    """With lower_case_table_names, rows are logged under another spelling than statements use."""
+    database, _, table = name.partition(".")
+    if table != EVERY_TABLE:
+        return [name.lower() if name not in known and name.lower() in known else name]
+    for prefix in f"{database}.", f"{database.lower()}.":
+        if tables := sorted(each for each in known if each.startswith(prefix)):
+            return [*tables, name]
+    return [name]
+
+
+def find_markers(
+    engine: Engine,
+    selection: Selection,
+    names: Collection[str] | None,
+    others: Collection[str] = (),
+) -> list[Marker]:
+    """Those of the named tables, or of all, in the order of the log.
+
+    `others` are tables that exist, though the log may have no rows of them.
+    """
+    found = [
+        marker
+        for number in within(engine.index.definers, selection)
+        for statement in engine.definitions[number]
+        if statement.begins(r"TRUNCATE\b") or statement.defines_tables
+        if statement.begins(CANDIDATE, without_literals=True)
+        for marker in _markers_of(engine, number, statement, names)
+    ]
+    # The survey reads the whole log, so it is made only where a name leaves room for doubt.
+    is_plain = all(
+        marker.table == marker.table.lower() and not marker.table.endswith(f".{EVERY_TABLE}")
+        for marker in found
+    )
+    known = set() if is_plain else {*engine.survey().maps, *(names or ()), *others}
+    return [
+        marker._replace(table=table)
+        for marker in found
+        for table in _tables_meant(marker.table, known)
+        if names is None or table in names
+    ]
+
+
+def interleaved(groups: Iterable[Group], markers: Sequence[Marker]) -> Iterator[Group | Marker]:
+    """In the order of the log. A marker comes before the rows of its own transaction."""
+    done = 0
+    for group in groups:
+        while done < len(markers) and markers[done].number <= group.numbers[-1]:
+            cut = int(np.searchsorted(group.numbers, markers[done].number))
+            if cut:
+                yield group._replace(numbers=group.numbers[:cut], holders=group.holders[:cut])
+                group = group._replace(numbers=group.numbers[cut:], holders=group.holders[cut:])
+            yield markers[done]
+            done += 1
+        yield group
+    yield from markers[done:]

@@ -1,0 +1,1 @@
+"""Each table's columns through time, from DDL and dumps."""

@@ -1,0 +1,209 @@
+"""ALTER TABLE as steps, which can be applied to a definition and in part taken back."""
+
+from typing import NamedTuple
+
+from .definitions import (
+    NOT_COLUMNS,
+    Defined,
+    Definition,
+    DoesNotApply,
+    read_added,
+    read_charset,
+    read_column,
+    with_keys,
+)
+from .tokenizer import NotUnderstood, Words
+
+# The first words of the clauses that leave every column as it is.
+HARMLESS = """ALTER ALGORITHM LOCK ENGINE AUTO_INCREMENT COMMENT ROW_FORMAT KEY_BLOCK_SIZE ENABLE
+    DISABLE FORCE ORDER PARTITION ANALYZE CHECK OPTIMIZE REBUILD REPAIR REORGANIZE COALESCE REMOVE
+    TRUNCATE EXCHANGE DISCARD IMPORT TABLESPACE COMPRESSION ENCRYPTION STATS_PERSISTENT
+    STATS_AUTO_RECALC STATS_SAMPLE_PAGES MAX_ROWS MIN_ROWS AVG_ROW_LENGTH PACK_KEYS WITH WITHOUT
+    DEFAULT CHARACTER CHAR CHARSET COLLATE AUTOEXTEND_SIZE CHECKSUM TABLE_CHECKSUM PAGE_CHECKSUM
+    CONNECTION DATA INDEX DELAY_KEY_WRITE ENGINE_ATTRIBUTE INSERT_METHOD PASSWORD SECONDARY_ENGINE
+    SECONDARY_ENGINE_ATTRIBUTE SECONDARY_LOAD SECONDARY_UNLOAD STORAGE TRANSACTIONAL UNION
+    UPGRADE"""
+INHERITED = "inherited"  # stands for the table's charset, or for no change of it
+
+
+class Step(NamedTuple):
+    old: str | None  # None adds a column
+    new: str | None  # None drops it
+    column: Defined | None = None  # None keeps its type
+    after: str | None = None
+    is_optional: bool = False
+
+
+class Alteration(NamedTuple):
+    steps: list[Step]
+    keys: list[str]
+    drops_key: bool
+    charset: str | None  # the table's default
+    converts_to: str | None  # the charset of every text column, even of those that it defines
+
+    @property
+    def converts(self) -> bool:
+        return self.converts_to != INHERITED
+
+
+def read_alteration(
+    clauses: list[Words], database_charset: str | None, conversion_default: str | None
+) -> Alteration:
+    """The charsets are what DEFAULT means in a table option, and after CONVERT TO."""
+    steps, keys = list[Step](), list[str]()
+    charset: str | None = INHERITED
+    converts_to: str | None = INHERITED
+    drops_key = is_listing = False
+    for words in clauses:
+        # Commas also part the names after ORDER BY and after verbs such as DROP PARTITION.
+        if is_listing and (len(words) == 1 or words.peek(1) in ("ASC", "DESC", "INTO")):
+            continue
+        is_listing = words.peek(1) in ("BY", "PARTITION")
+        if words.peek() in HARMLESS.split() or words.peek(1) == "=":  # engines add options
+            charset = read_charset(words, charset, database_charset)
+        elif words.take("CONVERT TO"):
+            converts_to = read_charset(words, None, conversion_default)
+        elif words.take("ADD"):
+            added = read_added(words, INHERITED, keys)
+            steps += [Step(None, column.name, column, after, may) for column, after, may in added]
+        elif words.take("DROP PRIMARY KEY"):
+            drops_key = True
+        elif words.take("DROP INDEX", "DROP KEY", "DROP CONSTRAINT"):
+            words.take("IF EXISTS")
+            drops_key |= words.take_name("PRIMARY")
+        elif words.peek() not in ("DROP", "RENAME") or words.peek(1) not in NOT_COLUMNS:
+            steps.append(_read_step(words))
+    charset = converts_to if charset == INHERITED else charset
+    return Alteration(steps, keys, drops_key, charset, converts_to)
+
+
+def _read_step(words: Words) -> Step:
+    verb = words.take("DROP", "MODIFY", "CHANGE", "RENAME")
+    words.take("COLUMN")
+    is_optional = bool(words.take("IF EXISTS"))
+    if not verb:
+        raise NotUnderstood
+    old = None if verb == "MODIFY" else words.name()
+    if verb in ("DROP", "RENAME"):
+        return Step(old, words.name() if words.take("TO") else None, is_optional=is_optional)
+    column, after = read_column(words, INHERITED)
+    return Step(old or column.name, column.name, column, after, is_optional)
+
+
+def _find(columns: list[Defined], name: str) -> Defined | None:
+    return next((column for column in columns if column.name.lower() == name.lower()), None)
+
+
+def _place_of(columns: list[Defined], column: Defined | None) -> int:
+    for at, each in enumerate(columns):
+        if each is column:
+            return at
+    raise DoesNotApply
+
+
+def _in_table(column: Defined, charset: str | None, change: Alteration) -> Defined:
+    """The column as it is after the statement, in a table with that default."""
+    column = column._replace(charset=charset) if column.charset == INHERITED else column
+    is_converted = column.is_text or (column.has_labels and column.charset != "binary")
+    return (
+        column._replace(charset=change.converts_to) if change.converts and is_converted else column
+    )
+
+
+def _needed(steps: list[Step], before: list[Defined]) -> list[Step]:
+    """IF EXISTS asks about the table as it was. IF NOT EXISTS also sees the earlier clauses."""
+    needed: list[Step] = []
+    for step in steps:
+        if not step.is_optional:
+            is_needed = True
+        elif step.old is None:
+            name = (step.new or "").lower()
+            is_taken = any(each.column and each.column.name.lower() == name for each in needed)
+            is_needed = not is_taken and not _find(before, name)
+        else:
+            dropped = (each.old.lower() for each in needed if each.old and not each.new)
+            is_needed = bool(
+                _find(before, step.old) and (step.new or step.old.lower() not in dropped)
+            )
+        if is_needed:
+            needed.append(step)
+    return needed
+
+
+def apply(table: Definition, change: Alteration) -> Definition:
+    """In the servers' two passes, as in their mysql_prepare_alter_table.
+
+    The first drops, changes and renames columns where they stand, by their old names. The second
+    adds and moves columns in the order of the clauses, so AFTER goes by the new names.
+    """
+    charset = table.charset if change.charset == INHERITED else change.charset
+    steps = _needed(change.steps, list(table.columns))
+    by_old_name: dict[str, int] = {}
+    for number, step in sorted(enumerate(steps), key=lambda each: each[1].new is not None):
+        if step.old:  # a drop comes before a change of the same name
+            by_old_name.setdefault(step.old.lower(), number)
+
+    columns: list[Defined] = []
+    done: dict[int, Defined] = {}  # what the first pass made for each step
+    for was in table.columns:
+        was = was._replace(is_key=was.is_key and not change.drops_key)
+        own = by_old_name.get(was.name.lower())
+        if own is None:
+            columns.append(was)
+            continue
+        new, column = steps[own].new, steps[own].column or was
+        done[own] = column._replace(name=new or "", is_key=column.is_key or was.is_key)
+        if new:
+            columns.append(done[own])
+
+    for number, step in enumerate(steps):
+        if number in done and step.after is None:
+            continue
+        moved = done.get(number, step.column)
+        if moved is None:
+            raise DoesNotApply
+        if number in done:
+            del columns[_place_of(columns, moved)]
+        elif step.old:  # MariaDB lets a clause redefine a column that an earlier one added
+            added = _find(columns, moved.name)
+            if not any(added is each.column for each in steps[:number]):
+                raise DoesNotApply
+            del columns[_place_of(columns, added)]
+        if step.after is None:
+            columns.append(moved)
+        else:
+            at = _place_of(columns, _find(columns, step.after)) + 1 if step.after else 0
+            columns.insert(at, moved)
+    return with_keys([_in_table(each, charset, change) for each in columns], change.keys, charset)
+
+
+def take_back(table: Definition, change: Alteration) -> Definition | None:
+    """What is certain of the table before. Raises if this cannot be the statement's result."""
+    later = list(table.columns)
+    new_names = [step.new.lower() for step in change.steps if step.new]
+    if len(set(new_names)) < len(new_names):
+        return None
+    if not all(_in_table(each, table.charset, change).may_be(each) for each in later):
+        raise DoesNotApply
+    columns, is_known = list(later), True
+    for old, new, column, after, is_optional in change.steps:
+        found = _find(later, new or old or "")
+        is_known &= not is_optional and bool(new) and not (old and after is not None)
+        if found and not new and found.name.lower() not in new_names:
+            raise DoesNotApply
+        if not new or is_optional:
+            continue
+        at = _place_of(columns, found)
+        neighbour = columns[at - 1].name.lower() if at else ""
+        if after is not None and len(change.steps) == 1 and neighbour != after.lower():
+            raise DoesNotApply
+        if column and not _in_table(column, table.charset, change).may_be(columns[at]):
+            raise DoesNotApply
+        earlier = columns[at].untyped() if column else columns[at]
+        columns[at : at + 1] = [earlier._replace(name=old)] if old else []
+    if change.converts:
+        columns = [each._replace(charset=None) if each.is_text else each for each in columns]
+    if change.keys or change.drops_key:
+        columns = [each._replace(is_key=False) for each in columns]
+    charset = table.charset if change.charset == INHERITED else None
+    return with_keys(columns, [], charset) if is_known else None

@@ -1,0 +1,266 @@
+"""What CREATE TABLE says of a table."""
+
+from typing import NamedTuple
+
+from ..decode import charsets
+from ..decode import table_map as stored
+from .tokenizer import NotUnderstood, Words
+
+_FAMILIES: dict[str, tuple[int, ...]] = {
+    "TINYINT INT1 BOOL BOOLEAN": (1,),
+    "SMALLINT INT2": (2,),
+    "MEDIUMINT MIDDLEINT INT3": (9,),
+    "INT INTEGER INT4": (3,),
+    "BIGINT INT8 SERIAL": (8,),
+    "FLOAT FLOAT4 DOUBLE FLOAT8 REAL": (stored.FLOAT, stored.DOUBLE),
+    "DECIMAL DEC NUMERIC FIXED": (stored.DECIMAL,),
+    "BIT": (stored.BIT,),
+    "YEAR": (stored.YEAR,),
+    "DATE": (stored.DATE, stored.NEW_DATE),
+    "TIME": (stored.TIME, stored.OLD_TIME),
+    "DATETIME": (stored.DATETIME, stored.OLD_DATETIME),
+    "TIMESTAMP": (stored.TIMESTAMP, stored.OLD_TIMESTAMP),
+    "CHAR CHARACTER NCHAR BINARY INET4 INET6 UUID": (stored.CHAR,),
+    "VARCHAR NVARCHAR VARBINARY": (stored.VARCHAR, stored.VAR_STRING, stored.PACKED_VARCHAR),
+    "TINYTEXT TEXT MEDIUMTEXT LONGTEXT LONG TINYBLOB BLOB MEDIUMBLOB LONGBLOB": (
+        stored.BLOB,
+        stored.PACKED_BLOB,
+    ),
+    "JSON": (stored.JSON, stored.BLOB),
+    "ENUM": (stored.ENUM,),
+    "SET": (stored.SET,),
+    "VECTOR": (stored.VECTOR, stored.VARCHAR),
+    "GEOMETRY POINT LINESTRING POLYGON MULTIPOINT MULTILINESTRING MULTIPOLYGON": (stored.GEOMETRY,),
+    "GEOMETRYCOLLECTION GEOMCOLLECTION": (stored.GEOMETRY,),
+}
+STORED_AS = {name: types for names, types in _FAMILIES.items() for name in names.split()}
+OWN_CHARSETS = dict.fromkeys(["BINARY", "VARBINARY", "INET4", "INET6", "UUID", "VECTOR"], "binary")
+OWN_CHARSETS |= {name: "binary" for name in STORED_AS if name.endswith("BLOB")}
+OWN_CHARSETS |= {"JSON": "utf8mb4", "NCHAR": "utf8mb3", "NVARCHAR": "utf8mb3"}
+CHARSET = ("CHARACTER SET", "CHAR SET", "CHARSET", "COLLATE")
+NOT_COLUMNS = (
+    "INDEX",
+    "KEY",
+    "UNIQUE",
+    "FULLTEXT",
+    "SPATIAL",
+    "FOREIGN",
+    "CHECK",
+    "PARTITION",
+    "CONSTRAINT",
+)
+LOST = "\uffff"  # in a label, for a character that a dump may have replaced by "?"
+
+
+class DoesNotApply(NotUnderstood):
+    """A statement names a column that the table lacks, or adds one that it has."""
+
+
+def _as_dumped(label: str) -> str:
+    """SHOW CREATE TABLE works in utf8mb3, so it prints "?" for any character beyond that."""
+    return "".join("?" if character >= LOST else character for character in label)
+
+
+class Defined(NamedTuple):
+    name: str
+    type: str  # empty where only the name is certain
+    arguments: tuple[str, ...]
+    unsigned: bool | None
+    charset: str | None
+    is_generated: bool
+    is_key: bool
+
+    @property
+    def is_text(self) -> bool:
+        """MariaDB's JSON is text. MySQL's is not, but has no use for its character set."""
+        is_string = any(type in stored.STRINGS for type in STORED_AS.get(self.type, ()))
+        return is_string and self.charset != "binary"
+
+    @property
+    def has_labels(self) -> bool:
+        return self.type in ("ENUM", "SET")
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """All that a table map could not contradict, however a statement spells it."""
+        family = STORED_AS.get(self.type, (0,))[0]
+        labels = tuple(map(_as_dumped, self.arguments)) if self.has_labels else ()
+        return self.name.lower(), family in stored.INTEGER_BYTES and self.unsigned, labels
+
+    def may_be(self, other: Defined) -> bool:
+        if not self.type or not other.type:
+            return self.name.lower() == other.name.lower()
+        same_charset = None in (self.charset, other.charset) or self.charset == other.charset
+        same_charset |= self.type == other.type == "JSON"
+        same_family = bool({*STORED_AS[self.type]} & {*STORED_AS[other.type]})
+        return self.meaning == other.meaning and same_family and (same_charset or not self.is_text)
+
+    def untyped(self) -> Defined:
+        return Defined(self.name, "", (), None, None, False, self.is_key)
+
+    def fits(self, column: stored.Stored) -> bool:
+        """Whether a table map's column could be this one."""
+        sizes = [int(number) for number in self.arguments if number.isdecimal()]
+        is_named_so = (column.name or self.name).lower() == self.name.lower()
+        if not self.type or not is_named_so or column.type not in STORED_AS[self.type]:
+            return is_named_so and not self.type
+        if column.type == stored.DECIMAL:
+            return [column.size, column.scale] == [*(sizes or [10]), 0][:2]
+        if column.type in (stored.TIME, stored.DATETIME, stored.TIMESTAMP):
+            return [column.scale] == (sizes or [0])
+        if column.type in (stored.VARCHAR, stored.CHAR) and sizes and self.type != "VECTOR":
+            widths = {"utf8mb4": [4], "utf8mb3": [3], "latin1": [1], "binary": [1]}
+            return any(
+                column.size == sizes[0] * width
+                for width in widths.get(self.charset or "", [1, 2, 3, 4])
+            )
+        return column.type not in stored.INTEGER_BYTES or column.unsigned in (None, self.unsigned)
+
+
+def _agreed_label(ours: str, theirs: str) -> str:
+    return "".join(own if own == other else LOST for own, other in zip(ours, theirs))
+
+
+class Definition(NamedTuple):
+    columns: tuple[Defined, ...]
+    charset: str | None
+
+    def may_be(self, other: Definition) -> bool:
+        return len(self.columns) == len(other.columns) and all(
+            map(Defined.may_be, self.columns, other.columns)
+        )
+
+    def shared_with(self, other: Definition) -> Definition | None:
+        if [each.name.lower() for each in self.columns] != [
+            each.name.lower() for each in other.columns
+        ]:
+            return None
+        columns = []
+        for ours, theirs in zip(self.columns, other.columns):
+            own = ours if ours.type and theirs.type and ours.may_be(theirs) else ours.untyped()
+            if own.has_labels and own.arguments != theirs.arguments:
+                own = own._replace(
+                    arguments=tuple(map(_agreed_label, own.arguments, theirs.arguments))
+                )
+            charset = own.charset if own.charset == theirs.charset else None
+            columns.append(own._replace(charset=charset, is_key=ours.is_key and theirs.is_key))
+        return Definition(tuple(columns), self.charset if self.charset == other.charset else None)
+
+    def as_dumped(self) -> Definition:
+        """With each "?" marked that may stand for another character."""
+        columns = list(self.columns)
+        for at, column in enumerate(columns):
+            if column.has_labels and column.charset in (None, *charsets.BEYOND_UTF8MB3):
+                labels = tuple(label.replace("?", LOST) for label in column.arguments)
+                columns[at] = column._replace(arguments=labels)
+        return self._replace(columns=tuple(columns))
+
+    def completed_by(self, other: Definition) -> Definition:
+        """Takes types, character sets and lost labels from another account of the same table."""
+        if not self.may_be(other):
+            return self
+        columns = []
+        for ours, theirs in zip(self.columns, other.columns):
+            is_vague = not ours.type or LOST in "".join(ours.arguments)
+            own = theirs if is_vague and theirs.type else ours
+            columns.append(own._replace(charset=own.charset or theirs.charset, is_key=ours.is_key))
+        return Definition(tuple(columns), self.charset or other.charset)
+
+
+def _take_charset(
+    words: Words, phrase: str, otherwise: str | None, default: str | None
+) -> str | None:
+    """After one of the phrases of CHARSET."""
+    words.take("=")
+    if words.take("DEFAULT"):
+        return otherwise if phrase == "COLLATE" else default
+    name = words.name()
+    # MariaDB's uca1400 collations belong to several character sets.
+    return otherwise if name.lower().startswith("uca") else charsets.of_name(name)
+
+
+def read_charset(words: Words, otherwise: str | None, default: str | None) -> str | None:
+    """From the options of a table or a database, where CHARACTER SET DEFAULT means `default`."""
+    while words:
+        if phrase := words.take(*CHARSET):
+            otherwise = _take_charset(words, phrase, otherwise, default)
+        elif words.take("SELECT", "AS", "WITH SYSTEM VERSIONING"):
+            raise NotUnderstood
+        else:
+            words.skip()
+    return otherwise
+
+
+def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]:
+    """The column, and where it goes: after a name, first for "", or None for where it was."""
+    name, is_national = words.name(), bool(words.take("NATIONAL"))
+    type = "VARCHAR" if words.take("CHAR VARYING", "CHARACTER VARYING") else words.name().upper()
+    words.take("PRECISION")
+    type = "MEDIUMBLOB" if type == "LONG" and words.take("VARBINARY") else type
+    if type not in STORED_AS:
+        raise NotUnderstood
+    arguments = []
+    for argument in words.group() if words.peek() == "(" else ():
+        is_hex = argument.peek() == "0X"
+        arguments.append(argument.name().rstrip(" "))
+        if argument or is_hex:
+            raise NotUnderstood
+    inherited = (
+        charset if STORED_AS[type][0] in (*stored.STRINGS, stored.ENUM, stored.SET) else None
+    )
+    charset = OWN_CHARSETS.get(type, "utf8mb3" if is_national else inherited)
+    seen, after = set(), None
+    while words:
+        if phrase := words.take(*CHARSET):
+            charset = _take_charset(words, phrase, charset, None)
+        elif words.take("AFTER"):
+            after = words.name()
+        elif words.take("PARTITION BY"):
+            break
+        elif words.take("REFERENCES"):
+            words.table("")
+        elif not words.take("UNIQUE KEY"):
+            seen.add(words.peek())
+            words.skip()
+    for word, own in [("ASCII", "latin1"), ("UNICODE", "ucs2"), ("BYTE", "binary")]:
+        charset = own if word in seen else charset
+    unsigned = type == "SERIAL" or bool(seen & {"UNSIGNED", "ZEROFILL"})
+    column = Defined(name, type, tuple(arguments), unsigned, charset, "AS" in seen, "KEY" in seen)
+    return column, "" if "FIRST" in seen else after
+
+
+def read_added(
+    words: Words, charset: str | None, keys: list[str]
+) -> list[tuple[Defined, str | None, bool]]:
+    """The columns that an item defines, where each goes, and whether it may exist already."""
+    if words.take("CONSTRAINT") and words.peek() not in ("PRIMARY", *NOT_COLUMNS):
+        words.skip()
+    if words.take("PRIMARY KEY"):
+        while words and words.peek() != "(":
+            words.skip()
+        keys += [part.name() for part in words.group()]
+        return []
+    if words.peek() in NOT_COLUMNS or words.take("PERIOD FOR", "VECTOR INDEX", "VECTOR KEY"):
+        return []
+    words.take("COLUMN")
+    may_exist = bool(words.take("IF NOT EXISTS"))
+    return [
+        (*read_column(each, charset), may_exist)
+        for each in (words.group() if words.peek() == "(" else [words])
+    ]
+
+
+def with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> Definition:
+    names, key = {column.name.lower() for column in columns}, set(map(str.lower, keys))
+    if len(names) < len(columns) or key - names:
+        raise DoesNotApply
+    marked = (each._replace(is_key=each.is_key or each.name.lower() in key) for each in columns)
+    return Definition(tuple(marked), charset)
+
+
+def create(words: Words, charset: str | None) -> Definition:
+    """From the parenthesis on."""
+    items, keys = words.group(), list[str]()
+    charset = read_charset(words, charset, charset)
+    columns = [added[0] for item in items for added in read_added(item, charset, keys)]
+    return with_keys(columns, keys, charset)

@@ -1,0 +1,118 @@
+"""SQL as nested lists of words. sqlglot's tokenizer settles quotes, escapes and comments.
+
+Its parser is not used, as it refuses much of MySQL's ordinary DDL.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..._runtime.extras import require
+
+VERSIONED_COMMENT = re.compile(r"""('(?:[^'\\]|\\.)*'|`[^`]*`)|/\*M?!\d*(.*?)\*/""", re.DOTALL)
+MOST_DEPTH = 64
+
+
+class NotUnderstood(Exception):
+    pass
+
+
+class Quoted(str):
+    """A string or an identifier in quotes, which is never a keyword."""
+
+
+class Group(NamedTuple):
+    """What stands in parentheses."""
+
+    items: list[Any]
+
+
+class Words:
+    def __init__(self, items: list[Any]) -> None:
+        self._items = items
+        self._at = 0
+
+    def __len__(self) -> int:
+        return max(len(self._items) - self._at, 0)
+
+    def peek(self, ahead: int = 0) -> str:
+        """A keyword in capitals, "(" for a group, or nothing."""
+        item = self._items[self._at + ahead] if self._at + ahead < len(self._items) else ""
+        return "(" if isinstance(item, Group) else "" if isinstance(item, Quoted) else item.upper()
+
+    def peek_inside(self) -> str:
+        """The first keyword of the group that comes next, or nothing."""
+        return Words(self._items[self._at].items).peek() if self.peek() == "(" else ""
+
+    def take(self, *phrases: str) -> str | None:
+        for phrase in phrases:
+            words = phrase.split()
+            if all(self.peek(at) == word for at, word in enumerate(words)):
+                self._at += len(words)
+                return phrase
+        return None
+
+    def take_name(self, name: str) -> bool:
+        """Takes that name, in any case and with or without quotes."""
+        is_next = bool(self) and str(self._items[self._at]).upper() == name
+        self._at += is_next
+        return is_next
+
+    def skip(self) -> None:
+        self._at += 1
+
+    def name(self) -> str:
+        if not self or self.peek() == "(":
+            raise NotUnderstood
+        self._at += 1
+        return str(self._items[self._at - 1])
+
+    def table(self, database: str) -> tuple[str, str]:
+        first = self.name()
+        return (first, self.name()) if self.take(".") else (database, first)
+
+    def group(self) -> list[Words]:
+        if self.peek() != "(":
+            raise NotUnderstood
+        self._at += 1
+        return Words(self._items[self._at - 1].items).split(",")
+
+    def split(self, mark: str) -> list[Words]:
+        """The rest, parted at the mark."""
+        parts: list[list[Any]] = [[]]
+        while self:
+            if self.take(mark):
+                parts.append([])
+            else:
+                parts[-1].append(self._items[self._at])
+                self._at += 1
+        return [Words(part) for part in parts if part]
+
+
+def statements(sql: str) -> Iterator[Words]:
+    sqlglot = require("sqlglot", "reading CREATE and ALTER statements")
+    # After a first word such as RENAME, the tokenizer would take the rest as one string.
+    plain = ", " + VERSIONED_COMMENT.sub(lambda found: found[1] or f" {found[2]} ", sql)
+    try:
+        tokens = sqlglot.tokenize(plain, read="mysql")[1:]
+    except sqlglot.errors.SqlglotError:
+        raise NotUnderstood from None
+    levels: list[list[Any]] = [[]]
+    for token in tokens:
+        kind = token.token_type.name
+        if kind == "L_PAREN" and len(levels) < MOST_DEPTH:
+            levels.append([])
+        elif kind == "R_PAREN" and len(levels) > 1:
+            items = levels.pop()
+            levels[-1].append(Group(items))
+        elif kind in ("L_PAREN", "R_PAREN"):
+            raise NotUnderstood
+        elif kind in ("STRING", "NATIONAL_STRING", "IDENTIFIER"):
+            levels[-1].append(Quoted(token.text))
+        elif kind.endswith("_STRING"):
+            levels[-1].append("0x")
+        else:  # as written: the tokenizer joins some keywords, and puts them in capitals
+            levels[-1] += plain[token.start : token.end + 1].split()
+    if len(levels) > 1:
+        raise NotUnderstood
+    yield from Words(levels[0]).split(";")

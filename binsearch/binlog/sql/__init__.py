@@ -1,0 +1,1 @@
+"""Scripts that redo or undo changes."""

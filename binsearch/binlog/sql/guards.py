@@ -1,0 +1,168 @@
+"""Statements that stop a script on a server where it would leave other rows than the log's.
+
+Only that server knows its rows, triggers and foreign keys, so the script asks it. SIGNAL needs a
+stored program, so a guard fails by setting sql_mode to its message, which the error then quotes.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from ..decode import table_map as stored
+
+INSERT, UPDATE, DELETE, DELETE_FROM_PARENT = range(4)  # as in csrc/binlog/rows.h
+VERBS = ("INSERT", "UPDATE", "DELETE")
+KEYS = "information_schema.REFERENTIAL_CONSTRAINTS"
+PARENT = "(k.UNIQUE_CONSTRAINT_SCHEMA, k.REFERENCED_TABLE_NAME)"
+ADVICE = "binsearch: pass ignore_cascades to undo only the logged rows; "
+TRIGGERS = (
+    "SELECT CONCAT('binsearch: drop this trigger first; it would fire again: ', TRIGGER_NAME) "
+    "FROM information_schema.TRIGGERS "
+    "WHERE (EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, EVENT_MANIPULATION) IN ({})"
+)
+CASCADES = (
+    f"SELECT CONCAT('{ADVICE}rows of ', k.CONSTRAINT_SCHEMA, '.', k.TABLE_NAME, "
+    f"' may be lost through the key ', k.CONSTRAINT_NAME) FROM {KEYS} k "
+    f"WHERE ({{}}) AND {PARENT} IN ({{}})"
+)
+UNSEEN_KEYS = (
+    f"SELECT CONCAT('{ADVICE}a foreign key that is gone or hidden from this user referred to ', "
+    f"{{1}}) FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM {KEYS} k WHERE {PARENT} = ({{0}}, {{1}}))"
+)
+ROUNDING = (
+    "SELECT CONCAT('binsearch: this column no longer has the type or digits that the log has: ', "
+    "TABLE_NAME, '.', COLUMN_NAME) FROM information_schema.COLUMNS "
+    "WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} AND ({})"
+)
+OTHER_TYPE = (
+    "COLUMN_NAME = {} AND (DATA_TYPE <> '{}' "
+    "OR COALESCE(/*!50604 DATETIME_PRECISION, */ NUMERIC_SCALE, 0) < {})"
+)
+ROUNDED_TYPES = {
+    stored.DECIMAL: "decimal",
+    stored.DOUBLE: "double",
+    **dict.fromkeys([stored.TIME, stored.OLD_TIME], "time"),
+    **dict.fromkeys([stored.DATETIME, stored.OLD_DATETIME], "datetime"),
+    **dict.fromkeys([stored.TIMESTAMP, stored.OLD_TIMESTAMP], "timestamp"),
+}
+LOSING_DELETES = "k.DELETE_RULE IN ('CASCADE', 'SET NULL')"
+# An update that cascades is taken back by the opposite one, unless it left a NULL on its way.
+LOSING_UPDATES = (
+    "k.UPDATE_RULE = 'SET NULL' OR k.UPDATE_RULE = 'CASCADE' AND (EXISTS (SELECT 1 FROM "
+    "information_schema.STATISTICS s WHERE s.NULLABLE = 'YES' AND s.INDEX_NAME = "
+    f"k.UNIQUE_CONSTRAINT_NAME AND (s.TABLE_SCHEMA, s.TABLE_NAME) = {PARENT}) OR EXISTS (SELECT 1 "
+    f"FROM {KEYS} n WHERE n.UPDATE_RULE IN ('CASCADE', 'SET NULL') AND n.UNIQUE_CONSTRAINT_SCHEMA "
+    "= k.CONSTRAINT_SCHEMA AND n.REFERENCED_TABLE_NAME = k.TABLE_NAME AND EXISTS (SELECT 1 FROM "
+    f"{KEYS} m WHERE m.UPDATE_RULE = 'SET NULL')))"
+)
+
+
+def _quoting(column: str) -> str:
+    return f"'`', REPLACE({column}, '`', '``'), '`'"
+
+
+# Gives the text of a query that counts the rows which refer to a missing row of these tables.
+ORPHANS = (
+    "SELECT CONCAT('SELECT ', COALESCE(GROUP_CONCAT(term SEPARATOR ' + '), '0'), "
+    "' INTO @binsearch_orphans') FROM (SELECT CONCAT('(SELECT COUNT(*) FROM ', "
+    f"{_quoting('TABLE_SCHEMA')}, '.', {_quoting('TABLE_NAME')}, ' c WHERE ', "
+    f"GROUP_CONCAT('c.', {_quoting('COLUMN_NAME')}, ' IS NOT NULL AND ' SEPARATOR ''), "
+    f"'NOT EXISTS (SELECT 1 FROM ', {_quoting('REFERENCED_TABLE_SCHEMA')}, '.', "
+    f"{_quoting('REFERENCED_TABLE_NAME')}, ' p WHERE ', GROUP_CONCAT('p.', "
+    f"{_quoting('REFERENCED_COLUMN_NAME')}, ' = c.', {_quoting('COLUMN_NAME')} SEPARATOR ' AND '), "
+    "'))') term FROM information_schema.KEY_COLUMN_USAGE WHERE NOT @binsearch_checks AND "
+    "(REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) IN ({}) GROUP BY TABLE_SCHEMA, TABLE_NAME, "
+    "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) terms"
+)
+
+
+class Deed(NamedTuple):
+    """A kind of change that a table had."""
+
+    database: str
+    table: str
+    operation: int
+    follows_keys: bool
+
+
+def literal(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w$ :./+-]+", text, re.ASCII)
+    return f"'{text}'" if is_plain else f"_utf8mb4 X'{text.encode().hex()}'"
+
+
+def _tuples(rows: Iterable[tuple[str, ...]]) -> str:
+    return ", ".join(f"({', '.join(map(literal, row))})" for row in sorted(set(rows)))
+
+
+def _refusing(query: str) -> str:
+    return f"SET sql_mode = COALESCE(REPLACE(({query} LIMIT 1), ',', ' '), @@sql_mode);"
+
+
+def _requiring(condition: str, message: str) -> str:
+    quotable = f"binsearch: {message}".replace(",", " ")  # a comma would end the mode
+    return f"SET sql_mode = IF({condition}, @@sql_mode, {literal(quotable)});"
+
+
+def _keyed_tables(deeds: Collection[Deed], *operations: int) -> list[tuple[str, str]]:
+    return sorted(deed[:2] for deed in deeds if deed.follows_keys and deed.operation in operations)
+
+
+def against_conflict(table: str) -> str:
+    """Follows a statement that must find one row."""
+    return _requiring("ROW_COUNT() = 1", f"conflict: a row of {table} is not as the log has it")
+
+
+def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
+    """Strict mode stops at a value that is cut short, but not at one that is rounded."""
+    queries = set()
+    for table in tables:
+        tests = [
+            OTHER_TYPE.format(literal(column.name), ROUNDED_TYPES[column.type], column.scale)
+            for column in table.columns
+            if column.name and column.type in ROUNDED_TYPES
+        ]
+        if tests:
+            names = literal(table.database), literal(table.table)
+            queries.add(ROUNDING.format(*names, " OR ".join(tests)))
+    return list(map(_refusing, sorted(queries)))
+
+
+def against_triggers(deeds: Collection[Deed], undo: bool) -> list[str]:
+    verbs = VERBS[::-1] if undo else VERBS
+    fired = _tuples(
+        (*deed[:2], verbs[deed.operation]) for deed in deeds if deed.operation <= DELETE
+    )
+    return [_refusing(TRIGGERS.format(fired))] if fired else []
+
+
+def against_cascades(deeds: Collection[Deed], is_one_table: bool) -> list[str]:
+    """Undoing one table's inserts deletes rows that other tables may have come to refer to."""
+    deleted = _keyed_tables(deeds, DELETE, *[INSERT] * is_one_table)
+    rules = [(LOSING_DELETES, deleted), (LOSING_UPDATES, _keyed_tables(deeds, UPDATE))]
+    queries = [CASCADES.format(rule, _tuples(parents)) for rule, parents in rules if parents]
+    queries += [
+        UNSEEN_KEYS.format(*map(literal, name)) for name in _keyed_tables(deeds, DELETE_FROM_PARENT)
+    ]
+    return list(map(_refusing, queries))
+
+
+def against_later_children(deeds: Collection[Deed]) -> tuple[list[str], list[str]]:
+    """What goes before an undo's transaction, and what goes before its COMMIT.
+
+    Deleting an inserted row could cascade to rows that came to refer to it later. Where the server
+    has such a key, @binsearch_checks is 0: deletes then follow no key, and must leave no orphan.
+    """
+    parents = _tuples(_keyed_tables(deeds, INSERT))
+    if not parents:
+        return [], []
+    before = [
+        f"SET @binsearch_checks = NOT EXISTS (SELECT 1 FROM {KEYS} k "
+        f"WHERE {LOSING_DELETES} AND {PARENT} IN ({parents})), group_concat_max_len = 16777216;",
+        f"SET @binsearch_sql = ({ORPHANS.format(parents)});",
+        "PREPARE binsearch_orphans FROM @binsearch_sql;",
+        "EXECUTE binsearch_orphans;",
+        "SET @binsearch_earlier_orphans = @binsearch_orphans;",
+    ]
+    message = "conflict: a later row refers by a foreign key to a row that this undo deletes"
+    check = _requiring("@binsearch_orphans <= @binsearch_earlier_orphans", message)
+    return before, ["EXECUTE binsearch_orphans;", check]

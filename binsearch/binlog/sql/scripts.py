@@ -1,0 +1,165 @@
+"""Statements that redo a range of a log, or undo it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+
+from ... import _core
+from ..._runtime.messages import option
+from ..._runtime.parallel import in_order
+from ...errors import FormatError
+from ..decode.table_map import ENUM, SET, TableMap
+from ..reader.engine import Engine, Group, Tables
+from ..reader.files import Resolve
+from ..reader.index import Selection, within
+from ..schema.shapes import Version
+from .guards import (
+    Deed,
+    against_cascades,
+    against_later_children,
+    against_rounding,
+    against_triggers,
+)
+from .replaying import concerns, replay
+
+BATCH_BYTES = 1 << 17  # of the log, so that its text stays in the cache
+SKIPS_KEYS, DELETES, NEEDS_LAX_MODE = 1, 2, 4  # as in csrc/binlog/sql.h
+LAX_MODE = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
+STRICT = f"SET sql_mode = 'STRICT_ALL_TABLES,{LAX_MODE}';"
+CHECKING = "SET foreign_key_checks = 1;"
+SESSION = ["SET NAMES utf8mb4;", "SET time_zone = '+00:00';", STRICT, CHECKING]
+# For each trait, what goes before and after the statements that have it. The later one wins.
+SETTINGS = {
+    DELETES: ("SET foreign_key_checks = @binsearch_checks;", CHECKING),
+    SKIPS_KEYS: ("SET foreign_key_checks = 0;", CHECKING),
+    NEEDS_LAX_MODE: (f"SET sql_mode = '{LAX_MODE}';", STRICT),
+}
+
+
+def _writable(version: Version) -> _core.Shape:
+    """A label's number is no way to write it, as the server may order the labels otherwise now."""
+    table = version.table
+    unknown = [] if version.has_names else [f"the names of the columns of {table.name}"]
+    unknown += [
+        f"the labels of {table.name}.{column.name}"
+        for column in table.columns
+        if column.type in (ENUM, SET) and column.labels is None
+    ]
+    if unknown:
+        raise FormatError(
+            f"{unknown[0]} are unknown, so no SQL can be written; pass {option('schema')} with the "
+            "table's CREATE statement as it was then, and open only the files before any later "
+            "DDL on it"
+        )
+    return version.shape
+
+
+def _batches(
+    engine: Engine, group: Group, resolve: Resolve, undo: bool, heeded: int
+) -> Iterator[list[str]]:
+    """A group's statements, in the settings for their heeded traits. An undo's come last first."""
+    around: list[tuple[list[str], list[str]]] = []
+    for traits in range(heeded + 1):
+        pairs = [pair for trait, pair in SETTINGS.items() if traits & trait]
+        before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        around.append((after, before[::-1]) if undo else (before, after))
+    with engine.reading(group, resolve) as reader:
+        while not reader.is_done:
+            text, marks = reader.sql(BATCH_BYTES, undo)
+            ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
+            statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
+            starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
+            batch: list[str] = []
+            for (first, stop), kind in zip(pairwise([*starts, None]), kinds[starts].tolist()):
+                batch += around[kind][0]
+                batch += statements[first:stop]
+                batch += around[kind][1]
+            yield batch
+
+
+def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> Iterator[list[str]]:
+    """Commits only once every statement has been written and has run."""
+    filled = filter(None, batches)
+    if first := next(filled, None):
+        yield ["BEGIN;"]
+        yield first
+        yield from filled
+        yield [*checks, "COMMIT;"]
+
+
+def _undo(
+    engine: Engine, groups: Sequence[Group], resolve: Resolve, checks: Sequence[str]
+) -> Iterator[list[str]]:
+    heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
+
+    def whole(group: Group) -> list[str]:
+        statements = list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))
+        statements.reverse()  # a copy would touch every string again
+        return statements
+
+    return _transaction(in_order(whole, groups[::-1], 0), checks)
+
+
+def _redo(
+    engine: Engine, selection: Selection, resolve: Resolve, ddl: dict[int, list[str]]
+) -> Iterator[list[str]]:
+    """The server commits at DDL, so the rows between two such statements are one transaction."""
+    cuts = _core.searchsorted(np.asarray(selection), list(ddl)).tolist() if ddl else []
+    for (first, stop), statements in zip(pairwise([0, *cuts, None]), [[], *ddl.values()]):
+        yield statements
+        yield from _transaction(
+            batch
+            for group in engine.groups(selection[first:stop])
+            for batch in _batches(engine, group, resolve, False, SKIPS_KEYS | NEEDS_LAX_MODE)
+        )
+
+
+def _ddl(engine: Engine, selection: Selection, table: Tables, undo: bool) -> dict[int, list[str]]:
+    """The SQL for each transaction's DDL on the table. An undo refuses any."""
+    ddl: dict[int, list[str]] = {}
+    for number in within(engine.index.definers, selection):
+        file = engine.index.file_of(number)
+        for statement in engine.definitions[number]:
+            if not concerns(statement, table):
+                continue
+            if undo:
+                advice = "stop before it or start after it"
+                reason = f"DDL cannot be undone: {statement.text[:80]!r}; {advice}"
+                raise file.refusal(statement.position.offset, reason)
+            ddl.setdefault(number, []).extend([*replay(statement, file, table), *SESSION])
+    return ddl
+
+
+def script(
+    engine: Engine, selection: Selection, table: Tables, undo: bool, ignore_cascades: bool
+) -> Iterator[str]:
+    """What the log's statements and table maps rule out raises before the first statement."""
+    engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
+    ddl = _ddl(engine, selection, table, undo)
+    maps: dict[_core.Shape, TableMap] = {}
+
+    def choose(version: Version) -> _core.Shape:
+        if version.shape not in maps:
+            maps[_writable(version)] = version.table
+        return version.shape
+
+    resolve = engine.resolver(table, choose, for_sql=True)
+    groups = list(engine.groups(selection))
+    seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
+    deeds = {
+        Deed(maps[shape].database, maps[shape].table, operation, follows_keys)
+        for shape, operation, follows_keys in chain.from_iterable(seen)
+    }
+    if not maps:
+        engine.check_known(table)
+    opening = [*SESSION, *against_triggers(deeds, undo)]
+    if not ddl:  # which would give the tables their types
+        opening += against_rounding(maps.values())
+    if not undo:
+        return chain(opening, chain.from_iterable(_redo(engine, selection, resolve, ddl)))
+    checks: list[str] = []
+    if not ignore_cascades:
+        preparations, checks = against_later_children(deeds)
+        opening += [*against_cascades(deeds, table is not None), *preparations]
+    return chain(opening, chain.from_iterable(_undo(engine, groups, resolve, checks)))

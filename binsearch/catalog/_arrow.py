@@ -1,8 +1,0 @@
-"""pyarrow, which the rows of a catalog's tables need and its index does not."""
-
-from .._extras import require
-
-PURPOSE = "reading and writing a catalog's rows"
-pa = require("pyarrow", PURPOSE)
-parquet = require("pyarrow.parquet", PURPOSE)
-compute = require("pyarrow.compute", PURPOSE)

@@ -1,0 +1,1 @@
+"""The two places for an index: JSON documents with SQLite, and Redis."""

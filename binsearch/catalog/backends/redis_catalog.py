@@ -1,0 +1,201 @@
+"""A catalog in Redis. A write is checked against what it read, and made again if that changed."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Collection, Iterator
+from itertools import compress, count
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from ...errors import FormatError
+from ..model.kv import KeyValues
+from ..model.names import FOLDER_LENGTH
+from ..model.partition import Key, Partition
+from ..model.settings import Settings, decode
+from ..model.store import Cache, Draft, View, Want
+from ..model.times import SECOND
+from . import redis_scripts as scripts
+from .redis_server import Server
+
+CHANGED, STORED = 0, 1
+
+
+class Head(NamedTuple):
+    version: str
+    epoch: str
+    first: str
+    last: str
+    bounds: str
+
+
+def _token() -> str:
+    return os.urandom(8).hex()
+
+
+def _name(key: Key) -> str:
+    return "/".join(key)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+class RedisKeyValues(KeyValues):
+    def __init__(self, server: Server, prefix: str) -> None:
+        self._server, self._prefix, self._key = server, prefix, f"{prefix}:kv"
+
+    def _keys(self) -> list[str]:
+        return [key.decode() for key in self._server.command("HKEYS", self._key)]
+
+    def _get(self, key: str) -> bytes | None:
+        return self._server.command("HGET", self._key, key)  # type: ignore[no-any-return]
+
+    def _set(self, key: str, value: bytes | None) -> bool:
+        keys = [self._key, f"{self._prefix}:commit:{_token()}"]
+        values = [int(self._server.durable), key, *([] if value is None else [value])]
+        return bool(self._server.run(scripts.SET_PAIR, keys, values, writes=True) == 2)
+
+
+class RedisTable:
+    def __init__(self, catalog: RedisStore, name: str) -> None:
+        self._catalog, self._server, self._prefix = catalog, catalog.server, catalog.prefix
+        self._name, self._key = name, f"{catalog.prefix}:table:{name}"
+        self._cache = Cache()
+
+    def _fetch(
+        self, want: Want, known: dict[Key, Any] | None
+    ) -> tuple[str, dict[Key, Head], dict[Key, Partition]]:
+        """With `known`, also the partitions whose version is not the one given there."""
+        asked: dict[str, Any] = {} if want.folders is None else {"folders": list(want.folders)}
+        if want.is_timed:
+            asked |= {"first": want.after // SECOND, "last": want.before // SECOND}
+        if known is not None:
+            asked["known"] = {_name(key): version for key, version in known.items()}
+        keys = [self._key, self._catalog.settings_key]
+        reply = self._server.run(scripts.READ, keys, [_json(asked)], writes=False)
+        self._catalog.note_settings(reply.pop(1))
+        heads, loaded = {}, {}
+        for name, text, log in zip(map(bytes.decode, reply[1::3]), reply[2::3], reply[3::3]):
+            key = name[:FOLDER_LENGTH], name[FOLDER_LENGTH + 1 :]
+            head = heads[key] = Head(*text.decode().split(" ", 4))
+            if log:
+                loaded[key] = self._cache.put(Partition(key, log, head.version, head.epoch))
+        return reply[0].decode(), heads, loaded
+
+    def read(self, want: Want) -> View:
+        cache, skipped = self._cache, dict[Key, str]()
+        held: dict[Key, Partition] = {}
+        needs_logs = True
+        if want.folders is not None:
+            held = {p.key: p for f in want.folders for p in cache.folders.get(f, {}).values()}
+        elif want.sieve or cache.folders:
+            state, heads, loaded = self._fetch(want, None)
+            wanted = set(heads)
+            if want.sieve:
+                wanted = set(compress(heads, want.sieve([head.bounds for head in heads.values()])))
+            skipped = {key: head.version for key, head in heads.items() if key not in wanted}
+            held = {key: p for key in wanted if (p := cache.get(key, heads[key].version))}
+            needs_logs = len(held) < len(wanted)
+        if needs_logs:
+            known = skipped | {key: partition.version for key, partition in held.items()}
+            state, heads, loaded = self._fetch(want, known)
+        partitions = {key: held[key] for key in held if key in heads} | loaded
+        return View(state, partitions, {key: head.first != "-" for key, head in heads.items()})
+
+    def _write(self, draft: Draft, commit_key: str) -> bool:
+        changed, state = draft.changed(), draft.new_state_text()
+        if not changed and state is None:
+            return True
+        epochs = {_name(key): partition.epoch for key, partition in draft.partitions.items()}
+        described, logs = [], []
+        for partition in changed:
+            old_size, old_version = len(partition.log), partition.version
+            is_rewritten = partition.seal()
+            partition.version = _token()
+            if not (partition.only_adds and partition.epoch):
+                partition.epoch = _token()
+            summary = {k: v for k, v in partition.summary()._asdict().items() if v is not None}
+            described.append(
+                {
+                    "name": _name(partition.key),
+                    "layer": partition.key[1],
+                    "old_version": old_version,
+                    "version": partition.version,
+                    "epoch": partition.epoch,
+                    "is_rewritten": is_rewritten,
+                    **summary,
+                }
+            )
+            log = partition.log
+            logs += [partition.tail_text(), log] if is_rewritten else [log[old_size:], b""]
+        change: dict[str, Any] = {"table": self._name, "epochs": epochs, "partitions": described}
+        if state is not None:
+            change |= {"state": state, "old_state": draft.state_text}
+        keys = [self._key, commit_key, f"{self._prefix}:tables"]
+        values = [int(self._server.durable), _json(change), *logs]
+        reply = self._server.run(scripts.WRITE, keys, values, writes=True)
+        for partition in changed if reply == STORED else ():
+            self._cache.put(partition)
+        return bool(reply != CHANGED)
+
+    def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+        commit_key = f"{self._prefix}:commit:{_token()}"
+        attempts = count()
+        while True:
+            started = time.monotonic()
+            draft = Draft(self.read(Want(folders=folders)))
+            result = change(draft)
+            if self._write(draft, commit_key):
+                return result
+            longest = min((time.monotonic() - started) * min(next(attempts), 8), 1)
+            time.sleep(random.SystemRandom().random() * longest)
+
+
+class RedisStore:
+    def __init__(self, url: str, durable: bool) -> None:
+        self.server = Server(url, durable)
+        self.prefix = quote(self.server.prefix, safe="")
+        self.label, self.address = self.server.label, self.server.address
+        self.kv: KeyValues = RedisKeyValues(self.server, self.prefix)
+        self.settings_key = f"{self.prefix}:settings"
+        self._seen: tuple[bytes | None, Settings | None] = None, None
+
+    @property
+    def settings(self) -> Settings | None:
+        """As of the last read."""
+        return self._seen[1]
+
+    def note_settings(self, text: bytes | None) -> Settings | None:
+        seen = self._seen
+        if text != seen[0]:
+            label = f"{self.settings_key} in {self.label}"
+            found = decode(text, label) if text else None
+            if found is not None and not isinstance(found, Settings):
+                raise FormatError(f"{label} is damaged: it holds no settings; repair it")
+            self._seen = seen = text, found
+        return seen[1]
+
+    def read_settings(self) -> Settings | None:
+        return self.note_settings(self.server.command("GET", self.settings_key))
+
+    def swap_settings(self, old: Settings | None, new: Settings) -> bool:
+        """Gives False, and stores nothing, if they are no longer `old`."""
+        text = self.server.command("GET", self.settings_key)
+        if self.note_settings(text) != old:
+            return False
+        keys = [self.settings_key, f"{self.prefix}:commit:{_token()}"]
+        values = [int(self.server.durable), text or b"", new.encode()]
+        return bool(self.server.run(scripts.SWAP_SETTINGS, keys, values, writes=True))
+
+    def tables(self) -> Iterator[tuple[str, str]]:
+        for member in self.server.command("SMEMBERS", f"{self.prefix}:tables"):
+            database, name = map(unquote, member.decode().split("/"))
+            yield database, name
+
+    def table(self, database: str, name: str) -> RedisTable:
+        return RedisTable(self, f"{quote(database)}/{quote(name)}")
+
+    def close(self) -> None:
+        self.server.close()

@@ -1,0 +1,175 @@
+"""One opener's hold on a catalog's settings: following them, and storing them."""
+
+from collections.abc import Callable
+
+from ..._runtime.messages import printable
+from ...errors import ArgumentError
+from ..backends.json_catalog import JsonStore
+from ..backends.redis_catalog import RedisStore
+from ..model import settings
+from ..model.layers import Layers
+from ..model.settings import DEFAULT_GRACE, DEFAULT_LEVELS, Levels, Settings
+from . import migration
+from .locating import Location, Options, check_present, locate, with_index
+from .reconfiguring import check_new_layers, check_no_new_expiry, store_settings
+from .setup import Policy, Setup
+
+
+def _first_settings(setup: Setup) -> Settings:
+    has_tables = migration.check_catalog(setup)
+    return setup.as_settings(is_confirmed=not has_tables)
+
+
+class Configuration:
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._servers: dict[str, RedisStore] = {}
+        self._setup: Setup | None = None
+        self._has_saved = self._has_found = False
+        if options.url is not None:
+            self.redis(options.url)  # a malformed URL is refused at once
+
+    def redis(self, url: str) -> RedisStore:
+        if url not in self._servers:
+            self._servers.setdefault(url, RedisStore(url, self.options.durable))
+        return self._servers[url]
+
+    def close(self) -> None:
+        for server in self._servers.values():
+            server.close()
+
+    @property
+    def label(self) -> str:
+        if setup := self._setup:
+            return setup.store.label
+        url = self.options.url
+        return self.redis(url).label if url else printable(self.options.folders[0])
+
+    def setup_of(self, location: Location, url: str | None) -> Setup:
+        options, (home, layers, stored, is_new) = self.options, location
+        levels = stored.merge_levels if stored else DEFAULT_LEVELS
+        grace = stored.grace if stored else DEFAULT_GRACE
+        policy = Policy(
+            levels if options.merge_levels is None else options.merge_levels,
+            grace if options.grace is None else options.grace,
+            options.lease,
+        )
+        store = self.redis(url) if url else JsonStore(home, layers, options.durable, policy.grace)
+        return Setup(home, layers, store, policy, stored, is_new)
+
+    def _resolve(self) -> Setup:
+        options = self.options
+        texts = {folder: settings.text_in(folder) for folder in options.folders}
+        if found := settings.find(options.folders):
+            texts.setdefault(found[0], settings.text_in(found[0]))
+        location, in_redis = locate(options, found), None
+        url = options.url or (location.stored.address if location.stored else None)
+        if url:
+            in_redis = self.redis(url).read_settings()
+            try:
+                location = with_index(options, location, self.redis(url), in_redis)
+            except ArgumentError:
+                if not settings.have_changed(texts):
+                    raise
+                return self._resolve()
+        if location.stored:
+            self._has_found = True
+        elif self._has_found or self._has_saved:
+            raise ArgumentError(
+                f"the catalog in {self.label} was moved or deleted while it was open; open it "
+                "again where it now lies"
+            )
+        if location.home and not location.is_new:
+            text = settings.text_in(location.home)
+            if text and settings.decode(text, settings.path_in(location.home)) != location.stored:
+                return self._resolve()  # they changed meanwhile
+            texts = {location.home: text}
+        return self.setup_of(location, url)._replace(in_redis=in_redis, texts=texts)
+
+    def current(self) -> Setup:
+        """Notices what any process has changed, at the cost of reading one small file."""
+        setup = self._setup
+        if setup is None or setup.is_outdated():
+            setup = self._resolve()
+            check_present(setup.location)
+            self._setup = setup
+        return setup
+
+    def is_saved(self, setup: Setup) -> bool:
+        """A move is stored only once, as another machine may mount the folders elsewhere."""
+        if setup.is_new or not setup.stored or None in setup.texts.values():
+            return False
+        if self._has_saved or not setup.home:
+            return True
+        return (setup.home, setup.layers) == (setup.stored.home, setup.stored.layers)
+
+    def is_doubtful(self, setup: Setup) -> bool:
+        """Whether a table may have been written with other options."""
+        return not setup.is_confirmed
+
+    def _update(self, change: Callable[[Setup], Settings | None]) -> None:
+        while True:
+            setup = self._resolve()
+            try:
+                new = change(setup)
+            except ArgumentError:
+                if setup.is_outdated():  # its checks may have met another writer's first commit
+                    continue
+                raise
+            if new is None or store_settings(setup, new, self.options.durable):
+                self._setup, self._has_saved = None, True
+                return
+
+    def save(self) -> None:
+        """Call before anything is stored."""
+
+        def unchanged(setup: Setup) -> Settings | None:
+            if self.is_saved(setup):
+                return None
+            if setup.is_new or not setup.stored:
+                return _first_settings(setup)
+            check_present(setup.location)
+            return setup.stored._replace(home=setup.home, layers=setup.layers)
+
+        if not self.is_saved(self.current()):
+            self._update(unchanged)
+
+    def configure(self, layers: Layers | None, levels: Levels | None, grace: int | None) -> None:
+        home = ""
+
+        def changed(setup: Setup) -> Settings:
+            nonlocal home
+            stored, new_layers = setup.stored, layers or setup.layers
+            if stored and stored.home and not setup.home:
+                raise ArgumentError("configure needs the catalog's root; open it with that")
+            home = setup.home or next(iter(new_layers.roots.values()), "")
+            url = self.options.url or setup.address
+            proposed = self.setup_of(Location(home, new_layers, stored, True), url)
+            if setup.is_new or not stored:
+                stored = _first_settings(proposed._replace(in_redis=setup.in_redis))
+            elif layers:
+                check_new_layers(setup, layers, self.options.durable)
+            else:
+                check_present(setup.location)
+            if layers and setup.stored:
+                check_no_new_expiry(setup.stored.layers, layers)
+            if layers and not stored.is_confirmed:
+                migration.check_confirmable(proposed)
+            return stored._replace(
+                home=home,
+                layers=new_layers,
+                address=setup.address,
+                merge_levels=stored.merge_levels if levels is None else levels,
+                grace=stored.grace if grace is None else grace,
+                is_confirmed=stored.is_confirmed or bool(layers),
+            )
+
+        self._update(changed)
+        options = self.options
+        self.options = options._replace(
+            root=home or None,
+            layers=None if layers else options.layers,
+            merge_levels=options.merge_levels if levels is None else None,
+            grace=options.grace if grace is None else None,
+        )
+        self._setup = None

@@ -1,0 +1,244 @@
+"""Chooses merges, moves and drops, and leases them."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from ...errors import ArgumentError
+from ..configuration.configured_table import ConfiguredTable
+from ..configuration.migration import check_only_index
+from ..configuration.setup import Setup
+from ..model.batch import SOURCES
+from ..model.names import FOLDER_LENGTH, LEVELLED, new_path
+from ..model.partition import Key, Lease, Partition
+from ..model.records import Entry, Plan, PlanKind
+from ..model.registered import has_changed
+from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Want
+from ..model.times import is_whole
+from .leases import can_finish, is_held, leased_paths
+from .outcomes import Settler, abandon
+
+FOLDERS_AT_ONCE = 64
+
+
+def _packs(files: list[Entry], max_bytes: int) -> Iterator[list[Entry]]:
+    """Groups of two or more that fit the cap, with files that are near in time together."""
+    waiting = sorted(files, key=lambda entry: (entry.min_time, entry.chunk_time, entry.path))
+    smallest = min(entry.size_bytes for entry in files)
+    waiting = [entry for entry in waiting if entry.size_bytes + smallest <= max_bytes]
+    while len(waiting) > 1:
+        pack, rest, room = [], [], max_bytes
+        for entry in waiting:
+            if entry.size_bytes <= room:
+                pack.append(entry)
+                room -= entry.size_bytes
+            else:
+                rest.append(entry)
+        waiting = rest
+        if len(pack) > 1:
+            yield pack
+
+
+def _plan(kind: PlanKind, inputs: Iterable[Entry], path: str | None, layer: str | None) -> Plan:
+    return Plan(os.urandom(16).hex(), tuple(inputs), path, layer, kind)
+
+
+class Planner(Settler):
+    def __init__(self, store: ConfiguredTable) -> None:
+        super().__init__(store)
+        self._resume_at: dict[str, str] = {}
+        self._checked: Setup | None = None
+
+    def _merges(
+        self, partition: Partition, free: list[Entry], now: int, level: int | None
+    ) -> Iterator[Plan]:
+        groups: dict[tuple[int, str], list[Entry]] = {}
+        for entry in free:
+            if named := LEVELLED.search(entry.path):
+                groups.setdefault((int(named[1]), named[2]), []).append(entry)
+        folder, layer = partition.key
+        for (own, suffix), files in sorted(groups.items()):
+            if level in (None, own) and 1 <= own <= len(self._policy.levels):
+                delay, max_bytes = self._policy.levels[own - 1]
+                ready = [entry for entry in files if not delay or entry.chunk_time + delay <= now]
+                for pack in _packs(ready, max_bytes) if ready else ():
+                    yield _plan("merge", pack, new_path(folder, f"{own + 1}.{suffix}"), layer)
+
+    def _moves(self, partition: Partition, free: list[Entry], now: int) -> Iterator[Plan]:
+        """The copy has a new name, so that two workers with one input never share an output."""
+        (folder, layer), layers = partition.key, self._places.layers
+        for entry in free:
+            if self._has_outstayed(entry, now):
+                target = layers.following(layer)
+                named = LEVELLED.search(entry.path)
+                ending = named[0][1:] if named else entry.path[FOLDER_LENGTH + 1 :][-100:]
+                yield _plan("move", [entry], target and new_path(folder, ending), target)
+
+    def _drops(self, partition: Partition, busy: set[str], now: int) -> Iterator[Plan]:
+        due = [
+            entry
+            for entry, time, _ in partition.retired.values()
+            if time <= now
+            and entry.path not in busy
+            and (not entry.source or self._places.may_change(entry.source))
+            and not has_changed(entry)
+        ]
+        if due:
+            yield _plan("drop", due, None, partition.key[1])
+
+    def due(
+        self, kind: PlanKind, partition: Partition, now: int, level: int | None = None
+    ) -> Iterator[Plan]:
+        busy = leased_paths(partition, now)
+        if kind == "drop":
+            return self._drops(partition, busy, now)
+        free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
+        free = [entry for entry in free if entry.source_mtime is None or not has_changed(entry)]
+        if not self._store.binding.setup.is_confirmed:  # nor may a merge start their TTL anew
+            free = [entry for entry in free if not self._expires(entry, now)]
+        if kind == "move":
+            return self._moves(partition, free, now)
+        return self._merges(partition, free, now, level)
+
+    def check_expiry(self) -> None:
+        """Says so if files would expire, but for settings that nobody has confirmed."""
+        setup, now = self._store.binding.setup, time.time_ns()
+        if setup.is_confirmed or not any(setup.layers.ttls.values()):
+            return
+        entries = (entry for each in self.partitions() for entry in each.entries.values())
+        if count := sum(entry.managed and self._expires(entry, now) for entry in entries):
+            raise ArgumentError(
+                f"{count} files would expire, but the table is older than the catalog's stored "
+                f"settings, so no TTL is trusted yet. This opener has the layers {setup.layers}. "
+                "Give the right ones to configure once"
+            )
+
+    def _check_index(self) -> None:
+        setup = self._store.binding.setup
+        if not setup.is_confirmed and setup is not self._checked:
+            check_only_index(self._places, self._store)
+            self._checked = setup
+
+    def _lapsed(self, partition: Partition, now: int) -> list[str]:
+        """A late worker may still finish, until another has or the grace period is over too."""
+        return [
+            id
+            for id, lease in partition.leases.items()
+            if not is_held(lease, now)
+            and (
+                lease.kind == "drop"
+                or now < lease.until  # so its holder is dead
+                or now >= lease.until + self._policy.grace
+                or not can_finish(lease, partition)
+            )
+        ]
+
+    def _file_of(self, entry: Entry) -> str:
+        has_place = entry.source or self._places.folders
+        return (
+            os.path.normpath(self._places.of(entry)) if has_place else f"{entry.layer}/{entry.path}"
+        )
+
+    def _live_files(self) -> set[str]:
+        """Where they may also be those of retired entries."""
+        if not self._store.read(ONLY_STATE).state.get(SOURCES):
+            return set()
+        partitions = self._store.read(Want()).partitions.values()
+        return {self._file_of(entry) for each in partitions for entry in each.entries.values()}
+
+    def _claim(
+        self,
+        keys: Sequence[Key],
+        kind: PlanKind,
+        level: int | None,
+        most: int,
+        holder: str,
+        spared: set[str],
+    ) -> list[Plan]:
+        def claim(draft: Draft) -> list[Plan]:
+            now, plans = time.time_ns(), list[Plan]()
+            for partition in map(draft.edit, keys if kind == "drop" else ()):
+                for id in self._lapsed(partition, now):
+                    lapsed = partition.leases[id]
+                    partition.do("lease", [(id, None)])
+                    abandon(draft, partition.key[0], lapsed.path, lapsed.layer, now)
+                retired = (each.entry for each in partition.retired.values() if spared)
+                partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
+            until = now + self._policy.lease
+            for partition in map(draft.edit, keys):
+                for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
+                    paths = [entry.path for entry in plan.inputs]
+                    lease = Lease(kind, paths, plan.path, plan.layer, until, holder)
+                    partition.do("lease", [(plan.id, lease)])
+                    plans.append(plan)
+            return plans
+
+        return self._store.update({folder for folder, _ in keys}, claim)
+
+    def partitions(self, first: str = "") -> Iterator[Partition]:
+        """All of them, a few at a time, from one folder round to the one before it."""
+        keys = self._store.read(ONLY_KEYS).has_files
+        for layer in {layer for _, layer in keys}:
+            self._places.layers.check(layer)
+        folders = {folder for folder, _ in keys}
+        ordered = sorted(folders, key=lambda folder: (folder < first, folder))
+        for start in range(0, len(ordered), FOLDERS_AT_ONCE):
+            view = self._store.read(Want(folders=ordered[start : start + FOLDERS_AT_ONCE]))
+            rank = self._places.layers.rank
+            for key in sorted(view.partitions, key=lambda k: (k[0] < first, k[0], rank(k[1]))):
+                yield view.partitions[key]
+
+    def waiting(self) -> Iterator[Plan]:
+        """What could be leased now, without leasing it."""
+        for partition in self.partitions():
+            now = time.time_ns()
+            moves = list(self.due("move", partition, now))
+            staying = partition.copy()
+            for plan in moves:
+                del staying.entries[plan.inputs[0].path]
+            yield from [*moves, *self.due("merge", staying, now), *self.due("drop", staying, now)]
+
+    def _with_work(self, kind: PlanKind, layer: str | None, level: int | None) -> Iterator[Key]:
+        lapsed_in = None  # a lapsed move leaves its output in a later layer of that folder
+        for partition in self.partitions(self._resume_at.get(kind, "")):
+            now, key = time.time_ns(), partition.key
+            if kind == "drop" and self._lapsed(partition, now):
+                lapsed_in = key[0]
+            if layer in (None, key[1]) and (
+                lapsed_in == key[0] or any(self.due(kind, partition, now, level))
+            ):
+                yield key
+
+    def batches(
+        self,
+        kind: PlanKind,
+        most: int,
+        holder: str = "",
+        layer: str | None = None,
+        level: int | None = None,
+    ) -> Iterator[list[Plan]]:
+        """Each batch is leased as it is asked for."""
+        if kind == "move":
+            self._store.read(ONLY_STATE)  # which brings the TTLs up to date
+            if not any(self._places.layers.ttls.values()):
+                return
+        candidates = self._with_work(kind, layer, level)
+        while keys := list(islice(candidates, most)):
+            self._resume_at[kind] = keys[-1][0]
+            self._check_index()
+            spared = self._live_files() if kind == "drop" else set()
+            while plans := self._claim(keys, kind, level, most, holder, spared):
+                yield plans
+                if len(plans) < most:
+                    break
+
+    def one(self, kind: PlanKind, layer: str | None, level: int | None = None) -> Plan | None:
+        if layer is not None:
+            self._store.current().places.layers.check(layer)
+        if level is not None and not (is_whole(level) and level >= 1):
+            raise ArgumentError(f"levels count from 1, so there is no level {level!r}")
+        plan = next((plans[0] for plans in self.batches(kind, 1, "", layer, level)), None)
+        if kind == "move" and not plan:
+            self.check_expiry()
+        return plan

@@ -1,0 +1,277 @@
+"""The index half of a table: its entries, commits and plans."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from ...errors import ArgumentError, KeyTypeError
+from ..backends.forking import no_fork
+from ..backends.json_table import SHARED
+from ..configuration.configured_table import ConfiguredTable
+from ..configuration.setup import Policy
+from ..model.batch import Batch, checkpoints_of, holders
+from ..model.bounds import Ranges, may_hold, overlaps, ranges_of, summarized
+from ..model.layers import Places
+from ..model.names import folder_of, is_folder, level_of
+from ..model.partition import LAYER
+from ..model.records import Entry, Plan, Time
+from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Sieve, TableStore, View, Want
+from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
+from .planning import Planner
+
+if TYPE_CHECKING:
+    from .._catalog import Catalog
+    from .submitting import Submission, Submitter
+
+IN_ORDER = itemgetter(1, 0, LAYER)
+BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
+
+
+def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
+    return (
+        EARLIEST if after is None else moment(after, "after"),
+        LATEST if before is None else moment(before, "before"),
+    )
+
+
+def sieve_of(ranges: Ranges) -> Sieve:
+    def passes(ends: Sequence[Any], low: Any, high: Any) -> bool:
+        try:
+            return overlaps(ends[0], ends[1], low, high)
+        except TypeError:
+            return True  # the check of each file says what is wrong
+
+    def sieve(summaries: Sequence[str]) -> Sequence[bool]:
+        verdicts = (
+            [passes(ends, *wanted) for ends in summarized(summaries, name)]
+            for name, wanted in ranges.items()
+        )
+        return list(map(all, zip(*verdicts)))
+
+    return sieve
+
+
+def entries_during(view: View, after: int = EARLIEST, before: int = LATEST) -> list[Entry]:
+    found = [
+        entry
+        for partition in view.partitions.values()
+        for entry in partition.entries.values()
+        if entry[2] >= after and entry[1] <= before
+    ]
+    return sorted(found, key=IN_ORDER) if after <= before else []
+
+
+def _copy(bounds: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    return None if bounds is None else {**bounds}
+
+
+def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
+    """The bounds that are cached must not be the caller's to change."""
+    return [
+        e if e[7] is None is e[8] else Entry._make((*e[:7], _copy(e[7]), _copy(e[8]), *e[9:]))
+        for e in entries
+    ]
+
+
+class TableIndex:
+    def __init__(self, catalog: Catalog, store: ConfiguredTable, given: Mapping[str, str]) -> None:
+        self._catalog, self._own_store, self._own_planner = catalog, store, Planner(store)
+        self._given = given  # settings that the first commit stores
+        self._had_files: bool | None = None
+        self._submitter: Submitter | None = None
+
+    @property
+    def database(self) -> str:
+        """The name of the table's database."""
+        return self._own_store.names[0]
+
+    @property
+    def name(self) -> str:
+        """The table's name."""
+        return self._own_store.names[1]
+
+    @property
+    def _store(self) -> TableStore:
+        self._catalog._check_open()
+        return self._own_store
+
+    @property
+    def _places(self) -> Places:
+        return self._own_store.current().places
+
+    @property
+    def _policy(self) -> Policy:
+        return self._own_store.current().setup.policy
+
+    @property
+    def _planner(self) -> Planner:
+        self._catalog._check_open()
+        return self._own_planner
+
+    def _batch(self, add: Any, remove: Any, checkpoint: Any = None) -> Batch:
+        setup = self._own_store.current().setup
+        return Batch(setup.layers, setup.policy.grace, add, remove, checkpoint)
+
+    def _remember(self, draft: Draft) -> None:
+        """Files that were there before may be described by another time column than is given."""
+        if self._given.keys() - draft.state.keys() and not self._had_files:
+            for name, value in self._given.items():
+                draft.state.setdefault(name, value)
+
+    def _write(
+        self, batches: Sequence[Batch], first: Callable[[Draft], None] | None = None
+    ) -> None:
+        def apply(draft: Draft) -> None:
+            (first or self._remember)(draft)
+            for batch in batches:
+                batch.apply(draft)
+                if batch.added and not first and "schema" in draft.state:
+                    draft.state[BY_HAND] = True
+
+        if self._given and self._had_files is None:
+            self._had_files = any(self._own_store.read(ONLY_KEYS).has_files.values())
+        self._own_store.update(set().union(*(batch.folders for batch in batches)), apply)
+
+    @property
+    def _live_submitter(self) -> Submitter | None:
+        """What a parent process submitted is the parent's to store."""
+        submitter = self._submitter
+        return submitter if submitter and submitter.process == os.getpid() else None
+
+    def commit(
+        self,
+        add: Iterable[Entry] = (),
+        remove: Iterable[Entry | str] = (),
+        checkpoint: Mapping[str, bytes] | None = None,
+    ) -> None:
+        """Adds entries, then removes entries or paths, and sets checkpoints: all, or nothing.
+
+        A path that is added again is replaced. Removed files are dropped after the grace period.
+        """
+        self._commit(self._batch(add, remove, checkpoint))
+
+    def _commit(self, batch: Batch, first: Callable[[Draft], None] | None = None) -> None:
+        self._catalog._check_open()
+        if submitter := self._live_submitter:
+            submitter.wait()
+        self._write([batch], first)
+
+    def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> Submission:
+        """`commit` in the background, in order. The future can also be awaited."""
+        from .submitting import Submitter
+
+        with no_fork, self._catalog._lock:
+            self._catalog._check_open()
+            submitter = self._submitter = self._live_submitter or Submitter(self._write)
+            return submitter.submit(lambda: self._batch(add, remove))
+
+    @property
+    def checkpoints(self) -> dict[str, bytes]:
+        """The last value that a commit gave each checkpoint."""
+        return checkpoints_of(self._store.read(ONLY_STATE))
+
+    def get(self, path: str, layer: str | None = None) -> Entry | None:
+        """The entry of a path in that layer, or else in the first layer that has it."""
+        layers = self._places.layers
+        layer = layer and layers.check(layer)
+        view = self._store.read(Want(folders=[folder_of(path)]))
+        keys = [key for key in holders(view, path, layers) if layer in (None, key[1])]
+        return _own_copies([view.partitions[keys[0]].entries[path]])[0] if keys else None
+
+    def entries(self) -> list[Entry]:
+        """Every live entry, in order of min_time."""
+        return self.query()
+
+    def folders(self) -> list[str]:
+        """The hour folders that have live files, in any layer."""
+        return sorted({key[0] for key, has in self._store.read(ONLY_KEYS).has_files.items() if has})
+
+    def query(
+        self,
+        after: Time | None = None,
+        before: Time | None = None,
+        *,
+        folder: str | None = None,
+        level: int | None = None,
+        where: Mapping[str, tuple[Any, Any]] | None = None,
+    ) -> list[Entry]:
+        """The entries that may hold such rows, in order of min_time. All bounds are inclusive.
+
+        folder: an hour's folder or a day's, such as "date=2025-04-10".
+        level: the number in the names of the files, as in "NAME.2.parquet".
+        where: for some columns, the lowest and highest value wanted; None is no bound.
+        """
+        first, last = time_range(after, before)
+        if level is not None and not is_whole(level):
+            raise ArgumentError(f"level must be a whole number, not {level!r}")
+        ranges = ranges_of(where or {})
+        want = Want(clamped(first), clamped(last), sieve=sieve_of(ranges) if ranges else None)
+        if folder is not None:
+            stem = str(folder).rstrip("/")
+            if not stem.startswith("date="):
+                raise ArgumentError(
+                    f"folder must be like 'date=2025-04-10[/hour=14]', not {folder!r}"
+                )
+            hours = [stem, *(f"{stem}/hour={hour:02}" for hour in range(24))]
+            want = Want(folders=list(filter(is_folder, hours)))
+        view = self._store.read(want)
+        found = entries_during(view, first, last)
+        for column in where or ():
+            if not any(column in (entry.min or ()) for entry in found):
+                self._check_column(column, view.state)
+        if want.folders is not None:
+            found = [entry for entry in found if folder_of(entry.path) in want.folders]
+        if level is not None:
+            found = [entry for entry in found if level_of(entry.path) == level]
+        return _own_copies((e for e in found if may_hold(e, ranges)) if ranges else found)
+
+    def _check_column(self, name: str, state: Mapping[str, Any]) -> None:
+        """The index works without pyarrow, which alone can read the stored schema."""
+        if state.get("schema") and not {BY_HAND, SHARED} & state.keys() and find_spec("pyarrow"):
+            from ..rows.table_schema import field_of, from_text
+
+            field_of(from_text(state["schema"]), name, f"the table {self.database}.{self.name}")
+
+    def locate(self, file: Entry | Plan) -> str:
+        """Where an entry's file lies, or where a plan's new file goes."""
+        if not isinstance(file, (Entry, Plan)):
+            raise KeyTypeError(f"locate takes an Entry or a Plan, not {type(file).__name__}")
+        if file.path is None:
+            raise ArgumentError("this plan makes no file")
+        folder_of(file.path)
+        if isinstance(file, Entry):
+            return self._places.of(file)
+        return self._places.to_change(self._places.at(file.layer, file.path))
+
+    def plan_merge(self, layer: str | None = None, level: int | None = None) -> Plan | None:
+        """Leases two or more files of one folder and level that have waited that level's delay."""
+        return self._planner.one("merge", layer, level)
+
+    def plan_move(self, layer: str | None = None) -> Plan | None:
+        """Leases a file that has outstayed its layer's TTL. From the last layer, it expires."""
+        return self._planner.one("move", layer)
+
+    def plan_drop(self, layer: str | None = None) -> Plan | None:
+        """Leases the removed files of one folder whose grace period is over."""
+        return self._planner.one("drop", layer)
+
+    def renew(self, plan: Plan) -> None:
+        """Starts the plan's lease anew. Raises ConflictError if the plan is lost."""
+        self._planner.renew([plan], strictly=True)
+
+    def finish(self, plan: Plan, result: Entry | None = None) -> None:
+        """Swaps the plan's inputs for its result in one commit. A merge needs the result.
+
+        Raises ConflictError, and changes nothing, if the inputs are no longer live.
+        """
+        self._planner.finish([(plan, result)], strictly=True)
+
+    def release(self, plan: Plan) -> None:
+        """Gives the plan up. Its new file, unless it was committed, is queued for deletion."""
+        self._planner.release([plan])
+
+    def __repr__(self) -> str:
+        label = self._catalog._configuration.label
+        return f"<binsearch.catalog.CatalogTable {self.database!r}.{self.name!r} in {label}>"

@@ -1,0 +1,1 @@
+"""Carrying out merges, moves and drops."""

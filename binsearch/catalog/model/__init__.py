@@ -1,0 +1,1 @@
+"""The values that a catalog stores, and the interface to its storage."""

@@ -1,0 +1,112 @@
+"""One commit's additions, removals and checkpoints: checked first, and then applied to a draft."""
+
+import base64
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, islice
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from ...errors import ConflictError, KeyTypeError
+from ..index.leases import is_held
+from .checks import checked, hour_folder
+from .kv import checked_pair
+from .layers import Layers
+from .names import folder_of
+from .partition import LAYER, Key, Partition, Retired
+from .records import Entry
+from .store import Draft, View
+
+SOURCES = "sources"  # in the state: some entry names its file, so two may name the same
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, (Entry, str)) else list(items)
+
+
+def holders(view: View, path: str, layers: Layers) -> list[Key]:
+    """The partitions in which a path is live, in the order of the layers."""
+    keys = [key for key, partition in view.partitions.items() if path in partition.entries]
+    return sorted(keys, key=lambda key: layers.rank(key[1]))
+
+
+def add(partition: Partition, entries: Sequence[Entry], now: int) -> None:
+    if partition.leases:
+        paths = {entry.path for entry in entries}
+        for id, lease in list(partition.leases.items()):
+            if lease.kind == "drop" and not paths.isdisjoint(lease.paths):
+                if is_held(lease, now):
+                    raise ConflictError(
+                        f"{min(paths.intersection(lease.paths))!r} was removed, and a worker is "
+                        "deleting it now; add the file under a new name"
+                    )
+                partition.do("lease", [(id, None)])
+    partition.do("add", entries)
+
+
+def retire(partition: Partition, paths: Iterable[str], due: int, by_plan: bool) -> None:
+    entries = [partition.entries[path] for path in paths]
+    partition.do("forget", [entry.path for entry in entries if not entry.managed])
+    kept = (entry._replace(min=None, max=None) for entry in entries if entry.managed)
+    partition.do("retire", [Retired(entry, due, by_plan) for entry in kept])
+
+
+def checkpoints_of(view: View) -> dict[str, bytes]:
+    return {
+        name: base64.b64decode(text) for name, text in view.state.get("checkpoints", {}).items()
+    }
+
+
+class Batch:
+    def __init__(
+        self, layers: Layers, grace: int, add: Any, remove: Any, checkpoint: Any = None
+    ) -> None:
+        self._layers, self._grace = layers, grace
+        self.added: dict[Key, list[Entry]] = {}
+        entries = checked(_listed(add), layers.first, time.time_ns())
+        keys = zip(map(hour_folder, map(itemgetter(0), entries)), map(itemgetter(LAYER), entries))
+        self._has_sources = any(map(attrgetter("source"), entries))
+        unsorted = iter(entries)
+        for key, run in groupby(keys):
+            self.added.setdefault(key, []).extend(islice(unsorted, len(list(run))))
+        self._removed: dict[str, dict[tuple[str, str | None], None]] = {}
+        for item in _listed(remove):
+            path, layer = (item.path, item.layer) if isinstance(item, Entry) else (item, None)
+            named = path, layer and layers.check(layer)
+            self._removed.setdefault(folder_of(path), {})[named] = None
+        for layer in {layer for _, layer in self.added}:
+            layers.check(layer)
+        if not isinstance(checkpoint or {}, Mapping):
+            raise KeyTypeError("checkpoint must be a dict of names and bytes")
+        self._checkpoints = dict(checked_pair(*pair) for pair in (checkpoint or {}).items())
+        self.folders = {*(folder for folder, _ in self.added), *self._removed}
+
+    def _remove(self, draft: Draft, now: int) -> None:
+        in_folder: dict[str, list[Key]] = {}
+        for key in sorted(draft.partitions, key=lambda key: self._layers.rank(key[1])):
+            in_folder.setdefault(key[0], []).append(key)
+        for folder, named in self._removed.items():
+            keys = in_folder.get(folder, [])
+            new = {(e.path, key) for key in keys for e in self.added.get(key, ())}
+            chosen: dict[Key, dict[str, None]] = {}
+            for path, layer in named:
+                live = [
+                    k for k in keys if layer in (None, k[1]) and path in draft.partitions[k].entries
+                ]
+                if live:  # with no layer named, a copy that this batch adds is the last choice
+                    chosen.setdefault(min(live, key=lambda key: (path, key) in new), {})[path] = (
+                        None
+                    )
+            for key, paths in chosen.items():
+                retire(draft.edit(key), paths, now + self._grace, by_plan=False)
+
+    def apply(self, draft: Draft) -> None:
+        now = time.time_ns()
+        for key, entries in self.added.items():
+            add(draft.edit(key), entries, now)
+        if self._has_sources:
+            draft.state[SOURCES] = True
+        if self._removed:
+            self._remove(draft, now)
+        for name, value in self._checkpoints.items():
+            draft.state.setdefault("checkpoints", {})[name] = base64.b64encode(value).decode()

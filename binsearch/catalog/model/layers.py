@@ -1,0 +1,174 @@
+"""Where a table's files lie."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..._runtime.messages import option, printable
+from ..._storage.blob import Path
+from ...errors import ArgumentError
+from .names import DOCUMENT, check_name
+from .records import Entry, Layer, MergeLevel
+from .times import SECOND, span
+
+BARE_LAYER = "default"
+INDEX_FOLDER = "_catalog"
+STATE_FOLDER = "_table"
+SETTINGS_FILE = "_catalog.json"
+
+
+def records_of[Record: (Layer, MergeLevel)](
+    kind: type[Record], given: Any, name: str
+) -> list[Record]:
+    with suppress(TypeError):
+        rows = list(given)
+        if not any(isinstance(row, (str, bytes, Mapping)) for row in rows):
+            return [kind(*row) for row in rows]
+    raise ArgumentError(
+        f"{option(name)} takes a list of {kind.__name__}({', '.join(kind._fields)})"
+    )
+
+
+def local_folder(path: Path) -> str:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        raise ArgumentError(f"a root or a layer's folder is a path, not {type(path).__name__}")
+    text = os.fsdecode(path).removeprefix("file://")
+    scheme = re.match(r"(\w\w+)://", text)
+    if scheme:  # the rest may hold a password
+        raise ArgumentError(
+            f"a root is a local or mounted folder, not a {scheme[1]}:// URL; a Redis URL goes in "
+            f"{option('index')}"
+        )
+    if not text:
+        raise ArgumentError("a root cannot be empty text; use '.' for the current folder")
+    folder = os.path.realpath(os.path.expanduser(text))
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise ArgumentError(f"{printable(folder)} is a file; a catalog's root is a folder")
+    return folder
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError, NotADirectoryError:
+        return []
+
+
+def _is_table(folder: str) -> bool:
+    names = listing(folder)
+    is_data = os.path.basename(folder) == "data" and not {INDEX_FOLDER, "data"} & {*names}
+    return not is_data and any(
+        name in ("data", INDEX_FOLDER, STATE_FOLDER) or name[:5] == "date=" for name in names
+    )
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path.startswith(os.path.join(folder, ""))
+
+
+class Layers:
+    """In order, with TTLs in nanoseconds. There are no roots where the folders are not at hand."""
+
+    def __init__(self, roots: Mapping[str, str], ttls: Mapping[str, int]) -> None:
+        self.roots, self.ttls = roots, ttls
+        self.first = next(iter(ttls), BARE_LAYER)
+        self.is_bare = ttls.keys() <= {BARE_LAYER}
+
+    @classmethod
+    def of(cls, layers: Iterable[Any]) -> Layers:
+        listed = records_of(Layer, layers, "layers")
+        roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
+        if len(set(roots.values())) < len(listed) or not listed:
+            raise ArgumentError("layers must be one or more, with distinct names and folders")
+        return cls(roots, {e.name: span(e.ttl or 0, f"ttl of {e.name!r}") for e in listed})
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Layers)
+            and self.roots == other.roots
+            and [*self.ttls.items()] == [*other.ttls.items()]
+        )
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.ttls))
+
+    def __str__(self) -> str:
+        return ", then ".join(
+            f"{name!r} in {printable(self.roots.get(name, 'its folder'))} "
+            + (f"(TTL {ttl / SECOND:.15g} s)" if ttl else "(no TTL)")
+            for name, ttl in self.ttls.items()
+        )
+
+    def check(self, layer: str) -> str:
+        """A catalog that has never had a root is an index alone, and takes any name."""
+        if self.ttls and layer not in self.ttls:
+            raise ArgumentError(
+                f"the layer {layer!r} is not among {list(self.ttls)}; name it in {option('layers')}"
+            )
+        return check_name(layer, "layer")
+
+    def following(self, layer: str) -> str | None:
+        names = [*self.ttls, None]
+        return names[names.index(layer) + 1]
+
+    def rank(self, layer: str) -> tuple[int, str]:
+        return [*self.ttls, layer].index(layer), layer
+
+    def tables(self) -> Iterator[tuple[str, str]]:
+        """Those that have a folder, once for each layer."""
+        for root in self.roots.values():
+            for database in listing(root):
+                for name in listing(os.path.join(root, database)):
+                    if _is_table(os.path.join(root, database, name)):
+                        yield database, name
+
+
+NO_LAYERS = Layers({}, {})
+
+
+class Places:
+    """The paths of one table."""
+
+    def __init__(self, layers: Layers, database: str, table: str) -> None:
+        self.layers, self.database, self.table = layers, database, table
+        self.folders = {
+            name: os.path.join(root, database, table) for name, root in layers.roots.items()
+        }
+
+    def folder(self, layer: str | None) -> str:
+        if not self.folders:
+            raise ArgumentError(
+                "the catalog has no root, so its files cannot be found; name their folder"
+            )
+        layer = layer or self.layers.first
+        return self.folders.get(layer) or self.folders[self.layers.check(layer)]
+
+    def data_folder(self, layer: str | None) -> str:
+        return os.path.join(self.folder(layer), "data")
+
+    def at(self, layer: str | None, path: str) -> str:
+        return os.path.join(self.data_folder(layer), *path.split("/"))
+
+    def of(self, entry: Entry) -> str:
+        return entry.source or self.at(entry.layer, entry.path)
+
+    def may_change(self, path: str) -> bool:
+        """Whether this is a data file inside a root, once links to folders are followed."""
+        folder, name = os.path.split(path)
+        folder = os.path.realpath(folder)
+        is_ours = os.path.basename(folder) in (INDEX_FOLDER, STATE_FOLDER)
+        is_ours |= name.lower().startswith((DOCUMENT, "kv.json", SETTINGS_FILE))
+        if is_ours or name in ("", ".", ".."):
+            return False
+        real = os.path.join(folder, name)
+        return any(is_within(real, root) for root in self.layers.roots.values())
+
+    def to_change(self, path: str) -> str:
+        if not self.may_change(path):
+            raise ArgumentError(
+                f"{printable(path)} leads outside the catalog's roots, so it is left alone; "
+                "make the linked folder a layer of its own"
+            )
+        return path

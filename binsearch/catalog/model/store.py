@@ -1,0 +1,110 @@
+"""The storage interface: one consistent read, and one atomic change."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from .kv import KeyValues
+from .partition import Key, Partition
+from .times import EARLIEST, LATEST
+
+Sieve = Callable[[Sequence[str]], Sequence[bool]]
+FORMAT_VERSION = 1
+CACHED_ENTRIES = 250_000
+
+
+class Want(NamedTuple):
+    """Which partitions to read. A store may give more."""
+
+    after: int = EARLIEST
+    before: int = LATEST
+    folders: Collection[str] | None = None  # in place of the times
+    sieve: Sieve | None = None  # given summaries of bounds, says which partitions to load
+
+    @property
+    def is_timed(self) -> bool:
+        return self.folders is None and (self.after > EARLIEST or self.before < LATEST)
+
+
+def _none(summaries: Sequence[str]) -> Sequence[bool]:
+    return [False] * len(summaries)
+
+
+ONLY_STATE = Want(folders=())
+ONLY_KEYS = Want(sieve=_none)
+
+
+class View:
+    """A table at one moment."""
+
+    def __init__(
+        self, state_text: str, partitions: dict[Key, Partition], has_files: dict[Key, bool]
+    ) -> None:
+        self.state_text = state_text or "{}"
+        self.partitions = partitions
+        self.has_files = has_files  # also for those that the sieve left out
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """The table's settings and checkpoints."""
+        return json.loads(self.state_text)  # type: ignore[no-any-return]
+
+
+class Draft(View):
+    """A view, and the changes that are to be made to it."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view.state_text, dict(view.partitions), view.has_files)
+        self.edited: dict[Key, Partition] = {}
+
+    def edit(self, key: Key) -> Partition:
+        if key not in self.edited:
+            before = self.partitions.get(key)
+            self.partitions[key] = self.edited[key] = before.copy() if before else Partition(key)
+        return self.edited[key]
+
+    def changed(self) -> list[Partition]:
+        return [partition for partition in self.edited.values() if partition.tail]
+
+    def new_state_text(self) -> str | None:
+        if "state" not in vars(self) or self.state == json.loads(self.state_text):
+            return None
+        return json.dumps(self.state)
+
+
+class TableStore(Protocol):
+    def read(self, want: Want) -> View: ...
+
+    def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
+        """Stores all that `change` does to these folders, or nothing. It may run more than once."""
+
+
+class Store(Protocol):
+    label: str
+    kv: KeyValues
+
+    def tables(self) -> Iterator[tuple[str, str]]: ...
+    def table(self, database: str, name: str) -> TableStore: ...
+
+
+class Cache:
+    """Partitions that were decoded before. Each use checks the version."""
+
+    def __init__(self) -> None:
+        self.folders: dict[str, dict[str, Partition]] = {}
+        self._added = 0
+
+    def get(self, key: Key, version: Any) -> Partition | None:
+        found = self.folders.get(key[0], {}).get(key[1])
+        return found if found and found.version == version else None
+
+    def put(self, partition: Partition) -> Partition:
+        folder, layer = partition.key
+        replaced = self.folders.get(folder, {}).get(layer)
+        self._added += len(partition.entries) - (len(replaced.entries) if replaced else -1)
+        if self._added > CACHED_ENTRIES:
+            self.folders, self._added = {}, len(partition.entries)
+        partition.tail = []
+        self.folders[folder] = {**self.folders.get(folder, {}), layer: partition}
+        return partition

@@ -1,0 +1,1 @@
+"""The rows in a table's files: appending, registering and reading them."""

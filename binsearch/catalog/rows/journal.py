@@ -1,0 +1,89 @@
+"""The files that an append is writing, listed so that `maintain` can clear up after a kill."""
+
+import json
+import os
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO
+
+from ..._storage.atomic import make_folders
+from ...errors import ConflictError
+from ..index.leases import is_dead, this_process
+from ..index.outcomes import abandon
+from ..index.table_index import TableIndex
+from ..model.layers import listing
+from ..model.names import JOURNAL_PREFIX, folder_of
+from ..model.store import FORMAT_VERSION, Draft
+from ..model.times import HOUR
+
+PATIENCE = 24 * HOUR  # with a silent writer on another machine
+
+
+class Journal:
+    def __init__(self, table: TableIndex) -> None:
+        self._table = table
+        self._lock = threading.Lock()
+        self._folder = table._places.data_folder(None)
+        self._file: BinaryIO | None = None
+
+    def note(self, path: str) -> None:
+        """Call before the file is begun."""
+        with self._lock:
+            if not self._file:
+                catalog, folder = self._table._catalog, self._folder
+                catalog._configuration.save()
+                make_folders(folder, catalog._durable)
+                name = os.path.join(folder, JOURNAL_PREFIX + os.urandom(8).hex())
+                self._file = open(name, "xb", buffering=0)  # noqa: SIM115
+                header = [FORMAT_VERSION, catalog._store.label, this_process()]
+                self._file.write(json.dumps(header).encode() + b"\n")
+            self._file.write(path.encode() + b"\n")
+
+    def confirm(self) -> None:
+        """Call before the commit."""
+        if self._file and self._table._places.data_folder(None) != self._folder:
+            raise ConflictError("the catalog's first layer changed during the append; try again")
+        try:
+            if self._file:
+                os.utime(self._file.name)
+        except FileNotFoundError:
+            raise ConflictError("the append stood still for a day, and was cleared away") from None
+
+    def close(self, is_settled: bool) -> None:
+        if self._file:
+            self._file.close()
+            if is_settled:
+                with suppress(OSError):
+                    os.unlink(self._file.name)
+
+
+def _left_behind(journal: str, label: str) -> list[str] | None:
+    """None while its writer may go on, and for one that another index has to judge."""
+    with open(journal, "rb") as file:
+        is_old = time.time_ns() - os.fstat(file.fileno()).st_mtime_ns > PATIENCE
+        lines = file.read().decode().split("\n")[:-1]
+    if not lines:
+        return [] if is_old else None
+    version, index, holder = json.loads(lines[0])[:3]
+    is_ours = (version, index) == (FORMAT_VERSION, label)
+    return lines[1:] if is_ours and (is_old or is_dead(holder)) else None
+
+
+def _queue(paths: list[str], layer: str, draft: Draft) -> None:
+    for path in paths:
+        abandon(draft, folder_of(path), path, layer, time.time_ns())
+
+
+def clear_up(table: TableIndex) -> None:
+    """Queues for deletion the files that killed appends did not commit."""
+    for layer in table._places.folders:
+        folder = table._places.data_folder(layer)
+        for name in (name for name in listing(folder) if name.startswith(JOURNAL_PREFIX)):
+            journal = os.path.join(folder, name)
+            with suppress(FileNotFoundError, ValueError):  # finished just now, or damaged
+                paths = _left_behind(journal, table._catalog._store.label)
+                if paths is not None:
+                    table._store.update(set(map(folder_of, paths)), partial(_queue, paths, layer))
+                    os.unlink(journal)

@@ -1,0 +1,54 @@
+"""Finds the bounds of a file's columns while its rows pass by."""
+
+import math
+from typing import Any
+
+from ..model.bounds import storable
+from . import table_schema
+from .arrow import compute, pa
+
+LONGEST_BOUND = 128
+
+
+def _ends(values: Any) -> tuple[Any, Any]:
+    type = values.type
+    tick = table_schema.tick_of(type)
+    try:
+        found = compute.min_max(table_schema.as_ticks(values) if tick else values)
+    except pa.ArrowNotImplementedError:
+        return None, None
+    least, most = found[0].as_py(), found[1].as_py()
+    if least is None or least != least:
+        return None, None
+    return (least * tick, most * tick) if tick else (least, most)
+
+
+def _shortened(bound: Any, is_upper: bool) -> Any:
+    if not isinstance(bound, (str, bytes)) or len(bound) <= LONGEST_BOUND:
+        return bound
+    head = bound[:LONGEST_BOUND]
+    if not is_upper:
+        return head
+    top = "\U0010ffff" if isinstance(bound, str) else b"\xff"
+    return head + top if bound[LONGEST_BOUND:][:1] < top else None  # type: ignore[operator]
+
+
+class Measure:
+    def __init__(self) -> None:
+        self.rows = 0
+        self.ends: dict[str, tuple[Any, Any]] = {}
+
+    def add(self, table: Any) -> None:
+        self.rows += len(table)
+        for name, values in zip(table.schema.names, table.columns):
+            least, most = _ends(values)
+            if least is not None:
+                low, high = self.ends.get(name, (least, most))
+                self.ends[name] = min(low, least), max(high, most)
+
+    def fields(self) -> dict[str, Any]:
+        """As Entry takes them."""
+        lows = {name: _shortened(ends[0], False) for name, ends in self.ends.items()}
+        highs = {name: _shortened(ends[1], True) for name, ends in self.ends.items()}
+        bounds = {"min": storable(lows, -math.inf), "max": storable(highs, math.inf)}
+        return {"row_count": self.rows, **bounds}

@@ -1,0 +1,194 @@
+"""The two ways to pick rows: by a range of times, and by a set of keys."""
+
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..._columns import pyarrow_bridge, scalars
+from ..._columns.from_python import column_of
+from ..._columns.types import Array
+from ..._search.queries import is_many
+from ..._table.opening import open as open_table
+from ..._table.table import Table
+from ...errors import Error, KeyTypeError, NotSortedError
+from ..model.bounds import BYTES, overlaps
+from ..model.times import clamped
+from . import table_schema
+from .arrow import compute, pa
+
+SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
+
+
+def runs(starts: Array, stops: Array) -> Array:
+    """Every row of these ranges, which do not overlap, rising."""
+    found = np.flatnonzero(stops > starts)
+    found = found[np.argsort(starts[found], kind="stable")]
+    lengths = stops[found] - starts[found]
+    rows: Array = np.repeat(stops[found] - np.cumsum(lengths), lengths)
+    return rows + np.arange(len(rows))
+
+
+class Period:
+    def __init__(self, column: str, tick: int, after: int, before: int) -> None:
+        self.column, self._after, self._before = column, after, before
+        self._first, self._last = clamped(-(-after // tick)), clamped(before // tick)
+
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        return [overlaps(least, most, self._after, self._before) for least, most in bounds]
+
+    def search(self, table: Table) -> Array:
+        type = table._source.types[table._searcher.parts[0].position].values
+        ends: list[Any] = [max(self._first, 1 - 2**63), self._last]
+        if type.dtype.kind == "M":
+            ends = [np.array(end).view(type.dtype.newbyteorder("="))[()] for end in ends]
+            ends = ends if type.zone is None else list(map(scalars.UtcTime, ends))
+        return np.arange(*table._rows_between(ends[0], ends[1], "both"))
+
+    def pick(self, values: Any) -> Array:
+        ticks = table_schema.as_ticks(values).cast(pa.int64())
+        inside = compute.and_(
+            compute.greater_equal(ticks, pa.scalar(self._first, pa.int64())),
+            compute.less_equal(ticks, pa.scalar(self._last, pa.int64())),
+        )
+        return np.flatnonzero(inside.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def _as_array(values: Any) -> Any:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _nearest(keys: Any, empty: Table, type: Any) -> Any:
+    """Values of the type, among which is every key that it can hold."""
+    try:
+        given = pyarrow_bridge.to_chunked(column_of(keys, "the keys"))
+        if table_schema.tick_of(type) or not (pa.types.is_floating(type) and given.null_count):
+            return _as_array(given.cast(type, safe=False))
+    except Error, pa.ArrowException:
+        pass  # such as huge integers, or UUIDs
+    own, values = empty._source.types[0], []
+    for key in keys:
+        try:
+            values.append(scalars.stored_bytes(key, own, ""))
+        except ValueError:
+            continue
+    if own.is_variable:
+        return pa.array(values, pa.large_binary()).cast(type)
+    if pa.types.is_boolean(type):
+        return pa.array(list(map(any, values)), type)
+    return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(b"".join(values))])
+
+
+def _sorted_distinct(values: Any) -> Any:
+    values = values.drop_null()
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        numbers = np.sort(values.to_numpy())
+        is_new = np.ones(len(numbers), bool)
+        is_new[1:] = (numbers[1:] != numbers[:-1]) & (numbers[:-1] == numbers[:-1])
+        return pa.array(numbers[is_new])
+    values = values.unique()
+    return values.take(compute.sort_indices(values))
+
+
+class Keys:
+    """Distinct keys in ascending order, in the column's own type."""
+
+    def __init__(self, column: str, values: Any) -> None:
+        self.column, self.values = column, values
+
+    @classmethod
+    def of(cls, column: str, keys: Any, type: Any, label: str) -> Keys:
+        """Keeps just the keys that the core would find in such a column."""
+        if isinstance(keys, (tuple, Set)) or hasattr(keys, "__next__"):
+            keys = list(keys)
+        if isinstance(keys, Mapping):
+            raise KeyTypeError("pass one key, or a list or an array of keys")
+        keys = (
+            keys.reshape(-1) if isinstance(keys, np.ndarray) else keys if is_many(keys) else [keys]
+        )
+        if pa.types.is_null(type):
+            return cls(column, pa.nulls(0))
+        if getattr(keys, "type", None) == type:
+            return cls(column, _sorted_distinct(_as_array(keys)))
+        empty = open_table({column: pa.nulls(0, type)})
+        empty._source.label = label
+        empty.contains(keys)  # a key of the wrong kind is an error
+        values = _sorted_distinct(_nearest(keys, empty, type))
+        rows = open_table({column: values}).find(keys)
+        is_wanted = np.zeros(len(values), bool)
+        is_wanted[rows[rows >= 0]] = True
+        return cls(column, values if is_wanted.all() else values.filter(is_wanted))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keys, (self.column, pa.concat_arrays([self.values]))  # not the rest of its buffer
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def part(self, start: int, stop: int) -> Keys:
+        return self if stop - start == len(self) else Keys(self.column, self.values[start:stop])
+
+    @cached_property
+    def _table(self) -> Table:
+        return open_table({self.column: self.values}, assume_sorted=True, threads=1)
+
+    @cached_property
+    def _router(self) -> Table:
+        """The keys in the terms of bounds, but for their unit."""
+        values, type = self.values, self.values.type
+        if table_schema.tick_of(type):
+            return open_table({"ticks": table_schema.as_ticks(values)}, assume_sorted=True)
+        if pa.types.is_fixed_size_binary(type):
+            return open_table({"bytes": values.cast(pa.large_binary())}, assume_sorted=True)
+        return self._table
+
+    def _positions(self, bounds: Sequence[Any], is_upper: bool) -> Array:
+        type, tick = self.values.type, table_schema.tick_of(self.values.type)
+        known = [bound for bound in bounds if bound is not None]
+        if tick:
+            known = [bound // tick if is_upper else -(-bound // tick) for bound in known]
+        elif table_schema.is_bytes(type) or pa.types.is_fixed_size_binary(type):
+            known = [bytes.fromhex(bound.split(BYTES)[1]) for bound in known]
+        found: Array = self._router.searchsorted(known, "right" if is_upper else "left")
+        if len(known) == len(bounds):
+            return found
+        positions = np.full(len(bounds), len(self) * is_upper)
+        positions[[bound is not None for bound in bounds]] = found
+        return positions
+
+    def route(self, bounds: Sequence[Sequence[Any]]) -> tuple[Array, Array]:
+        """For each pair of bounds, the run of keys between them."""
+        everything = np.zeros(len(bounds), np.int64), np.full(len(bounds), len(self))
+        is_float = pa.types.is_floating(self.values.type)
+        if not bounds or not self or (is_float and np.isnan(self.values[-1].as_py())):
+            return everything  # bounds say nothing of NaN
+        lows, highs = zip(*bounds)
+        if is_float and any(bound != bound for bound in lows + highs):
+            return everything
+        try:
+            return self._positions(lows, False), self._positions(highs, True)
+        except (
+            TypeError,
+            ValueError,
+            AttributeError,
+            IndexError,
+        ):  # another program's bounds, of another kind
+            return everything
+
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        starts, stops = self.route(bounds)
+        return (stops > starts).tolist()  # type: ignore[no-any-return]
+
+    def search(self, table: Table) -> Array:
+        return runs(*table.equal_range(self.values))
+
+    def pick(self, values: Any) -> Array:
+        if len(self) == 1 and len(values) and pa.types.is_integer(values.type):
+            rows = compute.indices_nonzero(compute.equal(values, self.values[0]))
+            return np.asarray(rows, np.int64)
+        if len(values) > SEARCH_SHARE * len(self):
+            with suppress(NotSortedError):
+                return self.search(open_table({"values": values}, threads=1))
+        return np.flatnonzero(self._table.contains(values))

@@ -1,0 +1,68 @@
+"""A table's files and columns at one moment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...errors import ArgumentError
+from ..index.table_index import TableIndex, entries_during
+from ..model.records import Entry
+from ..model.store import ONLY_STATE, View, Want
+from . import table_schema
+from .data_files import Listed, schema_of
+from .table_schema import Roles
+
+
+def listed(table: TableIndex, entries: Sequence[Entry]) -> list[Listed]:
+    locate = table._places.of
+    return [Listed.of(entry, locate(entry)) for entry in entries]
+
+
+class Columns:
+    """The stored schema. A table that only `commit` or GigAPI has filled has none, so its files
+    are asked: all of them, or where `sample` is given, those in that time and at both ends.
+    `thorough` asks them in any case, as they may have been committed with more columns."""
+
+    def __init__(
+        self,
+        table: TableIndex,
+        view: View,
+        sample: tuple[int, int] | None = None,
+        thorough: bool = False,
+    ) -> None:
+        self.text = view.state.get("schema", "")
+        self.schema = table_schema.from_text(self.text)
+        self.label = f"the table {table.database}.{table.name}"
+        self.is_asked = thorough or not self.text
+        self.view = table._store.read(Want()) if self.is_asked else view
+        if self.is_asked:
+            entries = entries_during(self.view)
+            if sample:
+                entries = [*entries[:1], *entries_during(self.view, *sample), *entries[-1:]]
+            self.schema = schema_of(listed(table, entries), self.schema)
+        self.roles = Roles.of(self.view.state, table._given, self.schema.names)
+
+    @classmethod
+    def now(cls, table: TableIndex) -> Columns:
+        return cls(table, table._store.read(ONLY_STATE))
+
+    def expected(self, columns: object) -> frozenset[str] | None:
+        """Where all columns are wanted, the names beyond which no file should have any."""
+        return None if columns is not None or self.is_asked else frozenset(self.schema.names)
+
+    def chosen(self, columns: Sequence[str] | str | None) -> list[str]:
+        if columns is None:
+            return list(self.schema.names)
+        names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
+        if not names:
+            raise ArgumentError("columns must name a column, or be None for all")
+        for name in names:
+            table_schema.field_of(self.schema, name, self.label)
+        return names
+
+
+def settings(roles: Roles, schema: Any) -> Mapping[str, Any]:
+    return {
+        "time_column": roles.described,
+        "key": roles.key,
+        "schema": table_schema.to_text(schema),
+    }

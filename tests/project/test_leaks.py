@@ -1,0 +1,125 @@
+"""Repeated calls, failing ones too, hold on to no memory, reference or descriptor.
+
+BINSEARCH_TEST_CALLS sets how often each is made.
+"""
+
+import datetime
+import gc
+import os
+import pickle
+import sys
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+from catalogs import entry
+
+import binsearch as bs
+from binsearch import _core
+from binsearch.catalog.model import partition
+
+CALLS = int(os.environ.get("BINSEARCH_TEST_CALLS", 3000))
+LOG = Path(__file__).parents[1] / "binlogs/8.0.33-json-partial"
+KINDS = """
+    t.find(key); t.find(big); t.find(keys); t.find(listed); t.find(text); t.find((key, key))
+    t.searchsorted(keys, "right"); t.searchsorted(key, text); key in t; keys in t
+    t.count(keys); t.count(text); t.equal_range(key); t.equal_range(listed)
+    t.lookup(key, "v"); t.lookup(big, "v"); t.lookup(keys, "v", key); t.lookup(listed, "s", None)
+    t.asof(key); t.asof(keys, "nearest", key); t.find_interval(keys, "k"); t.find_interval(key, "s")
+    t.between(key, big); t.take(keys[:1]); t.take([big]); t["v"]; t["s"]; t[text]
+    t.find(key, missing=-key); t.lookup(key, "s"); t.lookup(keys[1:], "s")
+    times.lookup(time, 0, None)
+    t.between(key, key)["v"]; t[1:].find(key); t.take(1, ["v", "s"])["s"]; t.take(keys, ["v"])
+    chunked[:]["k"]; prices.find(price); prices.find([price, key]); pairs.between((key, text), key)
+    words.find(text); words.find([text, None]); words.find(key)
+    times.find(time); times.find([time, text]); pairs.find((key, text)); pairs.find((keys, listed))
+    bs.searchsorted(keys, key); bs.searchsorted(keys, listed); bs.searchsorted(keys, text)
+    bs.col_find_first_uint64(handle, 0, 0, 9, key)
+    bs.col_find_first_uint64(handle, 0, 0, big, key)
+    t.__arrow_c_stream__(); bs.open(exported); bs.find(listed, key); pickle.dumps(t)
+    bs.find("f.npy", key); bs.open("f.arrow"); bs.open("cut.arrow"); decoded.find(listed)
+    render(entries, row); render(bad_entries, row); records(Entry, entries); records(Entry, listed)
+    next(log.changes()); next(damaged.read(), list(damaged.changes()))
+"""
+
+
+@pytest.fixture(scope="module")
+def names(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("leaks")
+    numbers = np.arange(1000, 1100)
+    columns = {"k": numbers, "v": numbers * 2, "s": list(map(str, numbers))}
+    for name in "f.arrow", "f.parquet":
+        bs.write(folder / name, columns)
+    numbers.tofile(folder / "f.bin")
+    np.save(folder / "f.npy", numbers)
+    (folder / "cut.arrow").write_bytes((folder / "f.arrow").read_bytes()[:-9])
+    log = (LOG / "binlog.000001").read_bytes()
+    (folder / "binlog.000001").write_bytes(log[:-99] + b"?" + log[-98:])
+    text = "".join(["10", "50"])
+    given = {"key": int(text), "big": 2**70 + int(text), "text": text, "keys": np.array([5, 1007])}
+    given |= {"listed": [1001, 7, 1050.5], "time": datetime.datetime(1970, 1, 1)}
+    given["price"] = Decimal("1.5")
+    return (
+        given,
+        folder,
+        {
+            "t": bs.open(folder / "f.arrow"),
+            "words": bs.open(folder / "f.arrow", "s"),
+            "pairs": bs.open(folder / "f.arrow", ("k", "s")),
+            "chunked": bs.open(pa.Table.from_batches(pa.table(columns).to_batches(30))),
+            "prices": bs.open([given["price"]]),
+            "decoded": bs.open(folder / "f.parquet"),
+            "times": bs.open(numbers.astype("M8[s]")),
+            "handle": bs.mmap_binfile(str(folder / "f.bin"), [])[0],
+            "exported": pa.table(columns),
+            "log": bs.binlog.open(LOG),
+            "damaged": bs.binlog.open(folder / "binlog.000001"),
+            "entries": [entry(text, min={"v": given["big"]})],
+            "bad_entries": [entry(text, min={"v": given["big"]}, writer_id="\ud800")],
+            "render": partition.render,
+            "row": partition.ROW,
+            "records": _core.records,
+            "Entry": bs.catalog.Entry,
+            "bs": bs,
+            "pickle": pickle,
+        },
+    )
+
+
+@pytest.mark.parametrize(
+    "call", [c.strip() for line in KINDS.strip().splitlines() for c in line.split(";")]
+)
+def test_nothing_is_left_behind(names, call, monkeypatch):
+    given, folder, others = names
+    monkeypatch.chdir(folder)
+    work, process = eval(f"lambda: {call}", given | others), psutil.Process()
+
+    def held_after(calls):
+        for _ in range(calls):
+            with suppress(bs.Error, TypeError):
+                work()
+        gc.collect()
+        references = list(map(sys.getrefcount, given.values()))
+        return references, process.num_fds(), sys.getallocatedblocks(), process.memory_info().rss
+
+    before, after = held_after(1000), held_after(CALLS)
+    assert after[:2] == before[:2]
+    assert after[2] - before[2] < 1000 and after[3] - before[3] < 6 << 20
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "npy", "parquet"])
+def test_closing_unmaps_the_file_with_no_help_from_the_collector(suffix, tmp_path):
+    path = tmp_path / f"t.{suffix}"
+    bs.write(path, {"k": [1, 2], "v": [3, 4]})
+    gc.disable()
+    try:
+        with bs.open(path) as table:
+            for _ in range(3):
+                assert table.lookup(1, "v") == table.between(1, 1)["v"][0] == table.take(0)["v"][0]
+        assert str(path) not in [each.path for each in psutil.Process().memory_maps()]
+    finally:
+        gc.enable()
