@@ -20,7 +20,7 @@ from .model.names import folder_of
 from .model.partition import Retired
 from .model.records import Entry
 from .model.settings import Settings, find, text_in
-from .model.store import Draft, Want
+from .model.store import Draft, Selection
 
 Counts = dict[tuple[str, str], int]
 GIGAPI_TIMES = ("min_time", "max_time", "chunk_time")
@@ -125,7 +125,7 @@ def copy(source: Catalog, target: Catalog) -> Counts:
     destination = Destination(target._configuration, new)
     into, counts = Catalog(destination), {}
     for names in tables:
-        view = source.table(*names)._store.read(Want())
+        view = source.table(*names)._store.read(Selection())
         partitions = view.partitions.values()
         entries = [entry for each in partitions for entry in each.entries.values()]
         retired = [item for each in partitions for item in each.retired.values()]

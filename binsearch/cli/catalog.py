@@ -16,7 +16,7 @@ from .._runtime.messages import printable
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog.backends.redis_server import is_url
 from ..catalog.configuration.setup import Setup
-from ..catalog.index.leases import is_held
+from ..catalog.model.leases import is_held
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import Commands, Parser, add_format, count

@@ -18,7 +18,7 @@ from ...errors import FormatError
 from ..model.layers import Places
 from ..model.names import folder_at
 from ..model.partition import Key, Partition
-from ..model.store import FORMAT_VERSION, Cache, Draft, View, Want
+from ..model.store import FORMAT_VERSION, Cache, Draft, Selection, View
 from ..model.times import HOUR, SECOND
 from .documents import Document, Writer, imported
 from .home import Home, claim
@@ -43,21 +43,21 @@ class JsonTable:
         self.imports: dict[Key, tuple[object, Import | None]] = {}
         self.is_shared = False
 
-    def read(self, want: Want) -> View:
+    def read(self, selection: Selection) -> View:
         home = Home.of(self.places)
         if not os.path.exists(home.index_path):
-            view = _Session(self, home, None).view(want)
+            view = _Session(self, home, None).view(selection)
             home = Home.of(self.places)
             if not os.path.exists(home.index_path):  # or a first commit was under way
                 return view
         with connected(home.index_path, "rw") as connection:
             index = Index(connection, home.index_path, home.layer, writes=False)
-            return _Session(self, home, index).view(want)
+            return _Session(self, home, index).view(selection)
 
     def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         home = Home.of(self.places)
         if not os.path.exists(home.index_path):
-            trial = Draft(self.read(Want(folders=folders)))
+            trial = Draft(self.read(Selection(folders=folders)))
             result = change(trial)
             if not trial.changed() and trial.new_state_text() is None:
                 return result
@@ -66,7 +66,7 @@ class JsonTable:
             patiently(connection, f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
             index = Index(connection, home.index_path, home.layer, writes=True)
             session = _Session(self, home, index)
-            draft = Draft(session.view(Want(folders=folders) if index.exists else Want()))
+            draft = Draft(session.view(Selection(folders=folders) if index.exists else Selection()))
             result = change(draft)
             if draft.changed() or draft.new_state_text() is not None:
                 session.commit(index, draft)
@@ -97,24 +97,26 @@ class _Session:
             raise FormatError(f"{printable(path)} cannot be read: {error}") from None
         return NO_HEADER._replace(seed=int.from_bytes(os.urandom(4)), state=state)
 
-    def _candidates(self, want: Want, everywhere: bool) -> Collection[Key]:
+    def _candidates(self, selection: Selection, everywhere: bool) -> Collection[Key]:
         index, layers = self._index, self._table.places.folders
-        if want.folders is not None:
-            self._heads |= index.heads_in(want.folders) if index and want.folders else {}
-            return {(folder, layer) for folder in want.folders for layer in layers} | {*self._heads}
+        if selection.folders is not None:
+            self._heads |= index.heads_in(selection.folders) if index and selection.folders else {}
+            return {(folder, layer) for folder in selection.folders for layer in layers} | {
+                *self._heads
+            }
         ends = ("", "~")
         if index and not everywhere:
-            ends = folder_at(want.after - LOOKBACK), folder_at(want.before)
-            self._heads |= index.heads_during(want.after, want.before)
+            ends = folder_at(selection.after - LOOKBACK), folder_at(selection.before)
+            self._heads |= index.heads_during(selection.after, selection.before)
         self._heads |= index.heads_between(*ends) if index else {}
         return [*self._heads, *self._tree.unlisted(self._heads, *ends)]
 
-    def view(self, want: Want) -> View:
+    def view(self, selection: Selection) -> View:
         table = self._table
         everywhere = (
-            not want.is_timed or table.is_shared or f'"{SHARED}": true' in self._header.state
+            not selection.is_timed or table.is_shared or f'"{SHARED}": true' in self._header.state
         )
-        heads, stamps = self._heads, self._tree.stamps(self._candidates(want, everywhere))
+        heads, stamps = self._heads, self._tree.stamps(self._candidates(selection, everywhere))
         self._stamps = stamps
         unchanged = {k: head for k, head in heads.items() if stamps[k] in (head.stamp, ABSENT)}
         partitions = {
@@ -122,17 +124,19 @@ class _Session:
             for key in stamps.keys() - unchanged.keys()
             if stamps[key] != ABSENT
         }
-        if want.is_timed:
-            first, last = want.after // SECOND, want.before // SECOND
+        if selection.is_timed:
+            first, last = selection.after // SECOND, selection.before // SECOND
             unchanged = {k: head for k, head in unchanged.items() if head.overlaps(first, last)}
         if self._imports and self._index and not everywhere:
             table.is_shared = True
-            return self.view(want)
+            return self.view(selection)
         has_files = {key: head.first is not None for key, head in unchanged.items()}
         has_files |= {key: bool(each.entries) for key, each in partitions.items()}
         wanted: Iterable[Key] = unchanged
-        if want.sieve:
-            wanted = compress(unchanged, want.sieve([head.bounds for head in unchanged.values()]))
+        if selection.pruner:
+            wanted = compress(
+                unchanged, selection.pruner([head.bounds for head in unchanged.values()])
+            )
         for key in wanted:
             partitions[key] = self._indexed(key, unchanged[key])
         return View(self._header.state, partitions, has_files)

@@ -14,7 +14,7 @@ from ..model.kv import KeyValues
 from ..model.names import FOLDER_LENGTH
 from ..model.partition import Key, Partition
 from ..model.settings import Settings, decode
-from ..model.store import Cache, Draft, View, Want
+from ..model.store import Cache, Draft, Selection, View
 from ..model.times import SECOND
 from . import redis_scripts as scripts
 from .redis_server import Server
@@ -65,12 +65,14 @@ class RedisTable:
         self._cache = Cache()
 
     def _fetch(
-        self, want: Want, known: dict[Key, Any] | None
+        self, selection: Selection, known: dict[Key, Any] | None
     ) -> tuple[str, dict[Key, Head], dict[Key, Partition]]:
         """With `known`, also the partitions whose version is not the one given there."""
-        asked: dict[str, Any] = {} if want.folders is None else {"folders": list(want.folders)}
-        if want.is_timed:
-            asked |= {"first": want.after // SECOND, "last": want.before // SECOND}
+        asked: dict[str, Any] = (
+            {} if selection.folders is None else {"folders": list(selection.folders)}
+        )
+        if selection.is_timed:
+            asked |= {"first": selection.after // SECOND, "last": selection.before // SECOND}
         if known is not None:
             asked["known"] = {_name(key): version for key, version in known.items()}
         keys = [self._key, self._catalog.settings_key]
@@ -84,23 +86,25 @@ class RedisTable:
                 loaded[key] = self._cache.put(Partition(key, log, head.version, head.epoch))
         return reply[0].decode(), heads, loaded
 
-    def read(self, want: Want) -> View:
+    def read(self, selection: Selection) -> View:
         cache, skipped = self._cache, dict[Key, str]()
         held: dict[Key, Partition] = {}
         needs_logs = True
-        if want.folders is not None:
-            held = {p.key: p for f in want.folders for p in cache.folders.get(f, {}).values()}
-        elif want.sieve or cache.folders:
-            state, heads, loaded = self._fetch(want, None)
+        if selection.folders is not None:
+            held = {p.key: p for f in selection.folders for p in cache.folders.get(f, {}).values()}
+        elif selection.pruner or cache.folders:
+            state, heads, loaded = self._fetch(selection, None)
             wanted = set(heads)
-            if want.sieve:
-                wanted = set(compress(heads, want.sieve([head.bounds for head in heads.values()])))
+            if selection.pruner:
+                wanted = set(
+                    compress(heads, selection.pruner([head.bounds for head in heads.values()]))
+                )
             skipped = {key: head.version for key, head in heads.items() if key not in wanted}
             held = {key: p for key in wanted if (p := cache.get(key, heads[key].version))}
             needs_logs = len(held) < len(wanted)
         if needs_logs:
             known = skipped | {key: partition.version for key, partition in held.items()}
-            state, heads, loaded = self._fetch(want, known)
+            state, heads, loaded = self._fetch(selection, known)
         partitions = {key: held[key] for key in held if key in heads} | loaded
         return View(state, partitions, {key: head.first != "-" for key, head in heads.items()})
 
@@ -145,7 +149,7 @@ class RedisTable:
         attempts = count()
         while True:
             started = time.monotonic()
-            draft = Draft(self.read(Want(folders=folders)))
+            draft = Draft(self.read(Selection(folders=folders)))
             result = change(draft)
             if self._write(draft, commit_key):
                 return result

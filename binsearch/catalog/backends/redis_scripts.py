@@ -42,22 +42,22 @@ end
 READ = Script(
     _TABLE
     + """
-local want, names, reply = cjson.decode(ARGV[1]), {}, {state, redis.call('GET', KEYS[2])}
-if want.folders then
+local selection, names, reply = cjson.decode(ARGV[1]), {}, {state, redis.call('GET', KEYS[2])}
+if selection.folders then
   for _, layer in ipairs(redis.call('SMEMBERS', table_key .. ':layers')) do
-    for _, folder in ipairs(want.folders) do names[#names + 1] = folder .. '/' .. layer end
+    for _, folder in ipairs(selection.folders) do names[#names + 1] = folder .. '/' .. layer end
   end
-elseif want.first then
-  names = redis.call('ZRANGEBYSCORE', times, want.first, want.last + widest)
+elseif selection.first then
+  names = redis.call('ZRANGEBYSCORE', times, selection.first, selection.last + widest)
 else
   names = redis.call('HKEYS', heads)
 end
 for _, name in ipairs(names) do
   local head = redis.call('HGET', heads, name)
   local version, _, first = parts(head)
-  if head and not (want.first and tonumber(first) > want.last) then
+  if head and not (selection.first and tonumber(first) > selection.last) then
     local log = ''
-    if want.known and want.known[name] ~= version then
+    if selection.known and selection.known[name] ~= version then
       log = redis.call('GET', table_key .. ':log:' .. name)
       if not log then return redis.error_reply('ERR the key of ' .. name .. ' was deleted') end
     end

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...errors import ArgumentError
 from ..model.layers import Places
-from ..model.store import ONLY_KEYS, Draft, TableStore, View, Want
+from ..model.store import ONLY_KEYS, Draft, Selection, TableStore, View
 from . import migration
 from .current import Configuration
 from .relocating import moves_of, note_folders, relocate
@@ -49,11 +49,11 @@ class ConfiguredTable:
         self._binding = binding = Binding(setup, places, store)
         return binding
 
-    def read(self, want: Want) -> View:
+    def read(self, selection: Selection) -> View:
         binding = self.binding
         while True:
             try:
-                view = binding.store.read(want)
+                view = binding.store.read(selection)
             except ArgumentError:  # it may have met a layer that is new
                 if self.current() is binding:
                     raise
@@ -64,8 +64,10 @@ class ConfiguredTable:
         moves = moves_of(view, binding.setup)
         if not moves:
             return view
-        if want.sieve and want is not ONLY_KEYS:  # its summaries name files where they were
-            return self.read(want._replace(sieve=None))
+        if (
+            selection.pruner and selection is not ONLY_KEYS
+        ):  # its summaries name files where they were
+            return self.read(selection._replace(pruner=None))
         moved = Draft(view)
         relocate(moved, moves)
         return moved
@@ -89,7 +91,7 @@ class ConfiguredTable:
         while True:
             binding = self.binding
             if not self.configuration.is_saved(binding.setup):
-                trial = Draft(self.read(Want(folders=folders)))
+                trial = Draft(self.read(Selection(folders=folders)))
                 result = change(trial)
                 if not trial.changed() and trial.new_state_text() is None:
                     return result

@@ -12,7 +12,7 @@ from ...errors import ArgumentError
 from ..backends.home import ELSEWHERE, Home
 from ..model.layers import INDEX_FOLDER, Places
 from ..model.names import DOCUMENT, JOURNAL_PREFIX
-from ..model.store import ONLY_KEYS, ONLY_STATE, TableStore, Want
+from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore
 from .setup import Setup
 
 GENERATED_NAME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.\d+\.(parquet|arrow)")
@@ -44,7 +44,7 @@ def _unlisted_file(places: Places, store: TableStore) -> str | None:
         for journal in _matches(folder, f"{JOURNAL_PREFIX}*"):
             with suppress(FileNotFoundError), open(journal, errors="replace") as file:
                 files -= {(layer, line.strip()) for line in file}
-    for (_, layer), partition in store.read(Want()).partitions.items() if files else ():
+    for (_, layer), partition in store.read(Selection()).partitions.items() if files else ():
         files -= {(layer, path) for path in [*partition.entries, *partition.retired]}
         files -= {(lease.layer, lease.path) for lease in partition.leases.values()}
     return next(filter(_is_written_by_us, (places.at(*file) for file in sorted(files))), None)
@@ -113,7 +113,9 @@ def _check_layers(places: Places, store: TableStore) -> None:
     view = store.read(ONLY_KEYS)
     for layer in {layer for (_, layer), has_files in view.has_files.items() if has_files}:
         if not os.path.isdir(places.data_folder(layer)) and "schema" in view.state:
-            partitions = [p for p in store.read(Want()).partitions.values() if p.key[1] == layer]
+            partitions = [
+                p for p in store.read(Selection()).partitions.values() if p.key[1] == layer
+            ]
             if not all(entry.source for each in partitions for entry in each.entries.values()):
                 raise ArgumentError(
                     f"the table's files in the layer {layer!r} are not in "

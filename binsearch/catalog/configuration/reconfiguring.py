@@ -12,7 +12,7 @@ from ..backends.sqlite import locked
 from ..model import settings
 from ..model.layers import Layers, Places
 from ..model.settings import Link, Settings
-from ..model.store import Want
+from ..model.store import Selection
 from .setup import Setup
 
 
@@ -40,7 +40,7 @@ def check_new_layers(setup: Setup, new: Layers, durable: bool) -> None:
     layers = Layers(roots, setup.layers.ttls)
     store = setup.redis or JsonStore(setup.home, layers, durable, setup.policy.grace)
     for names in set(store.tables()):
-        partitions = store.table(*names).read(Want()).partitions.values()
+        partitions = store.table(*names).read(Selection()).partitions.values()
         leases = [lease for each in partitions for lease in each.leases.values()]
         used = {each.key[1] for each in partitions if each.entries or each.retired or each.leases}
         used |= {lease.layer for lease in leases if lease.layer}

@@ -9,11 +9,11 @@ from ..configuration.setup import Policy
 from ..model import batch
 from ..model.checks import checked
 from ..model.layers import Places
+from ..model.leases import can_finish, is_held, leased_paths
 from ..model.names import folder_of
 from ..model.partition import Key, Lease, Partition, Retired
 from ..model.records import Entry, Plan
 from ..model.store import Draft
-from .leases import can_finish, is_held, leased_paths
 
 
 def _home(plan: Plan) -> Key:

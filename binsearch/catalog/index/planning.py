@@ -10,13 +10,13 @@ from ..configuration.configured_table import ConfiguredTable
 from ..configuration.migration import check_only_index
 from ..configuration.setup import Setup
 from ..model.batch import SOURCES
+from ..model.leases import can_finish, is_held, leased_paths
 from ..model.names import FOLDER_LENGTH, LEVELLED, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
 from ..model.registered import has_changed
-from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Want
+from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection
 from ..model.times import is_whole
-from .leases import can_finish, is_held, leased_paths
 from .outcomes import Settler, abandon
 
 FOLDERS_AT_ONCE = 64
@@ -144,7 +144,7 @@ class Planner(Settler):
         """Where they may also be those of retired entries."""
         if not self._store.read(ONLY_STATE).state.get(SOURCES):
             return set()
-        partitions = self._store.read(Want()).partitions.values()
+        partitions = self._store.read(Selection()).partitions.values()
         return {self._file_of(entry) for each in partitions for entry in each.entries.values()}
 
     def _claim(
@@ -184,7 +184,7 @@ class Planner(Settler):
         folders = {folder for folder, _ in keys}
         ordered = sorted(folders, key=lambda folder: (folder < first, folder))
         for start in range(0, len(ordered), FOLDERS_AT_ONCE):
-            view = self._store.read(Want(folders=ordered[start : start + FOLDERS_AT_ONCE]))
+            view = self._store.read(Selection(folders=ordered[start : start + FOLDERS_AT_ONCE]))
             rank = self._places.layers.rank
             for key in sorted(view.partitions, key=lambda k: (k[0] < first, k[0], rank(k[1]))):
                 yield view.partitions[key]

@@ -17,7 +17,7 @@ from ..model.layers import Places
 from ..model.names import folder_of, is_folder, level_of
 from ..model.partition import LAYER
 from ..model.records import Entry, Plan, Time
-from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Sieve, TableStore, View, Want
+from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Pruner, Selection, TableStore, View
 from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
 from .planning import Planner
 
@@ -36,21 +36,21 @@ def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
     )
 
 
-def sieve_of(ranges: Ranges) -> Sieve:
+def pruner_of(ranges: Ranges) -> Pruner:
     def passes(ends: Sequence[Any], low: Any, high: Any) -> bool:
         try:
             return overlaps(ends[0], ends[1], low, high)
         except TypeError:
             return True  # the check of each file says what is wrong
 
-    def sieve(summaries: Sequence[str]) -> Sequence[bool]:
+    def pruner(summaries: Sequence[str]) -> Sequence[bool]:
         verdicts = (
             [passes(ends, *wanted) for ends in summarized(summaries, name)]
             for name, wanted in ranges.items()
         )
         return list(map(all, zip(*verdicts)))
 
-    return sieve
+    return pruner
 
 
 def entries_during(view: View, after: int = EARLIEST, before: int = LATEST) -> list[Entry]:
@@ -176,7 +176,7 @@ class TableIndex:
         """The entry of a path in that layer, or else in the first layer that has it."""
         layers = self._places.layers
         layer = layer and layers.check(layer)
-        view = self._store.read(Want(folders=[folder_of(path)]))
+        view = self._store.read(Selection(folders=[folder_of(path)]))
         keys = [key for key in holders(view, path, layers) if layer in (None, key[1])]
         return _own_copies([view.partitions[keys[0]].entries[path]])[0] if keys else None
 
@@ -207,7 +207,9 @@ class TableIndex:
         if level is not None and not is_whole(level):
             raise ArgumentError(f"level must be a whole number, not {level!r}")
         ranges = ranges_of(where or {})
-        want = Want(clamped(first), clamped(last), sieve=sieve_of(ranges) if ranges else None)
+        selection = Selection(
+            clamped(first), clamped(last), pruner=pruner_of(ranges) if ranges else None
+        )
         if folder is not None:
             stem = str(folder).rstrip("/")
             if not stem.startswith("date="):
@@ -215,14 +217,14 @@ class TableIndex:
                     f"folder must be like 'date=2025-04-10[/hour=14]', not {folder!r}"
                 )
             hours = [stem, *(f"{stem}/hour={hour:02}" for hour in range(24))]
-            want = Want(folders=list(filter(is_folder, hours)))
-        view = self._store.read(want)
+            selection = Selection(folders=list(filter(is_folder, hours)))
+        view = self._store.read(selection)
         found = entries_during(view, first, last)
         for column in where or ():
             if not any(column in (entry.min or ()) for entry in found):
                 self._check_column(column, view.state)
-        if want.folders is not None:
-            found = [entry for entry in found if folder_of(entry.path) in want.folders]
+        if selection.folders is not None:
+            found = [entry for entry in found if folder_of(entry.path) in selection.folders]
         if level is not None:
             found = [entry for entry in found if level_of(entry.path) == level]
         return _own_copies((e for e in found if may_hold(e, ranges)) if ranges else found)

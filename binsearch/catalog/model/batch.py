@@ -8,10 +8,10 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from ...errors import ConflictError, KeyTypeError
-from ..index.leases import is_held
 from .checks import checked, hour_folder
 from .kv import checked_pair
 from .layers import Layers
+from .leases import is_held
 from .names import folder_of
 from .partition import LAYER, Key, Partition, Retired
 from .records import Entry

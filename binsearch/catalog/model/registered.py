@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..._storage.blob import Version
 from .bounds import stamps_in
 from .records import Entry
-from .store import TableStore, View, Want
+from .store import Selection, TableStore, View
 
 WATCHED = "watched"  # in the state: some file was registered with no promise that it stays so
 
@@ -25,7 +25,7 @@ def has_changed(entry: Entry) -> bool:
     return _differs(entry.source, entry.size_bytes, entry.source_mtime)
 
 
-def _sieve(summaries: Sequence[str]) -> Sequence[bool]:
+def _pruner(summaries: Sequence[str]) -> Sequence[bool]:
     return [
         not summary or any(_differs(*stamp) for stamp in stamps)
         for summary, stamps in zip(summaries, stamps_in(summaries))
@@ -35,5 +35,5 @@ def _sieve(summaries: Sequence[str]) -> Sequence[bool]:
 def changed_files(store: TableStore, view: View) -> list[Entry]:
     if not view.state.get(WATCHED):
         return []
-    partitions = store.read(Want(sieve=_sieve)).partitions.values()
+    partitions = store.read(Selection(pruner=_pruner)).partitions.values()
     return [entry for each in partitions for entry in each.entries.values() if has_changed(entry)]

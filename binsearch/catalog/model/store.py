@@ -9,18 +9,18 @@ from .kv import KeyValues
 from .partition import Key, Partition
 from .times import EARLIEST, LATEST
 
-Sieve = Callable[[Sequence[str]], Sequence[bool]]
+Pruner = Callable[[Sequence[str]], Sequence[bool]]
 FORMAT_VERSION = 1
 CACHED_ENTRIES = 250_000
 
 
-class Want(NamedTuple):
+class Selection(NamedTuple):
     """Which partitions to read. A store may give more."""
 
     after: int = EARLIEST
     before: int = LATEST
     folders: Collection[str] | None = None  # in place of the times
-    sieve: Sieve | None = None  # given summaries of bounds, says which partitions to load
+    pruner: Pruner | None = None  # given summaries of bounds, says which partitions to load
 
     @property
     def is_timed(self) -> bool:
@@ -31,8 +31,8 @@ def _none(summaries: Sequence[str]) -> Sequence[bool]:
     return [False] * len(summaries)
 
 
-ONLY_STATE = Want(folders=())
-ONLY_KEYS = Want(sieve=_none)
+ONLY_STATE = Selection(folders=())
+ONLY_KEYS = Selection(pruner=_none)
 
 
 class View:
@@ -43,7 +43,7 @@ class View:
     ) -> None:
         self.state_text = state_text or "{}"
         self.partitions = partitions
-        self.has_files = has_files  # also for those that the sieve left out
+        self.has_files = has_files  # also for those that the pruner left out
 
     @cached_property
     def state(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Draft(View):
 
 
 class TableStore(Protocol):
-    def read(self, want: Want) -> View: ...
+    def read(self, selection: Selection) -> View: ...
 
     def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         """Stores all that `change` does to these folders, or nothing. It may run more than once."""

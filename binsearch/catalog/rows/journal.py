@@ -10,10 +10,10 @@ from typing import BinaryIO
 
 from ..._storage.atomic import make_folders
 from ...errors import ConflictError
-from ..index.leases import is_dead, this_process
 from ..index.outcomes import abandon
 from ..index.table_index import TableIndex
 from ..model.layers import listing
+from ..model.leases import is_dead, this_process
 from ..model.names import JOURNAL_PREFIX, folder_of
 from ..model.store import FORMAT_VERSION, Draft
 from ..model.times import HOUR

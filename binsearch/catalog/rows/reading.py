@@ -14,7 +14,7 @@ from ..index.table_index import TableIndex, entries_during
 from ..model.bounds import bounds_of, may_hold, summarized
 from ..model.records import Entry
 from ..model.registered import changed_files
-from ..model.store import ONLY_STATE, View, Want
+from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, table_schema
 from .arrow import pa
@@ -128,7 +128,7 @@ class Range:
     ) -> None:
         is_described = columns.roles.time == columns.roles.described
         if not is_described:
-            columns = Columns(table, table._store.read(Want()), None, columns.is_asked)
+            columns = Columns(table, table._store.read(Selection()), None, columns.is_asked)
         roles, self.names = columns.roles, columns.chosen(names)
         self.order = [name for name in roles.sorting(roles.time) if name in columns.schema.names]
         self.selector, self._expected = None, columns.expected(names)
@@ -162,7 +162,7 @@ class Range:
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
     def attempt(thorough: bool) -> Table:
-        view = table._store.read(Want(clamped(after), clamped(before)))
+        view = table._store.read(Selection(clamped(after), clamped(before)))
         columns = Columns(table, view, None if thorough else (after, before), thorough)
         chosen = Range(table, columns, after, before, names)
         if not chosen.order:
@@ -176,10 +176,10 @@ def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
 def _routed(table: TableIndex, columns: Columns, keys: Keys) -> tuple[View, list[Entry], Any, Any]:
     name = keys.column
 
-    def sieve(summaries: Sequence[str]) -> Sequence[bool]:
+    def pruner(summaries: Sequence[str]) -> Sequence[bool]:
         return keys.reaches(summarized(summaries, name))
 
-    view = columns.view if columns.is_asked else table._store.read(Want(sieve=sieve))
+    view = columns.view if columns.is_asked else table._store.read(Selection(pruner=pruner))
     entries, trusted = _with_changed(table, view, entries_during(view))
     is_time = name == columns.roles.described
     bounds = [e[1:3] if is_time else bounds_of(e, name) for e in entries[:trusted]]

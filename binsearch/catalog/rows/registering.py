@@ -16,7 +16,7 @@ from ..index.table_index import TableIndex
 from ..model.names import folder_at, folder_of
 from ..model.records import Entry
 from ..model.registered import WATCHED, has_changed
-from ..model.store import Draft, Want
+from ..model.store import Draft, Selection
 from . import table_schema
 from .appending import Addition
 from .data_files import Listed, columns_of, opened
@@ -62,7 +62,7 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
     sources, places = _files_of(paths), table._places
     asked, live = set(sources), dict[str, Entry]()
     taken: set[str] = set()  # their rows are, or were, in the table by other means
-    for partition in table._store.read(Want()).partitions.values():
+    for partition in table._store.read(Selection()).partitions.values():
         for entry in partition.entries.values():
             if entry.source:
                 live[entry.source] = entry

@@ -6,7 +6,7 @@ from typing import Any
 from ...errors import ArgumentError
 from ..index.table_index import TableIndex, entries_during
 from ..model.records import Entry
-from ..model.store import ONLY_STATE, View, Want
+from ..model.store import ONLY_STATE, Selection, View
 from . import table_schema
 from .data_files import Listed, schema_of
 from .table_schema import Roles
@@ -33,7 +33,7 @@ class Columns:
         self.schema = table_schema.from_text(self.text)
         self.label = f"the table {table.database}.{table.name}"
         self.is_asked = thorough or not self.text
-        self.view = table._store.read(Want()) if self.is_asked else view
+        self.view = table._store.read(Selection()) if self.is_asked else view
         if self.is_asked:
             entries = entries_during(self.view)
             if sample:

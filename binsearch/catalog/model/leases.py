@@ -4,7 +4,7 @@ import os
 import platform
 from contextlib import suppress
 
-from ..model.partition import Lease, Partition
+from .partition import Lease, Partition
 
 
 def _machine() -> str:
