@@ -1,12 +1,14 @@
 """Numbers that callers and the environment may set."""
 
+__lazy_modules__ = ["binsearch._runtime.units"]
+
 import operator
 import os
-import re
 
 from .. import _core
 from ..errors import ArgumentError
 from .system import allowed_cores, available_memory
+from .units import parse_size
 
 MOST_THREADS = 256
 LEAST_MEMORY = 256 << 20
@@ -39,8 +41,7 @@ def thread_count(threads: int) -> int:
 def memory_option(memory: int | str | None) -> int:
     if memory is None:
         return max(available_memory() * 3 // 4, LEAST_MEMORY)
-    size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?)B?", str(memory).upper())
-    total = size and float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".find(size[2] or " ")
+    total = parse_size(str(memory))
     if not total or total < LEAST_MEMORY:
         raise ArgumentError(f"memory must be a size from 256MiB up, such as '2GiB', not {memory!r}")
-    return int(total)
+    return total

@@ -1,16 +1,52 @@
 """The command line. It exits with 0 for found, 1 for not found and 2 for an error."""
 
+import argparse
 import io
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
+from .. import __version__
 from .._runtime.messages import as_commands_do, printable
 from ..errors import Error
-from .arguments import parse
+from .arguments import COMMANDS, Commands, Parser
+
+# Each has a module of its own, which is imported only if the group is chosen.
+GROUPS = {"binlog": "read MySQL and MariaDB binlogs", "catalog": "keep tables of many files"}
+
+
+def _run(
+    program: str, about: str, commands: Commands, groups: dict[str, str], words: Sequence[str]
+) -> int:
+    """Start-up time counts, so this makes only the parser that the words need."""
+    summaries = {name: command[0] for name, command in commands.items()} | groups
+    if not words or words[0] not in summaries:
+        listing = "\n".join(f"  {name:8} {summary}" for name, summary in summaries.items())
+        parser = Parser(
+            program,
+            description=f"{about}\n\ncommands:\n{listing}",
+            epilog="exit status: 0 found, 1 not found, 2 error",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("--version", action="version", version=__version__)
+        parser.add_argument(
+            "command", choices=summaries, metavar="COMMAND", help="one of the above"
+        )
+        parser.parse_args(words[:1])  # prints the help or the version, or raises
+    name, *rest = words
+    if name in groups:
+        group = import_module(f".{name}", __package__).COMMANDS
+        return _run(f"{program} {name}", f"Commands that {groups[name]}.", group, {}, rest)
+    summary, *option_groups, run = commands[name]
+    parser = Parser(f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    for add_options in option_groups:
+        add_options(parser)
+    parser.set_defaults(run=run)
+    return run(parser.parse_intermixed_args(rest))
 
 
 def _describe(error: BaseException) -> str:
@@ -40,8 +76,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with as_commands_do(), warnings.catch_warnings():
             warnings.showwarning = _warn
-            options = parse(sys.argv[1:] if arguments is None else arguments)
-            status: int = options.run(options)
+            words = sys.argv[1:] if arguments is None else arguments
+            status = _run("binsearch", "Look keys up in sorted files.", COMMANDS, GROUPS, words)
         sys.stdout.flush()
         return status
     except BrokenPipeError:

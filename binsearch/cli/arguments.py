@@ -1,19 +1,22 @@
-"""The commands and their options."""
+"""How a command declares its options, and those of the commands on sorted files."""
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Callable
+from operator import methodcaller
 from typing import Any, NoReturn
 
-from .. import __version__
 from .._build.writer import FORMATS
 from .._search.key import Bits
 from ..errors import ArgumentError
 from . import commands
 
-Parser = argparse.ArgumentParser
-Commands = dict[str, tuple[str, Callable[[Parser], None], Callable[[Any], int]]]
+type AddOptions = Callable[[Parser], object]
+type Run = Callable[[argparse.Namespace], int]
+# By name: a summary, the functions that add the options, and the one that gives the exit status.
+type Commands = dict[str, tuple[str, *tuple[AddOptions, ...], Run]]
+
+KEYS_HELP = "with none, or -, one a line from standard input"
 KEY_HELP = "columns by name or position, parted by commas; COLUMN:SHIFT:WIDTH is a bit field"
 
 
@@ -32,7 +35,7 @@ class _YesOrNo(_Once, argparse.BooleanOptionalAction):
         super().__call__(parser, namespace, not str(option).startswith("--no-"))
 
 
-class _Parser(Parser):
+class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **settings: Any) -> None:
         super().__init__(prog, **settings)
         self.given: set[argparse.Action] = set()
@@ -40,6 +43,27 @@ class _Parser(Parser):
 
     def error(self, message: str) -> NoReturn:
         raise ArgumentError(f"{message}; see {self.prog} --help")
+
+
+def command(table: Commands, summary: str, *shared: AddOptions) -> Callable[[Run], Run]:
+    """Enters a function in the table by its name, with shared options and then its own."""
+
+    def enter(run: Run) -> Run:
+        table[run.__name__.rstrip("_")] = (summary, *shared, *vars(run).get("options", ()), run)
+        return run
+
+    return enter
+
+
+def option(*flags: str, **settings: Any) -> Callable[[Run], Run]:
+    """Stands below @command, and takes what argparse's add_argument takes."""
+
+    def attach(run: Run) -> Run:
+        add = methodcaller("add_argument", *flags, **settings)
+        vars(run).setdefault("options", []).insert(0, add)  # decorators apply from the bottom up
+        return run
+
+    return attach
 
 
 def listed(text: str) -> list[str]:
@@ -95,6 +119,7 @@ def add_output(parser: Parser) -> None:
     add_format(parser, "hex")
     parser.add_argument("-c", "--columns", type=listed, help="the columns to print")
     parser.add_argument("--no-header", action="store_true", help="leave the names out")
+    parser.set_defaults(row_numbers=False)
 
 
 def _add_rows(parser: Parser) -> None:
@@ -110,7 +135,7 @@ def _head(parser: Parser) -> None:
 
 def _find(parser: Parser) -> None:
     _add_rows(parser)
-    parser.add_argument("keys", nargs="*", help="with none, or -, one a line from standard input")
+    parser.add_argument("keys", nargs="*", help=KEYS_HELP)
     parser.add_argument(
         "--keep", choices=["all", "first", "last"], default="all", help="default: all"
     )
@@ -160,43 +185,3 @@ COMMANDS: Commands = {
     "build": ("make a sorted file", _build, commands.build),
     "cache": ("show or clear the remembered proofs", _cache, commands.cache),
 }
-
-
-def _choose(program: str, about: str, summaries: dict[str, str], words: Sequence[str]) -> str:
-    """Start-up time counts, so this makes a parser only for help or an error."""
-    if not words or words[0] not in summaries:
-        listing = "\n".join(f"  {name:8} {summary}" for name, summary in summaries.items())
-        parser = _Parser(
-            program,
-            description=f"{about}\n\ncommands:\n{listing}",
-            epilog="exit status: 0 found, 1 not found, 2 error",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
-        parser.add_argument("--version", action="version", version=__version__)
-        parser.add_argument(
-            "command", choices=summaries, metavar="COMMAND", help="one of the above"
-        )
-        parser.parse_args(words[:1])
-    return words[0]
-
-
-def _summaries(table: Commands) -> dict[str, str]:
-    return {name: command[0] for name, command in table.items()}
-
-
-def parse(words: Sequence[str]) -> Any:
-    program, table = "binsearch", COMMANDS
-    groups = {"binlog": "read MySQL and MariaDB binlogs", "catalog": "keep tables of many files"}
-    name = _choose(program, "Look keys up in sorted files.", _summaries(table) | groups, words)
-    if name in groups:
-        program, table, words = (
-            f"{program} {name}",
-            import_module(f"{__package__}.{name}").COMMANDS,
-            words[1:],
-        )
-        name = _choose(program, f"Commands that {groups[name]}.", _summaries(table), words)
-    summary, add_options, run = table[name]
-    parser = _Parser(f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.")
-    add_options(parser)
-    parser.set_defaults(run=run)
-    return parser.parse_intermixed_args(words[1:])

@@ -1,29 +1,51 @@
-"""binsearch catalog: the commands on the index and its plans."""
+"""binsearch catalog: the commands on a catalog's index, rows, plans and settings."""
 
 import json
 import os
 import sys
+import tempfile
 import time
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import catalog
+from .._build import TextOptions, build, has_header, save_pipe
 from .._runtime.messages import printable
+from .._runtime.settings import memory_option
+from .._runtime.units import duration_text, size_text
+from .._storage.blob import STANDARD_INPUT
+from .._storage.listing import is_shards
+from .._table.opening import open as open_table
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog.backends.redis_server import is_url
 from ..catalog.configuration.setup import Setup
 from ..catalog.model.leases import is_held
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
-from .arguments import Commands, Parser, add_format, count
-from .catalog_rows import ROW_COMMANDS
+from .arguments import (
+    KEYS_HELP,
+    Commands,
+    Parser,
+    add_format,
+    add_output,
+    add_text_options,
+    command,
+    count,
+    option,
+)
+from .commands import print_table, typed_keys
+from .keys import read_values
 from .output import print_records
 
 PLAN_FIELDS = ["table", "kind", "state", "folder", "from", "to", "files", "bytes"]
+PLAN_OPTIONS = given.add_tables, add_format, given.add_policy
+COMMANDS: Commands = {}
+_command = partial(command, COMMANDS)
 
 
 def _iso(nanoseconds: int | None) -> str | None:
@@ -44,10 +66,11 @@ def _totals(entries: list[Entry]) -> tuple[Any, ...]:
     )
 
 
+@_command("list the tables, or one table's folders", given.add_tables, add_format)
 def ls(options: Namespace) -> int:
     groups: dict[str, list[Entry]] = {}
-    with given.open_catalog(options) as opened:
-        for table in given.existing_tables(opened, options.table):
+    with given.open_tables(options) as tables:
+        for table in tables:
             if options.table is None:
                 groups[_full_name(table)] = table.entries()
                 continue
@@ -74,11 +97,15 @@ def _where(text: str) -> tuple[str, tuple[Any, Any]]:
     return name, (_bound(low), _bound(high if is_range else low))
 
 
+@_command("list the files that may hold some rows", given.add_table, given.add_times, add_format)
+@option("--folder", help="such as date=2025-04-10 or date=2025-04-10/hour=14")
+@option("--level", type=count, help="the merge level")
+@option("--where", type=_where, action="append", help="COLUMN=VALUE or COLUMN=LOW..HIGH")
+@option("--paths", action="store_true", help="print only where each file lies")
 def query(options: Namespace) -> int:
     if len(dict(options.where or ())) < len(options.where or ()):
         raise ArgumentError("give --where once for a column, as COLUMN=LOW..HIGH")
-    with given.open_catalog(options) as opened:
-        (table,) = given.existing_tables(opened, options.table)
+    with given.open_tables(options) as (table,):
         entries = table.query(
             given.moment(options.after),
             given.moment(options.before),
@@ -94,7 +121,7 @@ def query(options: Namespace) -> int:
     return print_records(options.format, names, ([getattr(e, n) for n in names] for e in entries))
 
 
-def plan_records(table: CatalogTable, plans: Iterable[Plan], state: str) -> Iterator[Any]:
+def _plan_records(table: CatalogTable, plans: Iterable[Plan], state: str) -> Iterator[Any]:
     for plan in plans:
         first = plan.inputs[0]
         kind = "expire" if plan.kind == "move" and not plan.path else plan.kind
@@ -112,47 +139,120 @@ def _leased(table: CatalogTable) -> Iterator[Plan]:
                 yield Plan(id, inputs, lease.path, lease.layer, lease.kind)
 
 
+@_command("list the merges, moves and drops that are due or leased", *PLAN_OPTIONS)
 def plans(options: Namespace) -> int:
     records: list[Any] = []
-    with given.open_catalog(options) as opened:
-        for table in given.existing_tables(opened, options.table):
-            records += plan_records(table, _leased(table), "leased")
-            records += plan_records(table, table._planner.waiting(), "due")
+    with given.open_tables(options) as tables:
+        for table in tables:
+            records += _plan_records(table, _leased(table), "leased")
+            records += _plan_records(table, table._planner.waiting(), "due")
     return print_records(options.format, PLAN_FIELDS, records)
 
 
-def import_(options: Namespace) -> int:
-    source, options.root = (
-        os.environ.get(given.INDEX_VARIABLE, "") if text == "-" else text
-        for text in (options.source, options.root)
-    )
-    if options.gigapi and not is_url(source):
-        raise ArgumentError("--gigapi takes a Redis URL; GigAPI's folders need no import")
-    with given.open_catalog(options, must_exist=False, variable="") as target:
-        counts = {}
-        if not options.gigapi:
-            place: dict[str, Any] = {"root": source, "layers": options.layers}
-            with catalog.open(**{"index": source} if is_url(source) else place) as origin:
-                for folder in origin._configuration.options.folders:
-                    if not os.path.isdir(folder):
-                        raise NoFilesError(f"there is no folder {folder!r}; make it if it is empty")
-                counts = catalog.copy(origin, target)
-        if not counts and is_url(source):
-            counts = catalog.import_gigapi(source, target)
-    records = [(".".join(names), files) for names, files in counts.items()]
-    return print_records(options.format, ["table", "files"], records)
+def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
+    totals = len(entries), sum(entry.row_count for entry in entries)
+    print_records(options.format, ["files", "rows"], [totals])
+    return 0
 
 
+def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
+    """One file's text may not show a column's type, so the table's type comes first."""
+    from ..catalog.rows import arrow, snapshot, table_schema  # these need pyarrow
+
+    if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
+        data = save_pipe(data, f"{path}.input")
+    columns, types = snapshot.Columns.now(table), dict(options.types or ())
+    known = {field.name: "text" for field in columns.schema if table_schema.is_text(field.type)}
+    for field in columns.schema:
+        if arrow.pa.types.is_floating(field.type):
+            known[field.name] = f"float{max(field.type.bit_width, 32)}"
+    memory = memory_option(options.memory)
+    build(path, "arrow", data, columns.roles.time, types, memory, text, known)
+    rows = arrow.pa.table(open_table(path))
+    for at, name in enumerate(rows.schema.names):
+        if rows.column(at).null_count == len(rows) and name not in types:
+            rows = rows.set_column(at, name, arrow.pa.nulls(len(rows)))
+    return rows
+
+
+@_command("add rows to a table", given.add_new_table, add_format, add_text_options)
+@option("input", nargs="+", help="CSV, JSON Lines, Parquet or Arrow; - for standard input")
+@option("--store", choices=["parquet", "arrow"], default="parquet", help="default: parquet")
+def append(options: Namespace) -> int:
+    text = TextOptions(*(getattr(options, name) for name in TextOptions._fields))
+    inputs = [STANDARD_INPUT if path == "-" else path for path in options.input]
+    data = inputs[0] if len(inputs) == 1 else inputs
+    is_described = options.types or text != TextOptions()
+    with given.open_new_table(options) as table, tempfile.TemporaryDirectory() as scratch:
+        if (
+            is_described
+            or is_shards(inputs[0])
+            or not (os.path.isfile(inputs[0]) and has_header(inputs[0]))
+        ):
+            data = _typed_rows(options, table, data, os.path.join(scratch, "rows.arrow"), text)
+        return _print_added(options, table.append(data, format=options.store))
+
+
+@_command("adopt files where they lie", given.add_new_table, add_format)
+@option("path", nargs="+", help="files, folders or quoted patterns")
+@option("--manage", action="store_true", help="let maintain merge and move them")
+@option("--immutable", action="store_true", help="promise that they never change")
+def register(options: Namespace) -> int:
+    with given.open_new_table(options) as table:
+        entries = table.register(options.path, options.manage, immutable=options.immutable)
+    return _print_added(options, entries)
+
+
+@_command(
+    "print the rows in a range of time",
+    given.add_table,
+    add_output,
+    given.add_times,
+    given.add_time_column,
+)
+def read(options: Namespace) -> int:
+    with given.open_tables(options, time_column=options.time_column) as (table,):
+        rows = table.read(
+            given.moment(options.after), given.moment(options.before), options.columns
+        )
+    if not rows.columns:
+        raise NoFilesError(f"{table!r} lists no files")
+    print_table(options, rows)
+    return 0 if len(rows) else 1
+
+
+@_command("print the rows that have these keys", given.add_table, add_output)
+@option("column", help="the column to search")
+@option("keys", nargs="*", help=KEYS_HELP)
+def lookup(options: Namespace) -> int:
+    texts = [text for batch in typed_keys(options.keys) for text in batch]
+    with given.open_tables(options) as (table,):
+        source = table.lookup(options.column, [], options.column)._source
+        type = source.types[source.position(options.column)]
+        keys = read_values(texts, type, f"the column {options.column!r}")
+        rows = table.lookup(
+            options.column, keys, options.columns and [*options.columns, options.column]
+        )
+    print_table(options, rows)
+    return 0 if len(rows) and open_table(rows, options.column).contains(keys).all() else 1
+
+
+@_command("carry out the merges, moves and drops that are due", *PLAN_OPTIONS)
+@option("--dry-run", action="store_true", help="list what is due, and do nothing")
 def maintain(options: Namespace) -> int:
     records: list[Any] = []
-    with given.open_catalog(options) as opened:
-        for table in given.existing_tables(opened, options.table):
+    with given.open_tables(options) as tables:
+        for table in tables:
             done = table.maintain(dry_run=options.dry_run)
-            records += plan_records(table, done, "due" if options.dry_run else "done")
+            records += _plan_records(table, done, "due" if options.dry_run else "done")
     print_records(options.format, PLAN_FIELDS, records)
     return 0
 
 
+@_command(
+    "show the stored settings, or change them", given.add_catalog, given.add_policy, add_format
+)
+@option("--no-merges", action="store_true", help="store no merge levels, so that nothing is merged")
 def configure(options: Namespace) -> int:
     changes = {name: getattr(options, name) for name in ("layers", "merge_levels", "grace")}
     if options.no_merges:
@@ -175,62 +275,36 @@ def _settings_records(setup: Setup) -> Iterator[tuple[str, str]]:
     for name, ttl in setup.layers.ttls.items():
         folder = setup.layers.roots.get(name, "")
         folder += "/" if given.MISTYPED_TTL.search(folder) else ""
-        yield "layer", f"{name}={folder}" + (f",{given.duration_text(ttl)}" if ttl else "")
+        yield "layer", f"{name}={folder}" + (f",{duration_text(ttl)}" if ttl else "")
     for delay, size in setup.policy.levels:
-        yield "merge-level", f"{given.duration_text(delay)},{given.size_text(size)}"
-    yield "grace", given.duration_text(setup.policy.grace)
+        yield "merge-level", f"{duration_text(delay)},{size_text(size)}"
+    yield "grace", duration_text(setup.policy.grace)
 
 
-def _configure(parser: Parser) -> None:
-    given.add_catalog(parser)
-    given.add_policy(parser)
-    parser.add_argument(
-        "--no-merges", action="store_true", help="store no merge levels, so that nothing is merged"
-    )
-    add_format(parser)
-
-
-def _ls(parser: Parser) -> None:
-    given.add_table(parser, "?")
-    add_format(parser)
-
-
-def _query(parser: Parser) -> None:
-    given.add_table(parser)
-    given.add_times(parser)
-    add_format(parser)
-    add = parser.add_argument
-    add("--folder", help="such as date=2025-04-10 or date=2025-04-10/hour=14")
-    add("--level", type=count, help="the merge level")
-    add("--where", type=_where, action="append", help="COLUMN=VALUE or COLUMN=LOW..HIGH")
-    add("--paths", action="store_true", help="print only where each file lies")
-
-
-def _plans(parser: Parser) -> None:
-    _ls(parser)
-    given.add_policy(parser)
-
-
-def _maintain(parser: Parser) -> None:
-    _plans(parser)
-    parser.add_argument("--dry-run", action="store_true", help="list what is due, and do nothing")
-
-
-def _import(parser: Parser) -> None:
+def _add_origin(parser: Parser) -> None:
     parser.add_argument("source", help="a catalog's folder, or a Redis URL: ours or GigAPI's")
     given.add_catalog(parser)
-    parser.add_argument(
-        "--gigapi", action="store_true", help="read GigAPI's keys, even beside ours"
+
+
+@_command("copy another catalog's index into this one", _add_origin, add_format)
+@option("--gigapi", action="store_true", help="read GigAPI's keys, even beside ours")
+def import_(options: Namespace) -> int:
+    source, options.root = (
+        os.environ.get(given.INDEX_VARIABLE, "") if text == "-" else text
+        for text in (options.source, options.root)
     )
-    add_format(parser)
-
-
-COMMANDS: Commands = {
-    "ls": ("list the tables, or one table's folders", _ls, ls),
-    "query": ("list the files that may hold some rows", _query, query),
-    "plans": ("list the merges, moves and drops that are due or leased", _plans, plans),
-    **ROW_COMMANDS,
-    "maintain": ("carry out the merges, moves and drops that are due", _maintain, maintain),
-    "configure": ("show the stored settings, or change them", _configure, configure),
-    "import": ("copy another catalog's index into this one", _import, import_),
-}
+    if options.gigapi and not is_url(source):
+        raise ArgumentError("--gigapi takes a Redis URL; GigAPI's folders need no import")
+    with given.open_catalog(options, must_exist=False, variable="") as target:
+        counts = {}
+        if not options.gigapi:
+            place: dict[str, Any] = {"root": source, "layers": options.layers}
+            with catalog.open(**{"index": source} if is_url(source) else place) as origin:
+                for folder in origin._configuration.options.folders:
+                    if not os.path.isdir(folder):
+                        raise NoFilesError(f"there is no folder {folder!r}; make it if it is empty")
+                counts = catalog.copy(origin, target)
+        if not counts and is_url(source):
+            counts = catalog.import_gigapi(source, target)
+    records = [(".".join(names), files) for names, files in counts.items()]
+    return print_records(options.format, ["table", "files"], records)

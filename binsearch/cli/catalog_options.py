@@ -3,40 +3,27 @@
 import os
 import re
 from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from .. import catalog
-from .._columns.scalars import UtcTime
-from .._columns.types import Field, type_of_field
+from .._runtime.units import DURATION, NANOSECONDS, SECOND, parse_duration, parse_size
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
 from ..catalog.backends.redis_server import is_url
-from ..catalog.model.times import SECOND
 from ..errors import ArgumentError, NoFilesError
 from .arguments import Parser
-from .keys import read_time
+from .keys import parse_time
 
-SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-DURATION = r"(\d+(?:\.\d+)?)([smhd]?)"
 MISTYPED_TTL = re.compile(r"(,.*|[:;] *\d[^/]*|[=@ ]\d+[smhd])(?<!/)\Z")
 INDEX_VARIABLE = "BINSEARCH_CATALOG_INDEX"
 
 
-def duration(text: str) -> float:
-    parts = re.fullmatch(DURATION, text)
-    if not parts:
+def _seconds(text: str) -> float:
+    counted = parse_duration(text, "s")
+    if not counted or counted[0] < 0:
         raise ArgumentTypeError(f"expected a duration such as 90s, 10m, 1h or 7d, not {text!r}")
-    return float(parts[1]) * SECONDS[parts[2]]
-
-
-def duration_text(nanoseconds: int) -> str:
-    for unit in "dhm":
-        if nanoseconds and not nanoseconds % (SECONDS[unit] * SECOND):
-            return f"{nanoseconds // (SECONDS[unit] * SECOND)}{unit}"
-    return f"{nanoseconds // SECOND}.{nanoseconds % SECOND:09}".rstrip("0").rstrip(".") + "s"
-
-
-def size_text(size: int) -> str:
-    return f"{size}" if size % (1 << 20) else f"{size >> 20}MiB"
+    return counted[0] * NANOSECONDS[counted[1]] / SECOND
 
 
 def _layer(text: str) -> Layer:
@@ -48,28 +35,26 @@ def _layer(text: str) -> Layer:
             f"{mistyped[0]!r} is no TTL such as ,90s ,10m ,1h or ,7d; if it is part of the "
             "folder's name, end the folder with /"
         )
-    return Layer(parts[1], parts[2], (parts[3] and duration(parts[3])) or None)
+    return Layer(parts[1], parts[2], (parts[3] and _seconds(parts[3])) or None)
 
 
 def _merge_level(text: str) -> MergeLevel:
     delay, _, size = text.partition(",")
-    parts = re.fullmatch(r"(\d+)(?:([KMG])iB)?", size)
-    if not parts:
+    if (max_bytes := parse_size(size)) is None:
         raise ArgumentTypeError(f"expected DELAY,SIZE such as 10s,100MiB, not {text!r}")
-    return MergeLevel(duration(delay), int(parts[1]) << 10 * " KMG".index(parts[2] or " "))
+    return MergeLevel(_seconds(delay), max_bytes)
 
 
 def moment(text: str | None) -> Any:
     if text is None or re.fullmatch(r"-?\d{9,}|0", text):
         return text and int(text)
-    try:
-        time: UtcTime = read_time(text, type_of_field(Field("tsn:UTC")))
-    except ValueError:
-        raise ArgumentError(
-            f"{text!r} is not Unix nanoseconds or an ISO time with a zone, such as "
-            "2025-04-10T14:00Z"
-        ) from None
-    return time.time
+    with suppress(ValueError):
+        time, has_zone = parse_time(text)
+        if has_zone:
+            return time
+    raise ArgumentError(
+        f"{text!r} is not Unix nanoseconds or an ISO time with a zone, such as 2025-04-10T14:00Z"
+    )
 
 
 def add_index(parser: Parser) -> None:
@@ -96,6 +81,10 @@ def add_table(parser: Parser, nargs: Any = None) -> None:
     parser.add_argument("table", nargs=nargs, help="as DATABASE.TABLE or DATABASE/TABLE")
 
 
+def add_tables(parser: Parser) -> None:
+    add_table(parser, "?")
+
+
 def add_policy(parser: Parser) -> None:
     parser.add_argument(
         "--merge-level",
@@ -106,7 +95,19 @@ def add_policy(parser: Parser) -> None:
         help="once for each level, such as 10s,100MiB; default: as stored",
     )
     parser.add_argument(
-        "--grace", type=duration, help="before a file is deleted; default: as stored, or 1h"
+        "--grace", type=_seconds, help="before a file is deleted; default: as stored, or 1h"
+    )
+
+
+def add_time_column(parser: Parser) -> None:
+    parser.add_argument("--time-column", help="default: as stored, or else time")
+
+
+def add_new_table(parser: Parser) -> None:
+    add_table(parser)
+    add_time_column(parser)
+    parser.add_argument(
+        "-k", "--key", help="the column to sort by; default: as stored, or the time"
     )
 
 
@@ -146,9 +147,22 @@ def split_name(text: str) -> tuple[str, str]:
     return database, name
 
 
-def existing_tables(opened: Catalog, text: str | None, **settings: Any) -> list[CatalogTable]:
-    """The one that is named, or all of them."""
-    known = [(db, name) for db in opened.databases() for name in opened.tables(db)]
-    if text is not None and split_name(text) not in known:
-        raise ArgumentError(f"the catalog has no table {text!r}; it has {[*map(full_name, known)]}")
-    return [opened.table(*names, **settings) for names in ([split_name(text)] if text else known)]
+@contextmanager
+def open_tables(options: Namespace, **settings: Any) -> Iterator[list[CatalogTable]]:
+    """The table that the options name, or else all of them."""
+    with open_catalog(options) as opened:
+        known = [(db, name) for db in opened.databases() for name in opened.tables(db)]
+        chosen = known if options.table is None else [split_name(options.table)]
+        if not set(chosen) <= set(known):
+            raise ArgumentError(
+                f"the catalog has no table {options.table!r}; it has {[*map(full_name, known)]}"
+            )
+        yield [opened.table(*names, **settings) for names in chosen]
+
+
+@contextmanager
+def open_new_table(options: Namespace) -> Iterator[CatalogTable]:
+    """The table that the options name. Neither it nor the catalog need exist yet."""
+    with open_catalog(options, must_exist=False) as opened:
+        names = split_name(options.table)
+        yield opened.table(*names, time_column=options.time_column, key=options.key)

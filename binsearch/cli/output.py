@@ -1,5 +1,7 @@
 """Prints rows as an aligned table, CSV, JSON Lines or hex."""
 
+__lazy_modules__ = ["binsearch._table.display"]
+
 import itertools
 import json
 import math
@@ -15,6 +17,7 @@ from .._columns.column import Column, column_of_array, column_of_strings
 from .._columns.plain_values import plain, plain_values
 from .._columns.types import Array, Kind
 from .._runtime.messages import printable
+from .._table.display import aligned, cell_text
 from ..errors import ArgumentError
 
 BATCH_ROWS = 1 << 16
@@ -57,19 +60,19 @@ class Printer:
         self._widths = [0] * len(names)
 
     def print(self, columns: Sequence[Column], numbers: Array | None = None) -> None:
+        if numbers is not None:
+            columns = [column_of_array(numbers, "the rows"), *columns]
         if self.format == "hex":
             self._hex(columns)
         elif self.format == "csv" and not self._is_terminal:
-            leading = [] if numbers is None else [column_of_array(numbers, "the rows")]
             self.finish()
             try:
-                self._write_csv([*leading, *map(_as_csv_takes, columns)])
+                self._write_csv(list(map(_as_csv_takes, columns)))
             except UnicodeDecodeError:
                 list(map(plain_values, columns))  # which names the column
                 raise
         else:
-            listed = [] if numbers is None else [numbers.tolist()]
-            self.print_values([*listed, *map(plain_values, columns)])
+            self.print_values(list(map(plain_values, columns)))
 
     def print_values(self, columns: Sequence[Sequence[Any]]) -> None:
         getattr(self, f"_{self.format}")(columns)
@@ -81,8 +84,6 @@ class Printer:
             self.print_values([])
 
     def _table(self, columns: Sequence[Sequence[Any]]) -> None:
-        from .._table.display import aligned, cell_text
-
         grid = [list(map(cell_text, row)) for row in [*self._header, *zip(*columns)]]
         if grid:
             print(aligned(grid, self._widths))
@@ -122,8 +123,8 @@ class Printer:
 
 def print_records(format: str | None, names: Iterable[str], records: Iterable[Any]) -> int:
     """Gives the exit status."""
-    printer, status, records = Printer(list(names), format, True), 1, iter(records)
-    while batch := list(itertools.islice(records, PRINTED_ROWS)):
+    printer, status = Printer(list(names), format, True), 1
+    for batch in itertools.batched(records, PRINTED_ROWS, strict=False):
         printer.print_values([list(map(plain, values)) for values in zip(*batch)])
         status = 0
     printer.finish()

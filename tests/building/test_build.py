@@ -15,9 +15,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from binsearch._build.text.rows.rows import SAMPLE_ROWS
 
 import binsearch as bs
+from binsearch._build.text.rows import SAMPLE_ROWS
 
 CLEAN = "id,name,price,day\n7,Zoë,1.5,2024-01-31\n3,Al,20.25,2024-02-01\n5,,3,2023-12-25\n"
 EXPECTED = {

@@ -225,3 +225,14 @@ def test_an_option_given_twice(run, line, option):
     message = run(line, 2)
     assert option in message
     assert "only once" in message
+
+
+@pytest.mark.parametrize("size", ["1048576", "1024KiB", "1MiB", "1.048576MB"])
+def test_sizes_and_durations_are_spelled_alike_everywhere(run, size):
+    shown = run(f"catalog configure lake --merge-level 1500ms,{size} --grace 1.5d")
+    assert shown[-2:] == ['merge-level,"1.5s,1MiB"', "grace,36h"]
+    bs.write("spans.arrow", {"span": pa.array([-90, 86400], pa.duration("s"))})
+    assert len(run("find spans.arrow 1D 1d 24h 86400000ms")) == 5
+    assert len(run("find spans.arrow", stdin="-90 s")) == 2
+    assert "expected a duration" in run("catalog configure lake --grace=-1s", 2)
+    assert "expected DELAY,SIZE" in run("catalog configure lake --merge-level 1s,big", 2)
