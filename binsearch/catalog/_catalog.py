@@ -1,23 +1,22 @@
 """Catalog: a backend, its layers and its policy."""
 
-import threading
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Self
 
 from .._storage.blob import Path
-from ..errors import ArgumentError, KeyTypeError
+from ..errors import ArgumentError, KeyTypeError, MissingKeyError
 from ._table import CatalogTable
 from .backends.forking import no_fork
 from .configuration import migration
 from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
-from .configuration.locating import Options, locate
-from .model.kv import KeyValues
+from .configuration.setup import Options, locate
+from .index.table_index import CatalogBase
+from .model.checks import checked_pair
 from .model.layers import Layers, local_folder
 from .model.names import check_name
 from .model.records import Duration, Layer, MergeLevel
 from .model.settings import Levels, find, levels_of
-from .model.store import Store
 from .model.times import span
 
 MergeLevels = Iterable[MergeLevel | tuple[Duration, int]]
@@ -33,44 +32,49 @@ def _checked(
     )
 
 
-class ConfiguredKeyValues(KeyValues):
+class KeyValues(MutableMapping[str, bytes]):
     """The kv of whichever index the catalog has at each call."""
 
-    def __init__(self, configuration: Configuration) -> None:
-        self._configuration = configuration
-
-    def _keys(self) -> list[str]:
-        return self._configuration.current().store.kv._keys()
-
-    def _get(self, key: str) -> bytes | None:
-        return self._configuration.current().store.kv._get(key)
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
     def _set(self, key: str, value: bytes | None) -> bool:
-        self._configuration.save()
-        return self._configuration.current().store.kv._set(key, value)
+        self._catalog._configuration.save()
+        return self._catalog._store.kv_set(key, value)
+
+    def __getitem__(self, key: str) -> bytes:
+        checked_pair(key)
+        value = self._catalog._store.kv_get(key)
+        if value is None:
+            raise MissingKeyError(f"the catalog's kv lacks {key!r}")
+        return value
+
+    def __setitem__(self, key: str, value: bytes) -> None:
+        self._set(*checked_pair(key, value))
+
+    def __delitem__(self, key: str) -> None:
+        if not self._set(checked_pair(key)[0], None):
+            raise MissingKeyError(f"the catalog's kv lacks {key!r}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._catalog._store.kv_keys()))
+
+    def __len__(self) -> int:
+        return len(self._catalog._store.kv_keys())
+
+    def __repr__(self) -> str:
+        return "<the kv of a binsearch catalog>"
 
 
-class Catalog:
+class Catalog(CatalogBase):
     """Databases of tables of time-partitioned files. `binsearch.catalog.open` makes one."""
 
     __module__ = "binsearch.catalog"
 
     def __init__(self, configuration: Configuration) -> None:
-        self._configuration, self._durable = configuration, configuration.options.durable
-        self._lock = threading.RLock()
-        self._is_closed = False
+        super().__init__(configuration)
         self._stores: dict[tuple[str, str], ConfiguredTable] = {}
         self._tables: dict[tuple[str | None, ...], CatalogTable] = {}
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise ArgumentError(
-                f"the catalog in {self._configuration.label} is closed; open it again"
-            )
-
-    @property
-    def _store(self) -> Store:
-        return self._configuration.current().store
 
     def _table_names(self) -> set[tuple[str, str]]:
         self._check_open()
@@ -98,7 +102,7 @@ class Catalog:
     def kv(self) -> MutableMapping[str, bytes]:
         """Bytes by name, for the whole catalog. Each change is stored at once."""
         self._check_open()
-        return ConfiguredKeyValues(self._configuration)
+        return KeyValues(self)
 
     def databases(self) -> list[str]:
         """The names of the databases that have a table, in any layer."""

@@ -1,5 +1,7 @@
 """Brings a whole catalog into another: from either backend, or from GigAPI's Redis layout."""
 
+__lazy_modules__ = ["binsearch.catalog.backends.redis_server"]
+
 import json
 import os
 import re
@@ -10,16 +12,15 @@ from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeEr
 from ._catalog import Catalog
 from .backends.documents import entry_of, retired_of
 from .backends.redis_server import Server
+from .configuration.configured_table import FOLDERS, moved, moves_between
 from .configuration.current import Configuration
-from .configuration.locating import check_present, locate
 from .configuration.reconfiguring import store_settings
-from .configuration.relocating import FOLDERS, moved, moves_between
-from .configuration.setup import Setup
+from .configuration.setup import Setup, check_present, locate
 from .model.checks import checked
 from .model.names import folder_of
 from .model.partition import Retired
 from .model.records import Entry
-from .model.settings import Settings, find, text_in
+from .model.settings import find, text_in
 from .model.store import Draft, Selection
 
 Counts = dict[tuple[str, str], int]
@@ -62,6 +63,8 @@ def _bring(
 class Destination(Configuration):
     """The target of an import, whose index does not list its folders' files yet."""
 
+    checks_tables = False
+
     def __init__(self, target: Configuration, setup: Setup) -> None:
         super().__init__(target.options._replace(url=None))
         self.setup = setup
@@ -72,18 +75,12 @@ class Destination(Configuration):
     def is_saved(self, setup: Setup) -> bool:
         return True
 
-    def is_doubtful(self, setup: Setup) -> bool:
-        return False
-
-    def finish(self, settings: Settings) -> None:
-        if not store_settings(self.setup, settings, self.options.durable):
-            raise ConflictError("the catalog's settings changed during the import; run it again")
-
 
 def _successor(source: Setup, target: Configuration) -> Setup | None:
     """The setup of a target that is another index for the source's own folders, or their copies."""
     options = target.options
-    in_redis = target.redis(options.url).read_settings() if options.url else None
+    redis = target.redis(options.url) if options.url else None
+    in_redis = redis.read_settings() if redis else None
     found = find(options.folders)
     id = source.stored and source.stored.id
     is_taken = in_redis and in_redis.home and in_redis.id != id
@@ -102,8 +99,7 @@ def _successor(source: Setup, target: Configuration) -> Setup | None:
     if not options.url and not source.redis and location.home == source.home:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
     check_present(location)
-    texts = {location.home: text_in(location.home)}
-    return target.setup_of(location, options.url)._replace(in_redis=in_redis, texts=texts)
+    return Setup(options, location, redis, in_redis, {location.home: text_in(location.home)})
 
 
 def copy(source: Catalog, target: Catalog) -> Counts:
@@ -122,28 +118,25 @@ def copy(source: Catalog, target: Catalog) -> Counts:
         return {names: len(source.table(*names).entries()) for names in tables}  # done before
     if not (old.redis or new.redis) and {*old.folders.values()} & {*new.folders.values()}:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
-    destination = Destination(target._configuration, new)
-    into, counts = Catalog(destination), {}
+    into, counts = Catalog(Destination(target._configuration, new)), {}
+    moves = moves_between(old.folders, new.folders) if successor else []
     for names in tables:
         view = source.table(*names)._store.read(Selection())
-        partitions = view.partitions.values()
-        entries = [entry for each in partitions for entry in each.entries.values()]
-        retired = [item for each in partitions for item in each.retired.values()]
+        entries = [moved(entry, moves) for entry in view.entries()]
+        queue = (item for each in view.partitions.values() for item in each.retired.values())
+        retired = [item._replace(entry=moved(item.entry, moves)) for item in queue]
         state = {name: value for name, value in view.state.items() if name != FOLDERS}
-        if successor and old.home:
-            moves = moves_between(old.folders, new.folders)
-            entries = [moved(entry, moves) for entry in entries]
-            retired = [item._replace(entry=moved(item.entry, moves)) for item in retired]
         counts[names] = _bring(into, names, entries, retired, state)
-    new.store.kv.update(source.kv)
-    if (counts or successor) and (successor or new.is_new):
+    into.kv.update(source.kv)
+    if successor or (counts and new.is_new):
         is_confirmed = old.is_confirmed and [*old.layers.ttls.items()] == [*new.layers.ttls.items()]
         settings = new.as_settings(is_confirmed)
         if old.stored:
             settings = settings._replace(
                 merge_levels=old.stored.merge_levels, grace=old.stored.grace
             )
-        destination.finish(settings)
+        if not store_settings(new, settings, into._durable):
+            raise ConflictError("the catalog's settings changed during the import; run it again")
     return counts
 
 

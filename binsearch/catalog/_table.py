@@ -1,6 +1,7 @@
 """CatalogTable: many files that answer as one table."""
 
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from .._storage.blob import Path
@@ -8,8 +9,26 @@ from .._table.table import Table
 from .index.table_index import TableIndex, time_range
 from .model.records import Entry, Plan, Time
 
+
+class _OnFirstUse:
+    """A module that needs pyarrow, which the index works without."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        return getattr(import_module(self._name, __package__), attribute)
+
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from .maintenance import maintaining
+    from .rows import appending, dask_frame, reading, registering
+else:
+    maintaining = _OnFirstUse(".maintenance.maintaining")
+    appending, reading = _OnFirstUse(".rows.appending"), _OnFirstUse(".rows.reading")
+    dask_frame, registering = _OnFirstUse(".rows.dask_frame"), _OnFirstUse(".rows.registering")
 
 
 def _checked(executor: Executor | None) -> Executor | None:
@@ -28,9 +47,7 @@ class CatalogTable(TableIndex):
 
         data: a data frame, a dict of arrays, any Arrow source, or a file that `open` takes.
         """
-        from .rows.appending import append
-
-        return append(self, data, format)
+        return appending.append(self, data, format)
 
     def register(
         self, paths: Path | Iterable[Path], manage: bool = False, *, immutable: bool = False
@@ -40,9 +57,7 @@ class CatalogTable(TableIndex):
         They are never merged, moved or deleted, unless `manage` is true. Every read checks
         that none has changed, unless `immutable` promises that.
         """
-        from .rows.registering import register
-
-        return register(self, paths, manage, immutable)
+        return registering.register(self, paths, manage, immutable)
 
     def read(
         self,
@@ -51,9 +66,7 @@ class CatalogTable(TableIndex):
         columns: Sequence[str] | str | None = None,
     ) -> Table:
         """The rows in a range of time, with both bounds included, in order of time."""
-        from .rows.reading import read
-
-        return read(self, *time_range(after, before), columns)
+        return reading.read(self, *time_range(after, before), columns)
 
     def lookup(
         self,
@@ -64,9 +77,7 @@ class CatalogTable(TableIndex):
         executor: Executor | None = None,
     ) -> Table:
         """Every row whose `column` is one of the keys, in order of that column and then time."""
-        from .rows.reading import lookup
-
-        return lookup(self, column, keys, columns, _checked(executor))
+        return reading.lookup(self, column, keys, columns, _checked(executor))
 
     def maintain(self, *, dry_run: bool = False, executor: Executor | None = None) -> list[Plan]:
         """Carries out the moves, merges and drops that are due, and gives those plans.
@@ -75,12 +86,8 @@ class CatalogTable(TableIndex):
         """
         if dry_run:
             return list(self._planner.waiting())
-        from .maintenance.maintaining import maintain
-
-        return maintain(self, _checked(executor))
+        return maintaining.maintain(self, _checked(executor))
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
-        from .rows.dask_frame import to_dask
-
-        return to_dask(self, *time_range(after, before))
+        return dask_frame.to_dask(self, *time_range(after, before))

@@ -18,8 +18,7 @@ from ..model.times import LATEST, SECOND, is_whole
 
 ROW_NUMBER = -1
 MARK = re.compile(rb'\{"wal_sequence":(\d{1,19}),')
-OPTIONAL_FIELDS = {"size_bytes": 0, "row_count": 0, "chunk_time": 0} | dict.fromkeys(["min", "max"])
-OPTIONAL_FIELDS |= {"writer_id": "", "source": None, "managed": True, "source_mtime": None}
+OPTIONAL_FIELDS = Entry._field_defaults.keys() - {"layer"}
 
 
 def _text(value: Any) -> bytes:
@@ -27,7 +26,7 @@ def _text(value: Any) -> bytes:
 
 
 def entry_of(item: Mapping[str, Any], layer: str) -> Entry:
-    optional = {name: item.get(name, default) for name, default in OPTIONAL_FIELDS.items()}
+    optional = {name: item[name] for name in OPTIONAL_FIELDS if name in item}
     return Entry(item["path"], item["min_time"], item["max_time"], layer=layer, **optional)
 
 
@@ -50,7 +49,6 @@ class Document:
     def __init__(
         self, text: bytes, path: str, folder: str, layer: str, legacy_folder: str | None, due: int
     ) -> None:
-        self._folder, self._legacy_folder = folder, legacy_folder
         try:
             top = json.loads(text)
             files, queue = top["files"], top.get("drop_queue") or []
@@ -60,10 +58,8 @@ class Document:
                 {"path": i, "time_s": due // SECOND} if isinstance(i, str) else i for i in queue
             ]
             if legacy_folder:
-                files, queue = (
-                    list(map(self._from_legacy, files)),
-                    list(map(self._from_legacy, queue)),
-                )
+                files = [_from_legacy(item, legacy_folder) for item in files]
+                queue = [_from_legacy(item, legacy_folder) for item in queue]
             self.entries = checked([entry_of(item, layer) for item in files], layer, 0)
             self.retired = [each for item in queue if (each := retired_of(item, layer))]
             self.label = next((item["layer"] for item in files if item.get("layer")), "")
@@ -79,13 +75,12 @@ class Document:
                 "has a _catalog folder, delete this document and the index takes its place"
             ) from None
 
-    def _from_legacy(self, item: Any) -> Any:
-        """Paths were absolute, on whichever machine wrote them. The file lies by its document."""
-        path = "/".join(item["path"].split("/")[-3:])
-        folder_of(path)
-        assert self._legacy_folder
-        source = os.path.join(self._legacy_folder, path[FOLDER_LENGTH + 1 :])
-        return item | {"path": path, "source": source}
+
+def _from_legacy(item: Any, folder: str) -> Any:
+    """Paths were absolute, on whichever machine wrote them. The file lies by its document."""
+    path = "/".join(item["path"].split("/")[-3:])
+    folder_of(path)
+    return item | {"path": path, "source": os.path.join(folder, path[FOLDER_LENGTH + 1 :])}
 
 
 def imported(ours: Partition, documents: Sequence[Document]) -> Partition:

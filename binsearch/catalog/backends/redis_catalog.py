@@ -1,23 +1,21 @@
 """A catalog in Redis. A write is checked against what it read, and made again if that changed."""
 
 import json
-import os
 import random
 import time
 from collections.abc import Callable, Collection, Iterator
-from itertools import compress, count
+from itertools import count
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from ...errors import FormatError
-from ..model.kv import KeyValues
 from ..model.names import FOLDER_LENGTH
 from ..model.partition import Key, Partition
-from ..model.settings import Settings, decode
+from ..model.settings import Link, Settings, decode, encode, new_id
 from ..model.store import Cache, Draft, Selection, View
 from ..model.times import SECOND
 from . import redis_scripts as scripts
-from .redis_server import Server
+from .redis_server import Script, Server
 
 CHANGED, STORED = 0, 1
 
@@ -30,10 +28,6 @@ class Head(NamedTuple):
     bounds: str
 
 
-def _token() -> str:
-    return os.urandom(8).hex()
-
-
 def _name(key: Key) -> str:
     return "/".join(key)
 
@@ -42,25 +36,9 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-class RedisKeyValues(KeyValues):
-    def __init__(self, server: Server, prefix: str) -> None:
-        self._server, self._prefix, self._key = server, prefix, f"{prefix}:kv"
-
-    def _keys(self) -> list[str]:
-        return [key.decode() for key in self._server.command("HKEYS", self._key)]
-
-    def _get(self, key: str) -> bytes | None:
-        return self._server.command("HGET", self._key, key)  # type: ignore[no-any-return]
-
-    def _set(self, key: str, value: bytes | None) -> bool:
-        keys = [self._key, f"{self._prefix}:commit:{_token()}"]
-        values = [int(self._server.durable), key, *([] if value is None else [value])]
-        return bool(self._server.run(scripts.SET_PAIR, keys, values, writes=True) == 2)
-
-
 class RedisTable:
     def __init__(self, catalog: RedisStore, name: str) -> None:
-        self._catalog, self._server, self._prefix = catalog, catalog.server, catalog.prefix
+        self._catalog, self._server = catalog, catalog.server
         self._name, self._key = name, f"{catalog.prefix}:table:{name}"
         self._cache = Cache()
 
@@ -68,9 +46,9 @@ class RedisTable:
         self, selection: Selection, known: dict[Key, Any] | None
     ) -> tuple[str, dict[Key, Head], dict[Key, Partition]]:
         """With `known`, also the partitions whose version is not the one given there."""
-        asked: dict[str, Any] = (
-            {} if selection.folders is None else {"folders": list(selection.folders)}
-        )
+        asked: dict[str, Any] = {}
+        if selection.folders is not None:
+            asked["folders"] = list(selection.folders)
         if selection.is_timed:
             asked |= {"first": selection.after // SECOND, "last": selection.before // SECOND}
         if known is not None:
@@ -94,11 +72,7 @@ class RedisTable:
             held = {p.key: p for f in selection.folders for p in cache.folders.get(f, {}).values()}
         elif selection.pruner or cache.folders:
             state, heads, loaded = self._fetch(selection, None)
-            wanted = set(heads)
-            if selection.pruner:
-                wanted = set(
-                    compress(heads, selection.pruner([head.bounds for head in heads.values()]))
-                )
+            wanted = set(selection.prune(heads))
             skipped = {key: head.version for key, head in heads.items() if key not in wanted}
             held = {key: p for key in wanted if (p := cache.get(key, heads[key].version))}
             needs_logs = len(held) < len(wanted)
@@ -117,9 +91,9 @@ class RedisTable:
         for partition in changed:
             old_size, old_version = len(partition.log), partition.version
             is_rewritten = partition.seal()
-            partition.version = _token()
+            partition.version = new_id()
             if not (partition.only_adds and partition.epoch):
-                partition.epoch = _token()
+                partition.epoch = new_id()
             summary = {k: v for k, v in partition.summary()._asdict().items() if v is not None}
             described.append(
                 {
@@ -137,7 +111,7 @@ class RedisTable:
         change: dict[str, Any] = {"table": self._name, "epochs": epochs, "partitions": described}
         if state is not None:
             change |= {"state": state, "old_state": draft.state_text}
-        keys = [self._key, commit_key, f"{self._prefix}:tables"]
+        keys = [self._key, commit_key, self._catalog.tables_key]
         values = [int(self._server.durable), _json(change), *logs]
         reply = self._server.run(scripts.WRITE, keys, values, writes=True)
         for partition in changed if reply == STORED else ():
@@ -145,8 +119,7 @@ class RedisTable:
         return bool(reply != CHANGED)
 
     def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
-        commit_key = f"{self._prefix}:commit:{_token()}"
-        attempts = count()
+        commit_key, attempts = self._catalog.new_commit_key(), count()
         while True:
             started = time.monotonic()
             draft = Draft(self.read(Selection(folders=folders)))
@@ -162,24 +135,24 @@ class RedisStore:
         self.server = Server(url, durable)
         self.prefix = quote(self.server.prefix, safe="")
         self.label, self.address = self.server.label, self.server.address
-        self.kv: KeyValues = RedisKeyValues(self.server, self.prefix)
-        self.settings_key = f"{self.prefix}:settings"
-        self._seen: tuple[bytes | None, Settings | None] = None, None
+        self.settings_key, self.tables_key = f"{self.prefix}:settings", f"{self.prefix}:tables"
+        self._kv_key = f"{self.prefix}:kv"
+        self.settings: Settings | None = None  # as of the last read
 
-    @property
-    def settings(self) -> Settings | None:
-        """As of the last read."""
-        return self._seen[1]
+    def new_commit_key(self) -> str:
+        return f"{self.prefix}:commit:{new_id()}"
+
+    def _write(self, script: Script, key: str, *values: Any) -> Any:
+        keys = [key, self.new_commit_key()]
+        return self.server.run(script, keys, [int(self.server.durable), *values], writes=True)
 
     def note_settings(self, text: bytes | None) -> Settings | None:
-        seen = self._seen
-        if text != seen[0]:
-            label = f"{self.settings_key} in {self.label}"
-            found = decode(text, label) if text else None
-            if found is not None and not isinstance(found, Settings):
-                raise FormatError(f"{label} is damaged: it holds no settings; repair it")
-            self._seen = seen = text, found
-        return seen[1]
+        label = f"{self.settings_key} in {self.label}"
+        found = decode(text, label) if text else None
+        if isinstance(found, Link):
+            raise FormatError(f"{label} is damaged: it holds no settings; repair it")
+        self.settings = found
+        return found
 
     def read_settings(self) -> Settings | None:
         return self.note_settings(self.server.command("GET", self.settings_key))
@@ -189,17 +162,22 @@ class RedisStore:
         text = self.server.command("GET", self.settings_key)
         if self.note_settings(text) != old:
             return False
-        keys = [self.settings_key, f"{self.prefix}:commit:{_token()}"]
-        values = [int(self.server.durable), text or b"", new.encode()]
-        return bool(self.server.run(scripts.SWAP_SETTINGS, keys, values, writes=True))
+        return bool(self._write(scripts.SWAP_SETTINGS, self.settings_key, text or b"", encode(new)))
 
     def tables(self) -> Iterator[tuple[str, str]]:
-        for member in self.server.command("SMEMBERS", f"{self.prefix}:tables"):
+        for member in self.server.command("SMEMBERS", self.tables_key):
             database, name = map(unquote, member.decode().split("/"))
             yield database, name
 
     def table(self, database: str, name: str) -> RedisTable:
         return RedisTable(self, f"{quote(database)}/{quote(name)}")
 
-    def close(self) -> None:
-        self.server.close()
+    def kv_keys(self) -> list[str]:
+        return [key.decode() for key in self.server.command("HKEYS", self._kv_key)]
+
+    def kv_get(self, key: str) -> bytes | None:
+        return self.server.command("HGET", self._kv_key, key)  # type: ignore[no-any-return]
+
+    def kv_set(self, key: str, value: bytes | None) -> bool:
+        values = [] if value is None else [value]
+        return bool(self._write(scripts.SET_PAIR, self._kv_key, key, *values) == 2)

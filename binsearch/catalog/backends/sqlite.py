@@ -11,6 +11,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -22,6 +23,7 @@ from ..model.store import FORMAT_VERSION
 from ..model.times import SECOND
 from .forking import no_fork
 
+_connect = partial(sqlite3.connect, timeout=0, isolation_level=None, uri=True)
 PATIENCE_SECONDS = 600
 SCHEMA = [
     "CREATE TABLE header (seed, sequence, state, state_stamp, last_keys)",
@@ -61,14 +63,6 @@ class Head(NamedTuple):
     last: int | None
     bounds: str
 
-    def overlaps(self, first: int, last: int) -> bool:
-        return (
-            self.first is not None
-            and self.last is not None
-            and self.first <= last
-            and self.last >= first
-        )
-
 
 def patiently(connection: sqlite3.Connection, statement: str) -> Any:
     """SQLite's own waiting is deaf to Ctrl-C, and sleeps so long that busy writers starve it."""
@@ -91,12 +85,7 @@ def connected(path: str, mode: str) -> Iterator[sqlite3.Connection]:
     """
     address = f"file:{quote(os.fsencode(path))}?mode={mode}"
     try:
-        with (
-            no_fork,
-            closing(
-                sqlite3.connect(address, timeout=0, isolation_level=None, uri=True)
-            ) as connection,
-        ):
+        with no_fork, closing(_connect(address)) as connection:
             yield connection
     except sqlite3.DatabaseError as error:
         number = OS_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 255)

@@ -1,4 +1,4 @@
-"""The documents of one table on disk: finding them, noticing changes, and replacing them."""
+"""The files of one JSON table: finding them, noticing changes, and replacing them."""
 
 import os
 import time
@@ -6,14 +6,20 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from operator import add
+from typing import NamedTuple
 
+from ..._runtime.messages import option, printable
 from ..._runtime.parallel import in_order
 from ..._storage.atomic import make_folders, sync_file
 from ..._storage.blob import Version
-from ..model.layers import Places, listing
+from ...errors import ConflictError
+from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, listing
 from ..model.names import DOCUMENT, is_folder
 from ..model.partition import Key
 
+INDEX_FILE = f"{INDEX_FOLDER}/index.sqlite"
+STATE_FILE = f"{STATE_FOLDER}/state.json"
+ELSEWHERE = f"{STATE_FOLDER}/indexed-elsewhere"
 ABSENT = 0
 MANY = 16
 DAY_LENGTH = len("date=2025-04-10")
@@ -74,9 +80,9 @@ class Tree:
             folders = [folder for folder, _ in own]
             base, *legacy = self._bases[self._places.layers.check(layer)]
             stamps = _stamps_below(base, folders)
-            found.update(
-                zip(own, map(add, stamps, _stamps_below(legacy[0], folders)) if legacy else stamps)
-            )
+            if legacy:
+                stamps = list(map(add, stamps, _stamps_below(legacy[0], folders)))
+            found.update(zip(own, stamps))
         return found
 
 
@@ -125,3 +131,42 @@ class Replacements:
         for path in self._waiting:
             with suppress(OSError):
                 os.unlink(f"{path}.new")
+
+
+class Home(NamedTuple):
+    """The layer that holds a table's index. There is one, whatever layers each process names."""
+
+    layer: str
+    index_path: str
+    state_path: str
+
+    @classmethod
+    def of(cls, places: Places) -> Home:
+        homes = [
+            cls(layer, f"{folder}/{INDEX_FILE}", f"{folder}/{STATE_FILE}")
+            for layer, folder in places.folders.items()
+        ]
+        used = (home for home in homes if any(map(os.path.exists, home[1:])))
+        return next(used, homes[0]) if len(homes) > 1 else homes[0]
+
+
+def claim(places: Places, home: Home, layer: str, durable: bool) -> None:
+    """Marks a layer as holding the table's index, or as indexed in another layer.
+
+    Each side leaves its mark before it looks for the other's, so both cannot win.
+    """
+    folder = places.folder(layer)
+    ours, theirs = f"{folder}/{INDEX_FOLDER}", f"{folder}/{ELSEWHERE}"
+    if layer != home.layer:
+        ours, theirs = theirs, ours
+        if os.path.exists(ours):
+            return
+    make_folders(ours, durable)
+    if os.path.exists(theirs):
+        with suppress(OSError):
+            os.rmdir(ours)
+        raise ConflictError(
+            f"{printable(folder)} is kept by an index that this catalog does not use; open it with "
+            f"the same {option('layers')} as the other writers. If that index is gone, delete "
+            f"{ELSEWHERE} here"
+        )

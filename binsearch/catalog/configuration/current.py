@@ -1,18 +1,18 @@
 """One opener's hold on a catalog's settings: following them, and storing them."""
 
+__lazy_modules__ = ["binsearch.catalog.backends.redis_catalog"]
+
 from collections.abc import Callable
 
 from ..._runtime.messages import printable
 from ...errors import ArgumentError
-from ..backends.json_catalog import JsonStore
 from ..backends.redis_catalog import RedisStore
 from ..model import settings
 from ..model.layers import Layers
-from ..model.settings import DEFAULT_GRACE, DEFAULT_LEVELS, Levels, Settings
+from ..model.settings import Levels, Settings
 from . import migration
-from .locating import Location, Options, check_present, locate, with_index
 from .reconfiguring import check_new_layers, check_no_new_expiry, store_settings
-from .setup import Policy, Setup
+from .setup import Location, Options, Setup, check_present, locate, with_index
 
 
 def _first_settings(setup: Setup) -> Settings:
@@ -21,6 +21,8 @@ def _first_settings(setup: Setup) -> Settings:
 
 
 class Configuration:
+    checks_tables = True  # that are older than the settings, against the options
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self._servers: dict[str, RedisStore] = {}
@@ -35,8 +37,8 @@ class Configuration:
         return self._servers[url]
 
     def close(self) -> None:
-        for server in self._servers.values():
-            server.close()
+        for store in self._servers.values():
+            store.server.close()
 
     @property
     def label(self) -> str:
@@ -45,18 +47,6 @@ class Configuration:
         url = self.options.url
         return self.redis(url).label if url else printable(self.options.folders[0])
 
-    def setup_of(self, location: Location, url: str | None) -> Setup:
-        options, (home, layers, stored, is_new) = self.options, location
-        levels = stored.merge_levels if stored else DEFAULT_LEVELS
-        grace = stored.grace if stored else DEFAULT_GRACE
-        policy = Policy(
-            levels if options.merge_levels is None else options.merge_levels,
-            grace if options.grace is None else options.grace,
-            options.lease,
-        )
-        store = self.redis(url) if url else JsonStore(home, layers, options.durable, policy.grace)
-        return Setup(home, layers, store, policy, stored, is_new)
-
     def _resolve(self) -> Setup:
         options = self.options
         texts = {folder: settings.text_in(folder) for folder in options.folders}
@@ -64,10 +54,11 @@ class Configuration:
             texts.setdefault(found[0], settings.text_in(found[0]))
         location, in_redis = locate(options, found), None
         url = options.url or (location.stored.address if location.stored else None)
-        if url:
-            in_redis = self.redis(url).read_settings()
+        redis = self.redis(url) if url else None
+        if redis:
+            in_redis = redis.read_settings()
             try:
-                location = with_index(options, location, self.redis(url), in_redis)
+                location = with_index(options, location, redis, in_redis)
             except ArgumentError:
                 if not settings.have_changed(texts):
                     raise
@@ -84,7 +75,7 @@ class Configuration:
             if text and settings.decode(text, settings.path_in(location.home)) != location.stored:
                 return self._resolve()  # they changed meanwhile
             texts = {location.home: text}
-        return self.setup_of(location, url)._replace(in_redis=in_redis, texts=texts)
+        return Setup(options, location, redis, in_redis, texts)
 
     def current(self) -> Setup:
         """Notices what any process has changed, at the cost of reading one small file."""
@@ -102,10 +93,6 @@ class Configuration:
         if self._has_saved or not setup.home:
             return True
         return (setup.home, setup.layers) == (setup.stored.home, setup.stored.layers)
-
-    def is_doubtful(self, setup: Setup) -> bool:
-        """Whether a table may have been written with other options."""
-        return not setup.is_confirmed
 
     def _update(self, change: Callable[[Setup], Settings | None]) -> None:
         while True:
@@ -143,10 +130,10 @@ class Configuration:
             if stored and stored.home and not setup.home:
                 raise ArgumentError("configure needs the catalog's root; open it with that")
             home = setup.home or next(iter(new_layers.roots.values()), "")
-            url = self.options.url or setup.address
-            proposed = self.setup_of(Location(home, new_layers, stored, True), url)
+            location = Location(home, new_layers, stored, is_new=True)
+            proposed = Setup(self.options, location, setup.redis, setup.in_redis, {})
             if setup.is_new or not stored:
-                stored = _first_settings(proposed._replace(in_redis=setup.in_redis))
+                stored = _first_settings(proposed)
             elif layers:
                 check_new_layers(setup, layers, self.options.durable)
             else:

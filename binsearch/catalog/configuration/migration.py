@@ -3,19 +3,18 @@ whether an opener's options are the right ones."""
 
 import glob
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from ..._runtime.messages import option, printable
+from ..._storage.table_folders import CATALOG_FILE
 from ...errors import ArgumentError
-from ..backends.home import ELSEWHERE, Home
+from ..backends.tree import ELSEWHERE, Home
 from ..model.layers import INDEX_FOLDER, Places
 from ..model.names import DOCUMENT, JOURNAL_PREFIX
 from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore
 from .setup import Setup
 
-GENERATED_NAME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.\d+\.(parquet|arrow)")
 FOOTER_BYTES = 1 << 20
 
 
@@ -37,7 +36,7 @@ def _unlisted_file(places: Places, store: TableStore) -> str | None:
         (layer, path.replace(os.sep, "/"))
         for layer, folder in data_folders.items()
         for path in glob.iglob("date=*/hour=*/*", root_dir=folder)
-        if GENERATED_NAME.fullmatch(os.path.basename(path))
+        if CATALOG_FILE.fullmatch(os.path.basename(path))
     }
     # In this order, a file that is being appended is in its journal or else in the index.
     for layer, folder in data_folders.items():
@@ -112,15 +111,13 @@ def _check_layers(places: Places, store: TableStore) -> None:
     """Each layer to which rows were written must be named, with a folder that has them."""
     view = store.read(ONLY_KEYS)
     for layer in {layer for (_, layer), has_files in view.has_files.items() if has_files}:
-        if not os.path.isdir(places.data_folder(layer)) and "schema" in view.state:
-            partitions = [
-                p for p in store.read(Selection()).partitions.values() if p.key[1] == layer
-            ]
-            if not all(entry.source for each in partitions for entry in each.entries.values()):
-                raise ArgumentError(
-                    f"the table's files in the layer {layer!r} are not in "
-                    f"{printable(places.data_folder(layer))}; check the root and {option('layers')}"
-                )
+        if os.path.isdir(places.data_folder(layer)) or "schema" not in view.state:
+            continue
+        if not all(e.source for e in store.read(Selection()).entries() if e.layer == layer):
+            raise ArgumentError(
+                f"the table's files in the layer {layer!r} are not in "
+                f"{printable(places.data_folder(layer))}; check the root and {option('layers')}"
+            )
 
 
 def check_catalog(setup: Setup) -> bool:

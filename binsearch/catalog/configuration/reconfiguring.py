@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from ..._runtime.messages import option, printable
 from ..._storage.atomic import make_folders
 from ...errors import ArgumentError
-from ..backends.home import Home
 from ..backends.json_catalog import JsonStore
 from ..backends.sqlite import locked
+from ..backends.tree import Home
 from ..model import settings
 from ..model.layers import Layers, Places
 from ..model.settings import Link, Settings

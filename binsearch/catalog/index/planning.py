@@ -144,8 +144,7 @@ class Planner(Settler):
         """Where they may also be those of retired entries."""
         if not self._store.read(ONLY_STATE).state.get(SOURCES):
             return set()
-        partitions = self._store.read(Selection()).partitions.values()
-        return {self._file_of(entry) for each in partitions for entry in each.entries.values()}
+        return set(map(self._file_of, self._store.read(Selection()).entries()))
 
     def _claim(
         self,

@@ -1,17 +1,21 @@
 """The index half of a table: its entries, commits and plans."""
 
+__lazy_modules__ = ["binsearch.catalog.index.submitting"]
+
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.forking import no_fork
-from ..backends.json_table import SHARED
+from ..backends.json_catalog import SHARED
 from ..configuration.configured_table import ConfiguredTable
-from ..configuration.setup import Policy
-from ..model.batch import Batch, checkpoints_of, holders
+from ..configuration.current import Configuration
+from ..configuration.setup import Policy, Store
+from ..model.batch import Batch, checkpoints_of
 from ..model.bounds import Ranges, may_hold, overlaps, ranges_of, summarized
 from ..model.layers import Places
 from ..model.names import folder_of, is_folder, level_of
@@ -20,10 +24,7 @@ from ..model.records import Entry, Plan, Time
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Pruner, Selection, TableStore, View
 from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
 from .planning import Planner
-
-if TYPE_CHECKING:
-    from .._catalog import Catalog
-    from .submitting import Submission, Submitter
+from .submitting import Submission, Submitter
 
 IN_ORDER = itemgetter(1, 0, LAYER)
 BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
@@ -75,8 +76,29 @@ def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
     ]
 
 
+class CatalogBase:
+    """What a table needs of its catalog."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration, self._durable = configuration, configuration.options.durable
+        self._lock = threading.RLock()
+        self._is_closed = False
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise ArgumentError(
+                f"the catalog in {self._configuration.label} is closed; open it again"
+            )
+
+    @property
+    def _store(self) -> Store:
+        return self._configuration.current().store
+
+
 class TableIndex:
-    def __init__(self, catalog: Catalog, store: ConfiguredTable, given: Mapping[str, str]) -> None:
+    def __init__(
+        self, catalog: CatalogBase, store: ConfiguredTable, given: Mapping[str, str]
+    ) -> None:
         self._catalog, self._own_store, self._own_planner = catalog, store, Planner(store)
         self._given = given  # settings that the first commit stores
         self._had_files: bool | None = None
@@ -160,8 +182,6 @@ class TableIndex:
 
     def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> Submission:
         """`commit` in the background, in order. The future can also be awaited."""
-        from .submitting import Submitter
-
         with no_fork, self._catalog._lock:
             self._catalog._check_open()
             submitter = self._submitter = self._live_submitter or Submitter(self._write)
@@ -177,8 +197,9 @@ class TableIndex:
         layers = self._places.layers
         layer = layer and layers.check(layer)
         view = self._store.read(Selection(folders=[folder_of(path)]))
-        keys = [key for key in holders(view, path, layers) if layer in (None, key[1])]
-        return _own_copies([view.partitions[keys[0]].entries[path]])[0] if keys else None
+        found = (each.entries.get(path) for each in view.partitions.values())
+        copies = _own_copies(entry for entry in found if entry and layer in (None, entry.layer))
+        return min(copies, key=lambda entry: layers.rank(entry[LAYER]), default=None)
 
     def entries(self) -> list[Entry]:
         """Every live entry, in order of min_time."""

@@ -8,8 +8,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from ...errors import ConflictError, KeyTypeError
-from .checks import checked, hour_folder
-from .kv import checked_pair
+from .checks import checked, checked_pair, hour_folder
 from .layers import Layers
 from .leases import is_held
 from .names import folder_of
@@ -22,12 +21,6 @@ SOURCES = "sources"  # in the state: some entry names its file, so two may name 
 
 def _listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, (Entry, str)) else list(items)
-
-
-def holders(view: View, path: str, layers: Layers) -> list[Key]:
-    """The partitions in which a path is live, in the order of the layers."""
-    keys = [key for key, partition in view.partitions.items() if path in partition.entries]
-    return sorted(keys, key=lambda key: layers.rank(key[1]))
 
 
 def add(partition: Partition, entries: Sequence[Entry], now: int) -> None:

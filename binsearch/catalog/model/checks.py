@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from operator import gt, itemgetter
 from typing import Any
@@ -18,8 +18,17 @@ STEP = 512  # entries whose fields stay in the cache from one check to the next
 hour_folder = itemgetter(slice(FOLDER_LENGTH))
 
 
-def as_entries(rows: Iterable[Sequence[Any]]) -> list[Entry]:
-    return _core.records(Entry, rows)
+def checked_pair(key: Any, value: Any = b"") -> tuple[str, bytes]:
+    if not isinstance(key, str) or not isinstance(value, (bytes, bytearray, memoryview)):
+        raise KeyTypeError(
+            f"keys must be str and values bytes, not {type(key).__name__} and "
+            f"{type(value).__name__}"
+        )
+    try:
+        key.encode()
+    except UnicodeEncodeError:
+        raise ArgumentError(f"the key {key!r:.80} is not valid Unicode") from None
+    return key, bytes(value)
 
 
 def _count(value: Any, what: str) -> int:
@@ -94,7 +103,7 @@ def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
         if set(map(type, fields[name])) != {type(None)}:
             fields[name] = list(map(bounds.storable, fields[name], repeat(outward)))
             has_bounds = True
-    result = as_entries(zip(*fields.values()))
+    result = _core.records(Entry, zip(*fields.values()))
     for entry in result if has_bounds else ():
         bounds.check_ordered(entry)
     return result

@@ -1,5 +1,7 @@
 """Whether a lease still holds."""
 
+__lazy_modules__ = ["platform"]
+
 import os
 import platform
 from contextlib import suppress

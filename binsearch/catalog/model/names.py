@@ -1,8 +1,11 @@
 """Names of databases, tables, hour folders and files. None of them can leave its folder."""
 
+__lazy_modules__ = ["uuid"]
+
 import datetime
 import os
 import re
+import uuid
 from functools import lru_cache
 from typing import Any
 
@@ -59,6 +62,4 @@ def level_of(path: str) -> int:
 
 
 def new_path(folder: str, ending: str) -> str:
-    import uuid
-
     return f"{folder}/{uuid.uuid4()}.{ending}"

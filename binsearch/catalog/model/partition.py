@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 from ... import _core
 from ...errors import ArgumentError
 from .bounds import summarize
-from .checks import as_entries
 from .records import Entry, PlanKind
 from .times import SECOND
 
@@ -85,7 +84,7 @@ class Partition:
             row[LAYER] = layer
         for row in rows if len(rows[0]) < len(Entry._fields) else ():
             row.append(None)  # a log may lack source_mtime
-        entries = as_entries(rows)
+        entries = _core.records(Entry, rows)
         return entries if verb == "add" else [Retired(e, *i[1:]) for e, i in zip(entries, items)]
 
     def _apply(self, verb: Verb, items: Sequence[Any]) -> None:
@@ -139,15 +138,9 @@ class Partition:
         self._steps = len(steps)
         return True
 
-    def time_range(self) -> tuple[int, int]:
-        entries = self.entries.values()
-        return (
-            min(map(itemgetter(1), entries), default=0),
-            max(map(itemgetter(2), entries), default=0),
-        )
-
     def summary(self) -> Summary:
-        if not self.entries:
+        entries = self.entries.values()
+        if not entries:
             return Summary(None, None, "")
-        first, last = self.time_range()
-        return Summary(first // SECOND, last // SECOND, summarize(self.entries.values()))
+        first, last = min(map(itemgetter(1), entries)), max(map(itemgetter(2), entries))
+        return Summary(first // SECOND, last // SECOND, summarize(entries))

@@ -35,5 +35,4 @@ def _pruner(summaries: Sequence[str]) -> Sequence[bool]:
 def changed_files(store: TableStore, view: View) -> list[Entry]:
     if not view.state.get(WATCHED):
         return []
-    partitions = store.read(Selection(pruner=_pruner)).partitions.values()
-    return [entry for each in partitions for entry in each.entries.values() if has_changed(entry)]
+    return list(filter(has_changed, store.read(Selection(pruner=_pruner)).entries()))

@@ -45,23 +45,18 @@ class Settings(NamedTuple):
     is_confirmed: bool  # False where they are only what one opener of existing tables gave
     first_folders: Mapping[str, str]  # where the catalog lay when it gained its settings
 
-    def encode(self) -> bytes:
-        roots = self.layers.roots
-        layers = [[name, roots[name], ttl] for name, ttl in self.layers.ttls.items()]
-        return _encode(self._asdict() | {"layers": layers})
-
 
 class Link(NamedTuple):
     id: str
     home: str
     folder: str  # its own
 
-    def encode(self) -> bytes:
-        return _encode(self._asdict())
 
-
-def _encode(fields: Mapping[str, Any]) -> bytes:
-    return json.dumps({"version": FORMAT_VERSION, **fields}).encode() + b"\n"
+def encode(contents: Settings | Link) -> bytes:
+    fields = {"version": FORMAT_VERSION, **contents._asdict()}
+    if layers := fields.get("layers"):
+        fields["layers"] = [[name, layers.roots[name], ttl] for name, ttl in layers.ttls.items()]
+    return json.dumps(fields).encode() + b"\n"
 
 
 @lru_cache
@@ -126,9 +121,9 @@ def read(folder: str) -> Settings | Link | None:
 
 
 def write(folder: str, contents: Settings | Link, durable: bool) -> None:
-    if text_in(folder) != contents.encode():
+    if text_in(folder) != encode(contents):
         with replacing(path_in(folder), durable=durable) as file:
-            file.write(contents.encode())
+            file.write(encode(contents))
 
 
 def was_begun(home: str) -> bool:

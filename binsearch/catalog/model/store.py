@@ -1,12 +1,13 @@
 """The storage interface: one consistent read, and one atomic change."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
-from .kv import KeyValues
 from .partition import Key, Partition
+from .records import Entry
 from .times import EARLIEST, LATEST
 
 Pruner = Callable[[Sequence[str]], Sequence[bool]]
@@ -26,13 +27,15 @@ class Selection(NamedTuple):
     def is_timed(self) -> bool:
         return self.folders is None and (self.after > EARLIEST or self.before < LATEST)
 
-
-def _none(summaries: Sequence[str]) -> Sequence[bool]:
-    return [False] * len(summaries)
+    def prune(self, heads: Mapping[Key, Any]) -> Iterable[Key]:
+        """The partitions to load, going by the `bounds` of their heads."""
+        if not self.pruner:
+            return heads
+        return compress(heads, self.pruner([head.bounds for head in heads.values()]))
 
 
 ONLY_STATE = Selection(folders=())
-ONLY_KEYS = Selection(pruner=_none)
+ONLY_KEYS = Selection(pruner=lambda summaries: [False] * len(summaries))
 
 
 class View:
@@ -49,6 +52,9 @@ class View:
     def state(self) -> dict[str, Any]:
         """The table's settings and checkpoints."""
         return json.loads(self.state_text)  # type: ignore[no-any-return]
+
+    def entries(self) -> Iterator[Entry]:
+        return (entry for each in self.partitions.values() for entry in each.entries.values())
 
 
 class Draft(View):
@@ -67,6 +73,9 @@ class Draft(View):
     def changed(self) -> list[Partition]:
         return [partition for partition in self.edited.values() if partition.tail]
 
+    def has_changes(self) -> bool:
+        return bool(self.changed()) or self.new_state_text() is not None
+
     def new_state_text(self) -> str | None:
         if "state" not in vars(self) or self.state == json.loads(self.state_text):
             return None
@@ -78,14 +87,6 @@ class TableStore(Protocol):
 
     def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
         """Stores all that `change` does to these folders, or nothing. It may run more than once."""
-
-
-class Store(Protocol):
-    label: str
-    kv: KeyValues
-
-    def tables(self) -> Iterator[tuple[str, str]]: ...
-    def table(self, database: str, name: str) -> TableStore: ...
 
 
 class Cache:
