@@ -1,6 +1,10 @@
 """Read and search MySQL and MariaDB binlogs, with no server."""
 
+import sys
+
 from ._log import Binlog, open
 from .decode.records import Change, Event, JsonEdits, Position
 
 __all__ = ["Binlog", "Change", "Event", "JsonEdits", "Position", "open"]
+
+sys.modules[f"{__name__}._records"] = sys.modules[__name__]  # as older pickles name it

@@ -100,7 +100,7 @@ class Binlog:
         """What `read` makes of the rows, which is false for none, with the markers in between."""
         engine, names = self._engine, chosen(self._engine, table)
         selection, markers = self._select(names, start, stop)
-        resolve = engine.resolver(names, lambda version: version.shape)
+        resolve = engine.resolver(names)
 
         def batches() -> Iterator[Batch | list[Change]]:
             is_empty = True

@@ -1,5 +1,7 @@
 """binsearch binlog: info, events, changes, history, sql and export."""
 
+__lazy_modules__ = ["binsearch.cli.catalog_options"]
+
 import datetime
 import itertools
 import re
@@ -13,10 +15,11 @@ from .. import binlog
 from .._columns.plain_values import plain
 from .._runtime.messages import printable
 from ..binlog import Position
-from ..binlog.reader.index import EPOCH, GTID
+from ..binlog.reader.index import GTID, time_at
 from ..errors import ArgumentError
 from .arguments import Commands, Parser, add_format
 from .binlog_output import print_change_list, print_changes, print_events
+from .catalog_options import add_index, open_catalog
 from .output import PRINTED_ROWS, print_records
 
 
@@ -80,7 +83,7 @@ def info(options: Namespace) -> int:
     ]
     facts.append(("transactions", f"{len(index):,}"))
     for name, pick in [("earliest", np.min), ("latest", np.max)] if len(times) else ():
-        facts.append((name, plain(EPOCH + datetime.timedelta(microseconds=int(pick(times))))))
+        facts.append((name, plain(time_at(pick(times)))))
     facts += [("end", str(log.end)), *(("unfinished", str(place)) for place in log.unfinished)]
     for name, fact in [*facts, *(("table", table) for table in log.tables())]:
         print(f"{name:12} {printable(fact)}")
@@ -147,8 +150,6 @@ def export(options: Namespace) -> int:
             raise ArgumentError("--output takes one --table; for several, use --catalog")
         _open(options).export(options.table[0], options.output, *_range(options))
         return 0
-    from .catalog_options import open_catalog
-
     with open_catalog(options, must_exist=False) as catalog:
         added = _open(options).append_to(catalog, options.table, *_range(options))
     print_records(options.format, ["table", "rows"], added.items())
@@ -185,8 +186,6 @@ def _sql(parser: Parser) -> None:
 
 
 def _export(parser: Parser) -> None:
-    from .catalog_options import add_index
-
     _changes(parser)
     parser.add_argument("-o", "--output", help="an .arrow or .parquet file")
     parser.add_argument(

@@ -7,6 +7,7 @@ import gzip
 import ipaddress
 import json
 import lzma
+import pickle
 import random
 import re
 import shutil
@@ -24,7 +25,7 @@ from fuzz import targets
 
 import binsearch as bs
 from binsearch.binlog import JsonEdits, Position
-from binsearch.binlog.decode.json_edits import apply_edits
+from binsearch.binlog.decode.codecs import apply_edits
 
 LOGS = Path(__file__).parents[1] / "binlogs"
 CASES = sorted(path.name for path in LOGS.iterdir() if path.is_dir())
@@ -599,3 +600,15 @@ def test_a_range_that_can_hold_nothing_is_refused():
     with pytest.raises(ValueError, match="past the end of binlog.000002"):
         log.sql(start=early._replace(offset=10**7), undo=True)
     assert list(log.changes(start=late, stop=late)) == []
+
+
+def test_pickles_name_the_package_and_older_ones_load():
+    place = Position("binlog.000001", 4)
+    stored = b"cbinsearch.binlog._records\nPosition\n(Vbinlog.000001\nI4\ntR."
+    assert pickle.loads(stored) == place
+    log = bs.binlog.open(LOGS / "8.0.33-rotation")
+    for record in place, next(log.changes()), next(log.read()):
+        pickled = pickle.dumps(record, 0)
+        assert b"cbinsearch.binlog\n" in pickled
+        older = pickled.replace(b"binsearch.binlog\n", b"binsearch.binlog._records\n")
+        assert pickle.loads(pickled) == pickle.loads(older) == record

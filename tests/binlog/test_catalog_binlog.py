@@ -77,7 +77,7 @@ def test_files_one_at_a_time_old_files_gaps_and_another_log(tmp_path):
 def test_kills_at_each_kind_of_step(catalog, index, tmp_path, run_python):
     script = """
         import os, sys
-        from binsearch.binlog import _to_catalog
+        from binsearch.binlog.export import to_catalog
         from binsearch.cli import main
 
         to_catalog.COMMIT_BYTES, replace, left = 8000, os.replace, [int(sys.argv[1])]

@@ -3,6 +3,10 @@
 from ...errors import FormatError
 
 
+def as_text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
 class Cursor:
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -32,7 +36,7 @@ class Cursor:
         return self.take(self.number(size_bytes) if size_bytes else self.packed())
 
     def name(self, size_bytes: int = 0) -> str:
-        return self.sized(size_bytes).decode(errors="backslashreplace")
+        return as_text(self.sized(size_bytes))
 
     def packed_list(self) -> list[int]:
         numbers = []

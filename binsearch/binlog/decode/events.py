@@ -1,14 +1,14 @@
 """The names of events, and the fields of those that hold no rows."""
 
+import re
 import struct
 import uuid
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..schema.shapes import DIGIT_BYTES
 from . import charsets
-from .cursor import Cursor
+from .cursor import Cursor, as_text
 
 # As SHOW BINLOG EVENTS names them, from type 1 on and from type 160 on.
 _MYSQL = """Start_v3 Query Stop Rotate Intvar Load Slave Create_file Append_block Exec_load
@@ -26,32 +26,34 @@ _KNOWN = (
 TYPE_NAMES = [_KNOWN.get(number, f"Unknown_{number}") for number in range(256)]
 QUERIES = ("Query", "Query_compressed", "Execute_load_query")
 GTIDS = ("Gtid", "Anonymous_Gtid", "Gtid_tagged_log_event")
+DIGIT_BYTES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4]  # of a decimal's group of so many digits
 
 
-def _text(data: bytes) -> str:
-    return data.decode(errors="backslashreplace")
+class Server(NamedTuple):
+    is_mariadb: bool
+    version: tuple[int, ...]
+
+    @classmethod
+    def named(cls, name: str) -> Server:
+        """From a format description's text, such as "10.11.19-MariaDB-log"."""
+        return cls("MariaDB" in name, tuple(map(int, re.findall("[0-9]+", name)[:3])))
 
 
 def _format(body: Cursor) -> dict[str, Any]:
-    return {"version": body.number(2), "server": _text(body.take(50).partition(b"\0")[0])}
+    return {"version": body.number(2), "server": as_text(body.take(50).partition(b"\0")[0])}
 
 
 def _decimal(data: bytes) -> Decimal:
     """A user variable's: two bytes of precision and scale, and then as in csrc/binlog/decimal.c."""
     cursor = Cursor(data)
     precision, scale = cursor.take(2)
-    stored = cursor.rest() or b"\x80"
+    stored = bytearray(cursor.rest() or b"\x80")
     is_negative = stored[0] < 0x80
-    cursor = Cursor(
-        bytes(
-            (byte ^ 0xFF * is_negative) & (0xFF if at else 0x7F) for at, byte in enumerate(stored)
-        )
-    )
+    stored[0] ^= 0x80
+    cursor = Cursor(bytes(byte ^ 0xFF * is_negative for byte in stored))
     whole = max(precision - scale, 0)
     groups = [whole % 9, *[9] * (whole // 9 + scale // 9), scale % 9]
-    digits = [
-        f"{int.from_bytes(cursor.take([*DIGIT_BYTES, 4][size])):0{size}}" for size in groups if size
-    ]
+    digits = [f"{int.from_bytes(cursor.take(DIGIT_BYTES[n])):0{n}}" for n in groups if n]
     return Decimal(f"{'-' * is_negative}0{''.join(digits)}e-{scale}")
 
 
@@ -78,7 +80,7 @@ def _previous_gtids(body: Cursor) -> dict[str, Any]:
     sets: dict[str, str] = {}
     for _ in range(head >> 8 & (2**48 - 1) if has_tags else head):
         source = str(uuid.UUID(bytes=body.take(16)))
-        tag = _text(body.take(body.number(1) >> 1)) if has_tags else ""
+        tag = as_text(body.take(body.number(1) >> 1)) if has_tags else ""
         spans = [(body.number(8), body.number(8) - 1) for _ in range(body.number(8))]
         texts = [str(first) if first == last else f"{first}-{last}" for first, last in spans]
         sets[source] = ":".join([sets.get(source, source), *filter(None, [tag]), *texts])
@@ -93,19 +95,14 @@ def _gtid_list(body: Cursor) -> dict[str, Any]:
 
 
 def _xa_prepare(body: Cursor) -> dict[str, Any]:
-    one_phase, format, first, second = (
-        body.number(1),
-        body.number(4),
-        body.number(4),
-        body.number(4),
-    )
+    one_phase, format, first, second = map(body.number, (1, 4, 4, 4))
     xid = f"X'{body.take(first).hex()}',X'{body.take(second).hex()}',{format}"
     return {"xid": xid, "one_phase": bool(one_phase)}
 
 
 READERS: dict[str, Callable[[Cursor], dict[str, Any]]] = {
     "Format_desc": _format,
-    "Rotate": lambda body: {"offset": body.number(8), "file": _text(body.rest())},
+    "Rotate": lambda body: {"offset": body.number(8), "file": as_text(body.rest())},
     "Intvar": lambda body: {
         "name": "INSERT_ID" if body.number(1) == 2 else "LAST_INSERT_ID",
         "value": body.number(8),
@@ -115,8 +112,8 @@ READERS: dict[str, Callable[[Cursor], dict[str, Any]]] = {
     "Xid": lambda body: {"xid": body.number(8)},
     "XA_prepare": _xa_prepare,
     "Incident": lambda body: {"number": body.number(2), "message": body.name(1) if body else ""},
-    "Rows_query": lambda body: {"query": _text(body.rest()[1:])},
-    "Annotate_rows": lambda body: {"query": _text(body.rest())},
+    "Rows_query": lambda body: {"query": as_text(body.rest()[1:])},
+    "Annotate_rows": lambda body: {"query": as_text(body.rest())},
     "Previous_gtids": _previous_gtids,
     "Gtid_list": _gtid_list,
     "Binlog_checkpoint": lambda body: {"file": body.name(4)},

@@ -51,3 +51,6 @@ class JsonEdits(NamedTuple):
 
 
 Where = datetime.datetime | str | Position
+
+for _record in Position, Change, Event, JsonEdits:
+    _record.__module__ = "binsearch.binlog"  # which is what pickles then name

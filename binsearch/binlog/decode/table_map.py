@@ -6,31 +6,13 @@ from dataclasses import dataclass
 from ...errors import FormatError
 from . import charsets
 from .cursor import Cursor
-from .server import Server
+from .events import Server
 
-FLOAT, DOUBLE, OLD_TIMESTAMP, DATE, OLD_TIME, OLD_DATETIME, YEAR, NEW_DATE = (
-    4,
-    5,
-    7,
-    10,
-    11,
-    12,
-    13,
-    14,
-)
-VARCHAR, BIT, TIMESTAMP, DATETIME, TIME = 15, 16, 17, 18, 19
-PACKED_BLOB, PACKED_VARCHAR = 140, 141
-VECTOR, JSON, DECIMAL, ENUM, SET, BLOB, VAR_STRING, CHAR, GEOMETRY = (
-    242,
-    245,
-    246,
-    247,
-    248,
-    252,
-    253,
-    254,
-    255,
-)
+FLOAT, DOUBLE, BIT, DECIMAL, VECTOR = 4, 5, 16, 246, 242
+DATE, NEW_DATE, YEAR, TIMESTAMP, DATETIME, TIME = 10, 14, 13, 17, 18, 19
+OLD_TIMESTAMP, OLD_TIME, OLD_DATETIME = 7, 11, 12
+VARCHAR, VAR_STRING, CHAR, BLOB, PACKED_BLOB, PACKED_VARCHAR = 15, 253, 254, 252, 140, 141
+JSON, ENUM, SET, GEOMETRY = 245, 247, 248, 255
 INTEGER_BYTES = {1: 1, 2: 2, 9: 3, 3: 4, 8: 8}
 STRINGS = (VARCHAR, VAR_STRING, CHAR, BLOB, PACKED_BLOB, PACKED_VARCHAR)
 DETAIL_BYTES = dict.fromkeys(

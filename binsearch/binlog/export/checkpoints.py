@@ -18,7 +18,7 @@ REMEMBERED_FILES = 100
 STARTS = "binlog-start/"  # in the kv, before an id
 
 
-class Mark(NamedTuple):
+class Checkpoint(NamedTuple):
     """All changes of `table` before this place have been stored."""
 
     version: int
@@ -34,7 +34,7 @@ def _first_event(index: Index, number: int) -> str:
     return index.files[number].contents.read(4, 13).hex()
 
 
-def mark_at(index: Index, table: str, number: int, before: Mark | None) -> bytes:
+def mark_at(index: Index, table: str, number: int, before: Checkpoint | None) -> bytes:
     last = index.files[-1]
     is_end = number == len(index)
     place = Position(last.name, last.complete) if is_end else index.position(number)
@@ -44,18 +44,18 @@ def mark_at(index: Index, table: str, number: int, before: Mark | None) -> bytes
     first_event = earlier.pop(place.file)
     earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
     is_closed = is_end and last.is_closed
-    mark = Mark(CHECKPOINT_VERSION, table, *place, first_event, is_closed, earlier)
+    mark = Checkpoint(CHECKPOINT_VERSION, table, *place, first_event, is_closed, earlier)
     return json.dumps(mark._asdict()).encode()
 
 
-def read_mark(stored: bytes | str) -> Mark:
+def read_mark(stored: bytes | str) -> Checkpoint:
     fields = json.loads(stored)
     if fields["version"] > CHECKPOINT_VERSION:
         raise FormatError("the catalog's binlog checkpoint is of a later format; upgrade binsearch")
-    return Mark(**fields)
+    return Checkpoint(**fields)
 
 
-def resume(index: Index, mark: Mark, start: Where | None) -> int | None:
+def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
     """The first transaction that is not stored yet. None if the whole log is older."""
     names = [file.name for file in index.files]
     known = {**mark.earlier, mark.file: mark.first_event}
@@ -98,7 +98,7 @@ class Starts:
     def __init__(self, catalog: Catalog) -> None:
         self._kv = catalog.kv
         self._tables: dict[str, list[str]] = {}  # by their record's key
-        self.marks: dict[str, Mark] = {}
+        self.marks: dict[str, Checkpoint] = {}
         for key in [key for key in self._kv if key.startswith(STARTS)]:
             if stored := self._kv.get(key):  # another export may just have removed it
                 record = json.loads(stored)

@@ -15,11 +15,11 @@ from ...errors import FormatError
 from ..reader.engine import Engine
 from ..reader.files import NUMBERED
 from ..schema.definitions import Defined, Definition
+from ..schema.tokenizer import Name
 
 VERSION = 1
 SERVER_ID = 9  # its offset in a file
 
-Name = tuple[str, str]
 History = dict[int, Definition | None]  # by the number of the first file that began with it
 
 
@@ -28,24 +28,20 @@ def _to_json(table: Definition | None) -> Any:
 
 
 def _from_json(table: Any) -> Definition | None:
-    def frozen(fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-
     if table is None:
         return None
-    columns = [Defined(**frozen(column)) for column in table["columns"]]
-    return Definition(**frozen(table | {"columns": columns}))
+    columns = (each | {"arguments": tuple(each["arguments"])} for each in table["columns"])
+    return Definition(tuple(Defined(**each) for each in columns), table["charset"])
 
 
 def _dumped(engine: Engine, name: Name) -> Definition | None:
-    tables = engine._dumped.tables
-    return tables.get(name) or tables.get(("", name[1]))
+    return next(filter(None, engine.dump.find(name)), None)
 
 
 class Definitions:
     def __init__(self, catalog: Catalog, engine: Engine) -> None:
         self._kv, self._engine = catalog.kv, engine
-        self._dump = hashlib.sha256(engine._dump.encode(errors="replace")).hexdigest()[:16]
+        self._dump = hashlib.sha256(engine.dump_text.encode(errors="replace")).hexdigest()[:16]
         self._dumps: dict[int, str] = {}  # each file whose start is known, and the dump used then
         self._tables: dict[Name, History] = {}
         file = engine.files[0]
@@ -99,8 +95,8 @@ class Definitions:
             return
         index, schema = engine.index, engine.schema
         ends = index.firsts[1:] if index.files[-1].is_closed else index.firsts[1:-1]
-        epochs = dict(enumerate(np.searchsorted(index.definers, ends).tolist(), self._first + 1))
-        changed = {name for name, happenings in schema.happenings.items() if happenings}
+        epochs = dict(enumerate(np.searchsorted(index.with_ddl, ends).tolist(), self._first + 1))
+        changed = {name for name, transitions in schema.transitions.items() if transitions}
         for name in changed | self._tables.keys() if epochs else ():
             stored = self._tables.get(name, {})
             history = {file: each for file, each in stored.items() if file <= self._first}

@@ -61,7 +61,7 @@ def _key_of(engine: Engine, name: str) -> str:
     keys = [each.names[each.table.key[0]] for each in versions if each.table.key]
     if not maps:
         database, table = name.split(".", 1)
-        if defined := engine.schema.at((database, table), len(engine.index.definers)):
+        if defined := engine.schema.at((database, table), len(engine.index.with_ddl)):
             keys = [column.name for column in defined.columns if column.is_key]
     return keys[0] if keys and keys[0] not in OUR_COLUMNS else "_time"
 

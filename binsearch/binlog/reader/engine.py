@@ -4,10 +4,11 @@ import copy
 import os
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -16,17 +17,17 @@ from ..._columns.types import Array
 from ..._runtime.messages import option, printable
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ...errors import ArgumentError, ColumnError
+from ...errors import ArgumentError
+from ..decode.codecs import list_edits
 from ..decode.cursor import Cursor
-from ..decode.events import QUERIES, TYPE_NAMES, read_fields
-from ..decode.json_edits import list_edits
+from ..decode.events import QUERIES, TYPE_NAMES, Server, read_fields
 from ..decode.records import Change, Position
-from ..decode.server import Server
 from ..decode.table_map import TableMap, read_name, read_table_map
 from ..schema.definitions import LOST, Definition
-from ..schema.history import Dump, Name, Schema, follow, read_dump
+from ..schema.history import Dump, Schema, follow, read_dump
 from ..schema.shapes import Version, complete
 from ..schema.statements import HIDDEN_CHANGE, INDIRECTION, Statement
+from ..schema.tokenizer import Name
 from .files import LogFile, Resolve
 from .index import Index, Selection, within
 
@@ -34,12 +35,11 @@ GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
 GROUP_TRANSACTIONS = 1 << 13
 MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
 UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
+OPERATIONS = ("insert", "update", "delete")
+MAY_LACK_ROWS = _core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED
+NOT_COMMITTED = _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START
 
-Tables = str | Collection[str] | None  # as "database.table"; None stands for all
-
-
-def names_in(tables: Tables) -> frozenset[str]:
-    return frozenset([tables] if isinstance(tables, str) else tables or ())
+Tables = Collection[str] | None  # as "database.table"; None stands for all
 
 
 class Group(NamedTuple):
@@ -61,7 +61,7 @@ class Engine:
         self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
     ) -> None:
         self.files, self.assume_signed, self.rows_only = files, assume_signed, rows_only
-        self._dump = dump
+        self.dump_text = dump
         self._versions: dict[tuple[bytes, int, bool], Version] = {}
         self._whole_survey: Survey | None = None
         self._warned: set[str] = set()
@@ -89,15 +89,7 @@ class Engine:
     def makers(self) -> tuple[Any, ...]:
         """As csrc/python/binlog_objects.c takes them."""
         names = tuple(file.name for file in self.files)
-        return (
-            Change,
-            Position,
-            Decimal,
-            list_edits,
-            ("insert", "update", "delete"),
-            names,
-            self.index.source_names,
-        )
+        return Change, Position, Decimal, list_edits, OPERATIONS, names, self.index.source_names
 
     def raw_events(self, number: int) -> list[tuple[str, Position, bytes, list[Any]]]:
         """A transaction's events, with no rows."""
@@ -110,22 +102,22 @@ class Engine:
                 events.append((type, Position(file.name, event[0]), event[6] * is_kept, parts))
         return events
 
-    def statements(self, number: int) -> list[Statement]:
+    def _statements(self, number: int) -> list[Statement]:
         events = self.raw_events(number)
         return [Statement.read(parts, at) for type, at, _, parts in events if type in QUERIES]
 
     @cached_property
     def definitions(self) -> dict[int, list[Statement]]:
         """The statements of each transaction that may hold DDL."""
-        return {number: self.statements(number) for number in self.index.definers.tolist()}
+        return {number: self._statements(number) for number in self.index.with_ddl.tolist()}
 
     @cached_property
-    def _dumped(self) -> Dump:
-        return read_dump(self._dump)
+    def dump(self) -> Dump:
+        return read_dump(self.dump_text)
 
     @cached_property
     def schema(self) -> Schema:
-        dump = dict(self._dumped.tables)
+        dump = dict(self.dump.tables)
         for _, table in [name for name in dump if not name[0]]:
             mapped = {read_name(Cursor(next(iter(own))[0])) for own in self.survey().maps.values()}
             own = sorted(name for name in mapped if name[1] == table)
@@ -137,10 +129,10 @@ class Engine:
             definition = dump.pop(("", table))
             dump.update(dict.fromkeys(own, definition))
         logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
-        return follow(self._dumped._replace(tables=dump), logged, self._at_start, server)
+        return follow(self.dump._replace(tables=dump), logged, self._at_start, server)
 
     def _why_dump_is_unused(self, table: TableMap, definition: Definition | None) -> str:
-        name, dumped = (table.database, table.table), self._dumped.tables
+        name = table.database, table.table
         if definition and definition.columns:
             ours, theirs = definition.columns, table.columns
             if len(ours) != len(theirs):
@@ -149,7 +141,7 @@ class Engine:
             return f"the log stores other types in the columns {odd}"
         if name in self._at_start:
             return "the definition that was recorded for the log's start takes its place"
-        own = [dumped[each] for each in (name, ("", table.table)) if each in dumped]
+        own = self.dump.find(name)
         if not own:
             return "it has no CREATE TABLE statement of that name"
         if not own[0]:
@@ -168,7 +160,7 @@ class Engine:
                     f"the labels of {table.name}.{column.name}: a dump has '?' in place of "
                     "characters such as emoji, so the values stay numbers"
                 )
-        if not all(column.name for column in table.columns) and self._dump:
+        if not all(column.name for column in table.columns) and self.dump_text:
             reasons.append(f"{table.name}: {self._why_dump_is_unused(table, definition)}")
         for reason in reasons:
             if reason not in self._warned:
@@ -186,14 +178,14 @@ class Engine:
                 self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
             return self._versions[body, epoch, for_sql]
 
-    def resolver(self, table: Tables, choose: Any, for_sql: bool = False) -> Resolve:
-        """choose(version) gives the shape for a table that is wanted."""
-        names = names_in(table)
+    def resolver(self, table: Tables, choose: Any = None, for_sql: bool = False) -> Resolve:
+        """choose(version) gives the shape for a table that is wanted, in place of its own."""
 
         def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
-            if table is not None and ".".join(read_name(Cursor(body))) not in names:
+            if table is not None and ".".join(read_name(Cursor(body))) not in table:
                 return None
-            return choose(self.version(file, body, epoch, for_sql))
+            version = self.version(file, body, epoch, for_sql)
+            return choose(version) if choose else version.shape
 
         return resolve
 
@@ -231,11 +223,7 @@ class Engine:
             part = selection[first : first + 16 * GROUP_TRANSACTIONS]
             numbers = np.arange(part.start, part.stop) if isinstance(part, range) else part
             traits = index.transactions["traits"][numbers]
-            counts = (
-                traits
-                & (_core.HAS_ROWS | _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START)
-                == _core.HAS_ROWS
-            )
+            counts = traits & (_core.HAS_ROWS | NOT_COMMITTED) == _core.HAS_ROWS
             holders = numbers.copy()
             for at in np.flatnonzero(traits & _core.XA_DECIDED):
                 holder = self._prepared_in.get(int(numbers[at]))
@@ -244,14 +232,13 @@ class Engine:
             held, files = index.transactions[holders], index.file_numbers(holders)
             steps = np.cumsum(held["stop"] - held["start"]) // GROUP_BYTES
             cuts = np.flatnonzero(np.diff(steps) | np.diff(files)) + 1
-            for own, its in (
-                zip(np.split(numbers, cuts), np.split(holders, cuts)) if len(numbers) else ()
-            ):
+            if not len(numbers):
+                continue
+            for own, its in zip(np.split(numbers, cuts), np.split(holders, cuts)):
                 partial = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
                 skips = [skip for number in partial.tolist() for skip in self._skips(number)]
-                yield Group(
-                    index.file_of(int(its[0])), own, its, np.array(skips, np.int64).tobytes()
-                )
+                file = index.file_of(int(its[0]))
+                yield Group(file, own, its, np.array(skips, np.int64).tobytes())
 
     def reading(self, group: Group, resolve: Resolve, full_images: bool = False) -> Any:
         items = self.index.items(group.numbers, group.holders)
@@ -261,12 +248,12 @@ class Engine:
         self, group: Group, resolve: Resolve, full_images: bool = False
     ) -> set[tuple[_core.Shape, int, bool]]:
         """Checks a group's CRCs, once, and resolves its table maps. Gives its kinds of change."""
-        deeds = set()
+        kinds = set()
         with self.reading(group, resolve, full_images) as reader:
             while not reader.is_done:
-                deeds.update(reader.look(16 * GROUP_BYTES))
+                kinds.update(reader.look(16 * GROUP_BYTES))
         self.index.transactions["traits"][group.holders] |= _core.IS_VERIFIED
-        return deeds
+        return kinds
 
     def survey(self, selection: Selection | None = None) -> Survey:
         """Of the whole log, unless a part is selected."""
@@ -290,26 +277,19 @@ class Engine:
             self._whole_survey = survey
         return survey
 
-    def _reaches(self, table: Tables) -> Any:
-        """A test of whether a statement may change the table, itself or by a view or trigger."""
-        names = [name.split(".", 1) for name in names_in(table)]
-
-        def may_name(statement: Statement) -> bool:
-            return any(statement.may_name(*name) for name in names)
-
-        indirect = table is not None and any(
-            statement.begins(INDIRECTION) and may_name(statement)
-            for statements in self.definitions.values()
-            for statement in statements
+    def _reaches(self, tables: Tables) -> Callable[[Statement], bool]:
+        """A test of whether a statement may change the tables, itself or by a view or trigger."""
+        if tables is None:
+            return lambda statement: True
+        is_indirect = any(
+            statement.begins(INDIRECTION) and any(map(statement.may_name, tables))
+            for statement in chain.from_iterable(self.definitions.values())
         )
-
-        def reaches(statement: Statement) -> bool:
-            is_hidden = statement.begins(HIDDEN_CHANGE) or (
-                indirect and not statement.defines_tables
-            )
-            return table is None or is_hidden or may_name(statement)
-
-        return reaches
+        return lambda statement: (
+            statement.begins(HIDDEN_CHANGE)
+            or (is_indirect and not statement.defines_tables)
+            or any(map(statement.may_name, tables))
+        )
 
     def check_rows_tell_all(
         self, selection: Selection, table: Tables, always: bool = False, replays: bool = False
@@ -317,40 +297,33 @@ class Engine:
         """Raises for a change in the range that has no rows, unless the caller replays it."""
         if self.rows_only and not always:
             return
-        index, reaches = self.index, None
-        advice = (
-            "it cannot be undone, so choose a range without it"
-            if always
-            else (f"pass {option('rows_only', True)} to go on without it")
-        )
+        index, reaches, traits = self.index, None, self.index.transactions["traits"]
+
+        def refuse(number: int, reason: str, offset: int = 0) -> NoReturn:
+            advice = f"pass {option('rows_only', True)} to go on without it"
+            if always:
+                advice = "it cannot be undone, so choose a range without it"
+            offset = offset or index.position(number).offset
+            raise index.file_of(number).refusal(offset, f"{reason}; {advice}")
+
         for number in within(index.having(_core.LACKS_START), selection):
-            reason = (
-                f"this transaction begins in an earlier relay log, which is not given; {advice}"
-            )
-            raise index.file_of(number).refusal(index.position(number).offset, reason)
+            refuse(number, "this transaction begins in an earlier relay log, which is not given")
         for number in within(index.having(_core.ROLLED_BACK), selection):
-            file, start = index.file_of(number), index.position(number).offset
-            has_rows = index.transactions["traits"][number] & _core.HAS_ROWS
-            if has_rows and file.server.startswith(MIXING_SERVERS):
+            may_mix = index.file_of(number).server.startswith(MIXING_SERVERS)
+            if may_mix and traits[number] & _core.HAS_ROWS:
                 reason = "this transaction was rolled back, but its MyISAM rows stayed changed"
-                raise file.refusal(start, f"{reason}, and the log does not say which; {advice}")
-        for number in within(
-            index.having(_core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED), selection
-        ):
-            file, traits = index.file_of(number), index.transactions["traits"][number]
-            holder = self._prepared_in.get(number, number) if traits & _core.XA_DECIDED else number
+                refuse(number, f"{reason}, and the log does not say which")
+        for number in within(index.having(MAY_LACK_ROWS), selection):
+            is_xa = traits[number] & _core.XA_DECIDED
+            holder = self._prepared_in.get(number, number) if is_xa else number
             if holder is None:
-                reason = f"the rows of this XA COMMIT lie in an earlier file; {advice}"
-                raise file.refusal(index.position(number).offset, reason)
-            if traits & _core.XA_PREPARED:
+                refuse(number, "the rows of this XA COMMIT lie in an earlier file")
+            if traits[number] & _core.XA_PREPARED:
                 continue
-            for type, position, _, parts in self.raw_events(holder):
+            for type, place, _, parts in self.raw_events(holder):
                 if type in UNLOGGED:
-                    raise file.refusal(
-                        position.offset,
-                        f"this {type} event stands for changes with no rows; {advice}",
-                    )
-                statement = Statement.read(parts, position) if type in QUERIES else None
+                    refuse(holder, f"this {type} event stands for changes with no rows", place[1])
+                statement = Statement.read(parts, place) if type in QUERIES else None
                 if (
                     statement
                     and statement.changes_rows
@@ -359,19 +332,4 @@ class Engine:
                 ):
                     reaches = reaches or self._reaches(table)
                     if reaches(statement):
-                        reason = f"{statement.text[:80]!r} is logged without rows; {advice}"
-                        raise index.file_of(holder).refusal(position.offset, reason)
-
-    def _is_defined(self, table: str) -> bool:
-        database, _, name = table.partition(".")
-        statements = (each for group in self.definitions.values() for each in group)
-        spelled = (each for each in statements if name in each.text)  # in just these capitals
-        in_log = any(each.defines_tables and each.may_name(database, name) for each in spelled)
-        return in_log or bool({(database, name), ("", name)} & self._dumped.tables.keys())
-
-    def check_known(self, tables: Tables) -> None:
-        """For an empty answer, which a misspelled name would also give."""
-        for table in sorted(names_in(tables)):
-            if table not in self.survey().maps and not self._is_defined(table):
-                known = sorted(self.survey().maps)
-                raise ColumnError(f"the log has no row changes of {table!r}; it has {known}")
+                        refuse(holder, f"{statement.text[:80]!r} is logged without rows", place[1])

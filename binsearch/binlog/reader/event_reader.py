@@ -14,7 +14,7 @@ from ..schema.shapes import Version
 from ..schema.statements import Statement
 from .engine import Engine
 from .files import ITEM, LogFile
-from .index import EPOCH, Index, within
+from .index import Index, time_at, within
 
 Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
 ROW_EVENTS = ("Write_rows", "Update_rows", "Delete_rows")  # how their types begin
@@ -27,7 +27,7 @@ def _transactions(index: Index, start: Where | None, stop: Where | None) -> Iter
         yield file, index.items(np.array(within(np.arange(first, last), selection), np.int64)), 0
 
 
-def _edge(index: Index, where: Where) -> tuple[int, int]:
+def _boundary(index: Index, where: Where) -> tuple[int, int]:
     """A place inside a transaction moves back to its start."""
     number = index.select(where, None)[:1]
     places: list[Any] = [index.position(int(each)) for each in number]
@@ -37,8 +37,8 @@ def _edge(index: Index, where: Where) -> tuple[int, int]:
 
 def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[Span]:
     """The transactions between two places, and the events that lie between those."""
-    low = (0, 0) if start is None else _edge(index, start)
-    high = (len(index.files), 0) if stop is None else _edge(index, stop)
+    low = (0, 0) if start is None else _boundary(index, start)
+    high = (len(index.files), 0) if stop is None else _boundary(index, stop)
     for at, file in list(enumerate(index.files))[low[0] : high[0] + 1]:
         lead = np.zeros(1, ITEM)
         lead["start"], lead["file"] = file.first, at
@@ -63,7 +63,7 @@ def fields(type: str, place: Position, found: tuple[Any, ...], mapped: dict[byte
         statement = Statement.read(parts, place)
         return {"database": statement.database, "query": statement.text, "status": statement.status}
     if type in events.GTIDS:
-        time = EPOCH + datetime.timedelta(microseconds=min(committed, LATEST_MICROSECONDS))
+        time = time_at(min(committed, LATEST_MICROSECONDS))
         gtid = f"{parts[0].decode(errors='backslashreplace')}{number}" if parts[0] else None
         return {"gtid": gtid, "commit_time": time if committed else None}
     if type == "Table_map":
@@ -90,5 +90,5 @@ def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Ev
                     place = file.place(position)
                     data = fields(type, place, found, mapped)
                     end += place.offset - position
-                    time = EPOCH + datetime.timedelta(seconds=seconds)
+                    time = time_at(seconds * 10**6)
                     yield Event(type, *place, end, time, server, flags, data)

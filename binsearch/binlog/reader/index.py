@@ -29,6 +29,10 @@ GTID = re.compile(
 Selection = range | Array  # numbers of transactions, rising
 
 
+def time_at(microseconds: int) -> datetime.datetime:
+    return EPOCH + int(microseconds) * MICROSECOND
+
+
 def _microseconds(time: datetime.datetime) -> int:
     if time.utcoffset() is None:
         raise KeyTypeError(f"{time} has no zone; give it one, such as tzinfo=datetime.UTC")
@@ -78,7 +82,7 @@ class Index:
         return Position(self.file_of(number).name, int(self.transactions["start"][number]))
 
     @cached_property
-    def definers(self) -> Array:
+    def with_ddl(self) -> Array:
         """The transactions that may hold DDL."""
         return self.having(_core.HAS_DDL)
 
@@ -89,7 +93,7 @@ class Index:
         own, held = self.transactions[numbers], self.transactions[holders]
         for name in TRANSACTION.names or ():
             items[name] = (held if name in ("start", "stop", "traits") else own)[name]
-        items["epoch"] = _core.searchsorted(self.definers, holders, "right")
+        items["epoch"] = _core.searchsorted(self.with_ddl, holders, "right")
         items["file"], items["position"] = self.file_numbers(numbers), own["start"]
         return items
 

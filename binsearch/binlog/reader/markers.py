@@ -11,15 +11,13 @@ import numpy as np
 from ..._runtime.messages import option
 from ..decode.records import Change, MarkerOp
 from ..schema.statements import Statement
-from ..schema.tokenizer import NotUnderstood, Words, statements
-from .engine import Engine, Group
+from ..schema.tokenizer import NotUnderstood
+from .engine import Engine, Group, Tables
 from .files import SOURCE_BYTES
-from .index import EPOCH, MICROSECOND, Selection, within
+from .index import Selection, time_at, within
 
 CANDIDATE = r"(DROP|TRUNCATE|RENAME)\b|CREATE\b.*\bREPLACE\b|ALTER\b.*\bRENAME\b"
 EVERY_TABLE = "*"
-
-Name = tuple[str, str]
 
 
 class Marker(NamedTuple):
@@ -34,62 +32,23 @@ class Marker(NamedTuple):
         end = int(transaction["source"]) * SOURCE_BYTES
         source = index.source_names[max(end - SOURCE_BYTES, 0) : end].rstrip(b"\0").decode()
         gtid = f"{source}{transaction['number']}" if source else None
-        time = EPOCH + int(transaction["time"]) * MICROSECOND
+        time = time_at(transaction["time"])
         return Change(self.op, self.table, None, None, time, gtid, index.position(self.number))
 
 
-def _renames(words: Words, verb: str, database: str) -> Iterator[tuple[Name, Name]]:
-    def table(clause: Words) -> Name:
-        name = clause.table(database)
-        if clause.take("WAIT", "NOWAIT") == "WAIT":
-            clause.skip()
-        return name
-
-    altered = table(words) if verb == "ALTER" else None
-    new = altered
-    for clause in words.split(","):
-        if altered is None:
-            old = table(clause)
-            clause.take("TO")
-            yield old, clause.table(database)
-        elif clause.take("RENAME") and clause.peek() not in ("COLUMN", "INDEX", "KEY"):
-            clause.take("TO", "AS", "=")
-            new = clause.table(database)
-    if altered and new and new != altered:
-        yield altered, new
-
-
-def _effects(words: Words, database: str) -> Iterator[tuple[MarkerOp, Name, Name | None]]:
-    verb = words.take("DROP", "CREATE OR REPLACE", "TRUNCATE", "RENAME", "ALTER")
-    while verb == "ALTER" and words.take("ONLINE", "OFFLINE", "IGNORE"):
-        pass
-    kinds = ["TABLE"] if verb == "TRUNCATE" else ["TABLES", "TABLE", "DATABASE", "SCHEMA"]
-    kind = words.take(*kinds)
-    words.take("IF EXISTS")
-    is_drop = verb in ("DROP", "CREATE OR REPLACE")
-    if verb == "TRUNCATE":
-        yield "truncate", words.table(database), None
-    elif kind in ("DATABASE", "SCHEMA"):
-        if is_drop:
-            yield "drop", (words.name(), EVERY_TABLE), None
-    elif kind and is_drop:
-        for each in words.split(",") if verb == "DROP" else [words]:
-            yield "drop", each.table(database), None
-    elif kind and verb:
-        for old, new in _renames(words, verb, database):
-            yield "rename_old", old, new
-            yield "rename_new", new, old
-
-
 def _markers_of(
-    engine: Engine, number: int, statement: Statement, names: Collection[str] | None
+    engine: Engine, number: int, statement: Statement, names: Tables
 ) -> Iterator[Marker]:
     try:
-        for words in statements(statement.portable_text):
-            for op, name, other in _effects(words, statement.database):
-                yield Marker(number, op, ".".join(name), other and ".".join(other))
+        for effect in statement.effects():
+            name = f"{effect.name[0]}.{effect.name[1] or EVERY_TABLE}"
+            if effect.op == "drop" or effect.op == "truncate":
+                yield Marker(number, effect.op, name, None)
+            elif effect.op == "rename" and effect.other:
+                yield Marker(number, "rename_old", name, ".".join(effect.other))
+                yield Marker(number, "rename_new", ".".join(effect.other), name)
     except NotUnderstood:
-        is_wanted = names is None or any(statement.may_name(*n.split(".", 1)) for n in names)
+        is_wanted = names is None or any(map(statement.may_name, names))
         if is_wanted and not engine.rows_only:
             raise engine.index.file_of(number).refusal(
                 statement.position.offset,
@@ -110,10 +69,7 @@ def _tables_meant(name: str, known: Collection[str]) -> list[str]:
 
 
 def find_markers(
-    engine: Engine,
-    selection: Selection,
-    names: Collection[str] | None,
-    others: Collection[str] = (),
+    engine: Engine, selection: Selection, names: Tables, others: Collection[str] = ()
 ) -> list[Marker]:
     """Those of the named tables, or of all, in the order of the log.
 
@@ -121,7 +77,7 @@ def find_markers(
     """
     found = [
         marker
-        for number in within(engine.index.definers, selection)
+        for number in within(engine.index.with_ddl, selection)
         for statement in engine.definitions[number]
         if statement.begins(r"TRUNCATE\b") or statement.defines_tables
         if statement.begins(CANDIDATE, without_literals=True)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 
-from ...errors import ArgumentError
-from .engine import Engine
+from ...errors import ArgumentError, ColumnError
+from .engine import Engine, Tables
 from .markers import EVERY_TABLE, find_markers
 
 TableNames = str | Iterable[str] | None
@@ -15,12 +16,22 @@ def marked_tables(engine: Engine, others: Collection[str]) -> set[str]:
     return {marker.table for marker in markers if not marker.table.endswith(f".{EVERY_TABLE}")}
 
 
-def check_known(engine: Engine, names: Collection[str] | None) -> None:
+def _is_defined(engine: Engine, name: str) -> bool:
+    database, _, table = name.partition(".")
+    statements = chain.from_iterable(engine.definitions.values())
+    spelled = (each for each in statements if table in each.text)  # in just these capitals
+    in_log = any(each.defines_tables and each.may_name(name) for each in spelled)
+    return in_log or bool(engine.dump.find((database, table)))
+
+
+def check_known(engine: Engine, names: Tables) -> None:
     """For an empty answer, which a misspelled name would also give."""
-    if names and (unknown := set(names).difference(engine.survey().maps)):
-        marked = find_markers(engine, range(len(engine.index)), unknown)
-        named = {marker.table for marker in marked if marker.op != "drop"}
-        engine.check_known(unknown - named)
+    for name in sorted(names or ()):
+        if name not in engine.survey().maps and not _is_defined(engine, name):
+            markers = find_markers(engine, range(len(engine.index)), [name])
+            if all(marker.op == "drop" for marker in markers):
+                known = sorted(engine.survey().maps)
+                raise ColumnError(f"the log has no row changes of {name!r}; it has {known}")
 
 
 def chosen(
@@ -38,7 +49,7 @@ def chosen(
         if not isinstance(name, str) or "." not in name:
             raise ArgumentError(f"name a table as 'database.table', not {name!r}")
         if "*" in name and not known:
-            defined = map(".".join, engine.schema.happenings)
+            defined = map(".".join, engine.schema.transitions)
             known = {*engine.survey().maps, *marked_tables(engine, others), *defined, *others}
         pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
         names.update(set(filter(pattern.fullmatch, known)) or [name])

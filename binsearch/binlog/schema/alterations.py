@@ -1,5 +1,6 @@
 """ALTER TABLE as steps, which can be applied to a definition and in part taken back."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .definitions import (
@@ -12,7 +13,7 @@ from .definitions import (
     read_column,
     with_keys,
 )
-from .tokenizer import NotUnderstood, Words
+from .tokenizer import NotUnderstood, Tokens
 
 # The first words of the clauses that leave every column as it is.
 HARMLESS = """ALTER ALGORITHM LOCK ENGINE AUTO_INCREMENT COMMENT ROW_FORMAT KEY_BLOCK_SIZE ENABLE
@@ -47,46 +48,46 @@ class Alteration(NamedTuple):
 
 
 def read_alteration(
-    clauses: list[Words], database_charset: str | None, conversion_default: str | None
+    clauses: Sequence[Tokens], database_charset: str | None, conversion_default: str | None
 ) -> Alteration:
     """The charsets are what DEFAULT means in a table option, and after CONVERT TO."""
     steps, keys = list[Step](), list[str]()
     charset: str | None = INHERITED
     converts_to: str | None = INHERITED
     drops_key = is_listing = False
-    for words in clauses:
+    for tokens in clauses:
         # Commas also part the names after ORDER BY and after verbs such as DROP PARTITION.
-        if is_listing and (len(words) == 1 or words.peek(1) in ("ASC", "DESC", "INTO")):
+        if is_listing and (len(tokens) == 1 or tokens.peek(1) in ("ASC", "DESC", "INTO")):
             continue
-        is_listing = words.peek(1) in ("BY", "PARTITION")
-        if words.peek() in HARMLESS.split() or words.peek(1) == "=":  # engines add options
-            charset = read_charset(words, charset, database_charset)
-        elif words.take("CONVERT TO"):
-            converts_to = read_charset(words, None, conversion_default)
-        elif words.take("ADD"):
-            added = read_added(words, INHERITED, keys)
+        is_listing = tokens.peek(1) in ("BY", "PARTITION")
+        if tokens.peek() in HARMLESS.split() or tokens.peek(1) == "=":  # engines add options
+            charset = read_charset(tokens, charset, database_charset)
+        elif tokens.take("CONVERT TO"):
+            converts_to = read_charset(tokens, None, conversion_default)
+        elif tokens.take("ADD"):
+            added = read_added(tokens, INHERITED, keys)
             steps += [Step(None, column.name, column, after, may) for column, after, may in added]
-        elif words.take("DROP PRIMARY KEY"):
+        elif tokens.take("DROP PRIMARY KEY"):
             drops_key = True
-        elif words.take("DROP INDEX", "DROP KEY", "DROP CONSTRAINT"):
-            words.take("IF EXISTS")
-            drops_key |= words.take_name("PRIMARY")
-        elif words.peek() not in ("DROP", "RENAME") or words.peek(1) not in NOT_COLUMNS:
-            steps.append(_read_step(words))
+        elif tokens.take("DROP INDEX", "DROP KEY", "DROP CONSTRAINT"):
+            tokens.take("IF EXISTS")
+            drops_key |= tokens.take_name("PRIMARY")
+        elif tokens.peek() not in ("DROP", "RENAME") or tokens.peek(1) not in NOT_COLUMNS:
+            steps.append(_read_step(tokens))
     charset = converts_to if charset == INHERITED else charset
     return Alteration(steps, keys, drops_key, charset, converts_to)
 
 
-def _read_step(words: Words) -> Step:
-    verb = words.take("DROP", "MODIFY", "CHANGE", "RENAME")
-    words.take("COLUMN")
-    is_optional = bool(words.take("IF EXISTS"))
+def _read_step(tokens: Tokens) -> Step:
+    verb = tokens.take("DROP", "MODIFY", "CHANGE", "RENAME")
+    tokens.take("COLUMN")
+    is_optional = bool(tokens.take("IF EXISTS"))
     if not verb:
         raise NotUnderstood
-    old = None if verb == "MODIFY" else words.name()
+    old = None if verb == "MODIFY" else tokens.name()
     if verb in ("DROP", "RENAME"):
-        return Step(old, words.name() if words.take("TO") else None, is_optional=is_optional)
-    column, after = read_column(words, INHERITED)
+        return Step(old, tokens.name() if tokens.take("TO") else None, is_optional=is_optional)
+    column, after = read_column(tokens, INHERITED)
     return Step(old or column.name, column.name, column, after, is_optional)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..decode import charsets
 from ..decode import table_map as stored
-from .tokenizer import NotUnderstood, Words
+from .tokenizer import NotUnderstood, Tokens
 
 _FAMILIES: dict[str, tuple[int, ...]] = {
     "TINYINT INT1 BOOL BOOLEAN": (1,),
@@ -168,39 +168,39 @@ class Definition(NamedTuple):
 
 
 def _take_charset(
-    words: Words, phrase: str, otherwise: str | None, default: str | None
+    tokens: Tokens, phrase: str, otherwise: str | None, default: str | None
 ) -> str | None:
     """After one of the phrases of CHARSET."""
-    words.take("=")
-    if words.take("DEFAULT"):
+    tokens.take("=")
+    if tokens.take("DEFAULT"):
         return otherwise if phrase == "COLLATE" else default
-    name = words.name()
+    name = tokens.name()
     # MariaDB's uca1400 collations belong to several character sets.
     return otherwise if name.lower().startswith("uca") else charsets.of_name(name)
 
 
-def read_charset(words: Words, otherwise: str | None, default: str | None) -> str | None:
+def read_charset(tokens: Tokens, otherwise: str | None, default: str | None) -> str | None:
     """From the options of a table or a database, where CHARACTER SET DEFAULT means `default`."""
-    while words:
-        if phrase := words.take(*CHARSET):
-            otherwise = _take_charset(words, phrase, otherwise, default)
-        elif words.take("SELECT", "AS", "WITH SYSTEM VERSIONING"):
+    while tokens:
+        if phrase := tokens.take(*CHARSET):
+            otherwise = _take_charset(tokens, phrase, otherwise, default)
+        elif tokens.take("SELECT", "AS", "WITH SYSTEM VERSIONING"):
             raise NotUnderstood
         else:
-            words.skip()
+            tokens.skip()
     return otherwise
 
 
-def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]:
+def read_column(tokens: Tokens, charset: str | None) -> tuple[Defined, str | None]:
     """The column, and where it goes: after a name, first for "", or None for where it was."""
-    name, is_national = words.name(), bool(words.take("NATIONAL"))
-    type = "VARCHAR" if words.take("CHAR VARYING", "CHARACTER VARYING") else words.name().upper()
-    words.take("PRECISION")
-    type = "MEDIUMBLOB" if type == "LONG" and words.take("VARBINARY") else type
+    name, is_national = tokens.name(), bool(tokens.take("NATIONAL"))
+    type = "VARCHAR" if tokens.take("CHAR VARYING", "CHARACTER VARYING") else tokens.name().upper()
+    tokens.take("PRECISION")
+    type = "MEDIUMBLOB" if type == "LONG" and tokens.take("VARBINARY") else type
     if type not in STORED_AS:
         raise NotUnderstood
     arguments = []
-    for argument in words.group() if words.peek() == "(" else ():
+    for argument in tokens.group() if tokens.peek() == "(" else ():
         is_hex = argument.peek() == "0X"
         arguments.append(argument.name().rstrip(" "))
         if argument or is_hex:
@@ -210,18 +210,18 @@ def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]
     )
     charset = OWN_CHARSETS.get(type, "utf8mb3" if is_national else inherited)
     seen, after = set(), None
-    while words:
-        if phrase := words.take(*CHARSET):
-            charset = _take_charset(words, phrase, charset, None)
-        elif words.take("AFTER"):
-            after = words.name()
-        elif words.take("PARTITION BY"):
+    while tokens:
+        if phrase := tokens.take(*CHARSET):
+            charset = _take_charset(tokens, phrase, charset, None)
+        elif tokens.take("AFTER"):
+            after = tokens.name()
+        elif tokens.take("PARTITION BY"):
             break
-        elif words.take("REFERENCES"):
-            words.table("")
-        elif not words.take("UNIQUE KEY"):
-            seen.add(words.peek())
-            words.skip()
+        elif tokens.take("REFERENCES"):
+            tokens.table("")
+        elif not tokens.take("UNIQUE KEY"):
+            seen.add(tokens.peek())
+            tokens.skip()
     for word, own in [("ASCII", "latin1"), ("UNICODE", "ucs2"), ("BYTE", "binary")]:
         charset = own if word in seen else charset
     unsigned = type == "SERIAL" or bool(seen & {"UNSIGNED", "ZEROFILL"})
@@ -230,23 +230,23 @@ def read_column(words: Words, charset: str | None) -> tuple[Defined, str | None]
 
 
 def read_added(
-    words: Words, charset: str | None, keys: list[str]
+    tokens: Tokens, charset: str | None, keys: list[str]
 ) -> list[tuple[Defined, str | None, bool]]:
     """The columns that an item defines, where each goes, and whether it may exist already."""
-    if words.take("CONSTRAINT") and words.peek() not in ("PRIMARY", *NOT_COLUMNS):
-        words.skip()
-    if words.take("PRIMARY KEY"):
-        while words and words.peek() != "(":
-            words.skip()
-        keys += [part.name() for part in words.group()]
+    if tokens.take("CONSTRAINT") and tokens.peek() not in ("PRIMARY", *NOT_COLUMNS):
+        tokens.skip()
+    if tokens.take("PRIMARY KEY"):
+        while tokens and tokens.peek() != "(":
+            tokens.skip()
+        keys += [part.name() for part in tokens.group()]
         return []
-    if words.peek() in NOT_COLUMNS or words.take("PERIOD FOR", "VECTOR INDEX", "VECTOR KEY"):
+    if tokens.peek() in NOT_COLUMNS or tokens.take("PERIOD FOR", "VECTOR INDEX", "VECTOR KEY"):
         return []
-    words.take("COLUMN")
-    may_exist = bool(words.take("IF NOT EXISTS"))
+    tokens.take("COLUMN")
+    may_exist = bool(tokens.take("IF NOT EXISTS"))
     return [
         (*read_column(each, charset), may_exist)
-        for each in (words.group() if words.peek() == "(" else [words])
+        for each in (tokens.group() if tokens.peek() == "(" else [tokens])
     ]
 
 
@@ -258,9 +258,9 @@ def with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> D
     return Definition(tuple(marked), charset)
 
 
-def create(words: Words, charset: str | None) -> Definition:
+def create(tokens: Tokens, charset: str | None) -> Definition:
     """From the parenthesis on."""
-    items, keys = words.group(), list[str]()
-    charset = read_charset(words, charset, charset)
+    items, keys = tokens.group(), list[str]()
+    charset = read_charset(tokens, charset, charset)
     columns = [added[0] for item in items for added in read_added(item, charset, keys)]
     return with_keys(columns, keys, charset)

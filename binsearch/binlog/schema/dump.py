@@ -17,7 +17,7 @@ IMPOSSIBLE = Definition((), None)  # what a statement leaves of a table that it 
 Timeline = list[Definition | None]
 
 
-class Happening(NamedTuple):
+class Transition(NamedTuple):
     kind: Literal["created", "altered", "dropped", "unknown"]
     created: Definition | None = None
     alteration: alterations.Alteration | None = None
@@ -29,44 +29,44 @@ class _State(NamedTuple):
     exists: bool = True
 
 
-def _onward(state: _State, happening: Happening) -> _State:
-    if happening.kind == "created" and (state.exists or happening.created == IMPOSSIBLE):
+def _onward(state: _State, transition: Transition) -> _State:
+    if transition.kind == "created" and (state.exists or transition.created == IMPOSSIBLE):
         raise DoesNotApply
-    if state.table and happening.alteration:
-        return _State(alterations.apply(state.table, happening.alteration))
-    return _State(happening.created, happening.kind in ("created", "altered"))
+    if state.table and transition.alteration:
+        return _State(alterations.apply(state.table, transition.alteration))
+    return _State(transition.created, transition.kind in ("created", "altered"))
 
 
-def _backward(state: _State, happening: Happening) -> _State:
-    table, created = state.table, happening.created
+def _backward(state: _State, transition: Transition) -> _State:
+    table, created = state.table, transition.created
     is_other = table and created and created.columns and not created.may_be(table)
-    if table and (happening.kind == "dropped" or is_other):
+    if table and (transition.kind == "dropped" or is_other):
         raise DoesNotApply
-    if table and happening.alteration:
-        return _State(alterations.take_back(table, happening.alteration))
+    if table and transition.alteration:
+        return _State(alterations.take_back(table, transition.alteration))
     return _State(None)
 
 
 class _Walks:
     """From the dump at every moment to one end of the log.
 
-    Walks that reach the same state go on as one, so the work grows only with the happenings.
+    Walks that reach the same state go on as one, so the work grows only with the transitions.
     """
 
     def __init__(
         self,
         dump: _State,
-        happenings: Sequence[Happening],
-        step: Callable[[_State, Happening], _State],
+        transitions: Sequence[Transition],
+        step: Callable[[_State, Transition], _State],
     ) -> None:
         self._dump = dump
         self._steps: list[dict[_State, _State]] = []
         states = [dump]
-        for happening in happenings:
+        for transition in transitions:
             self._steps.append({})
             for state in states:
                 with suppress(DoesNotApply):
-                    self._steps[-1][state] = step(state, happening)
+                    self._steps[-1][state] = step(state, transition)
             states = list(dict.fromkeys([*self._steps[-1].values(), dump]))
         arriving = set(states)
         self.arrives = [True]  # for each moment, whether nothing contradicts the walk from it
@@ -88,10 +88,10 @@ def _agreed(ours: Definition | None, theirs: Definition | None) -> Definition | 
     return ours.shared_with(theirs) if ours and theirs else None
 
 
-def place_dump(table: Definition, happenings: Sequence[Happening]) -> Timeline:
-    """The definition before the first happening, and after each. Empty if no moment fits."""
-    onward = _Walks(_State(table), happenings, _onward)
-    backward = _Walks(_State(table), happenings[::-1], _backward)
+def place_dump(table: Definition, transitions: Sequence[Transition]) -> Timeline:
+    """The definition before the first transition, and after each. Empty if no moment fits."""
+    onward = _Walks(_State(table), transitions, _onward)
+    backward = _Walks(_State(table), transitions[::-1], _backward)
     fits = [ahead and behind for ahead, behind in zip(onward.arrives, backward.arrives[::-1])]
     if not any(fits):
         return []

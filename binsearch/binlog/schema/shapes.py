@@ -8,16 +8,17 @@ from ... import _core
 from ...errors import FormatError
 from ..decode import charsets
 from ..decode import table_map as stored
-from ..decode.codecs import FIRST_CHARSET
+from ..decode.codecs import NO_TEXT, charset_code
+from ..decode.events import DIGIT_BYTES
 from ..decode.table_map import Stored, TableMap
-from ..sql.guards import against_conflict
 from .definitions import Definition
 
 SIGNED, UNSIGNED, SIGN_UNKNOWN = range(3)
-NO_TEXT, UTF8 = -2, -1
-DIGIT_BYTES = [0, 1, 1, 2, 2, 3, 3, 4, 4]
 # The storage, the bytes before any fraction of a second, and the Arrow format.
-TIMES = {
+FIXED_WIDTH = {
+    stored.FLOAT: (_core.AS_FLOAT, 4, "f"),
+    stored.DOUBLE: (_core.AS_FLOAT, 8, "g"),
+    stored.YEAR: (_core.AS_YEAR, 1, "S"),
     stored.DATE: (_core.AS_DATE, 3, "tdD"),
     stored.NEW_DATE: (_core.AS_DATE, 3, "tdD"),
     stored.TIME: (_core.AS_TIME, 3, "tDu"),
@@ -34,6 +35,17 @@ INTEGER_FORMATS = {1: "c", 2: "s", 3: "i", 4: "i", 8: "l"}
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def literal(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w$ :./+-]+", text, re.ASCII)
+    return f"'{text}'" if is_plain else f"_utf8mb4 X'{text.encode().hex()}'"
+
+
+def requiring(condition: str, message: str) -> str:
+    """A statement that fails with the message, by setting sql_mode to it, unless that holds."""
+    quotable = f"binsearch: {message}".replace(",", " ")  # a comma would end the mode
+    return f"SET sql_mode = IF({condition}, @@sql_mode, {literal(quotable)});"
 
 
 def complete(table: TableMap, definition: Definition | None) -> None:
@@ -65,57 +77,37 @@ def _is_text(column: Stored) -> bool:
 
 def _layout(column: Stored) -> tuple[int, int, str] | None:
     """The storage, its width, and the Arrow format. None for sizes that no server writes."""
-    type, size = column.type, column.size
-    if type in stored.INTEGER_BYTES:
-        format = INTEGER_FORMATS[stored.INTEGER_BYTES[type]]
-        return (
-            _core.AS_INTEGER,
-            stored.INTEGER_BYTES[type],
-            format.upper() if column.unsigned else format,
-        )
-    if type in TIMES:
-        storage, width, format = TIMES[type]
-        return (storage, width + (column.scale + 1) // 2, format) if column.scale <= 6 else None
+    type, size, scale = column.type, column.size, column.scale
+    if width := stored.INTEGER_BYTES.get(type):
+        format = INTEGER_FORMATS[width]
+        return _core.AS_INTEGER, width, format.upper() if column.unsigned else format
+    if type in FIXED_WIDTH:
+        storage, width, format = FIXED_WIDTH[type]
+        return (storage, width + (scale + 1) // 2, format) if scale <= 6 else None
     if type == stored.DECIMAL:
-        width = sum(
-            digits // 9 * 4 + DIGIT_BYTES[digits % 9]
-            for digits in (size - column.scale, column.scale)
-        )
-        format = f"d:{size},{column.scale}" + ",256" * (size > 38)
-        return (
-            (_core.AS_DECIMAL, width, format) if 0 < size <= 65 and column.scale <= size else None
-        )
+        width = sum(digits // 9 * 4 + DIGIT_BYTES[digits % 9] for digits in (size - scale, scale))
+        format = f"d:{size},{scale}" + ",256" * (size > 38)
+        return (_core.AS_DECIMAL, width, format) if 0 < size <= 65 and scale <= size else None
     if type in (stored.ENUM, stored.SET):
         storage = _core.AS_ENUM if type == stored.ENUM else _core.AS_SET
         fits = 1 <= size <= (2 if type == stored.ENUM else 8)
         return (storage, size, "L" if column.labels is None else "U") if fits else None
     if type == stored.BIT:
         return (_core.AS_BITS, (size + 7) // 8, "L") if size <= 64 else None
-    fixed = {
-        stored.FLOAT: (_core.AS_FLOAT, 4, "f"),
-        stored.DOUBLE: (_core.AS_FLOAT, 8, "g"),
-        stored.YEAR: (_core.AS_YEAR, 1, "S"),
-    }
-    if type in fixed:
-        return fixed[type]
     is_short = type in (stored.CHAR, stored.VARCHAR, stored.VAR_STRING, stored.PACKED_VARCHAR)
     width = 1 + (size > 255) if is_short else size
+    if not 1 <= width <= 4:
+        return None
+    if type == stored.JSON:
+        return _core.AS_JSON, width, "U"
     is_packed = type in (stored.PACKED_BLOB, stored.PACKED_VARCHAR)
-    storage = (
-        _core.AS_JSON
-        if type == stored.JSON
-        else _core.AS_PACKED_STRING
-        if is_packed
-        else _core.AS_STRING
-    )
-    return (
-        (storage, width, "U" if _is_text(column) or type == stored.JSON else "Z")
-        if 1 <= width <= 4
-        else None
-    )
+    storage = _core.AS_PACKED_STRING if is_packed else _core.AS_STRING
+    return storage, width, "U" if _is_text(column) else "Z"
 
 
 class Version:
+    """A table as one table map has it. `shape` tells the core how to read and spell its rows."""
+
     def __init__(self, table: TableMap, assume_signed: bool) -> None:
         self.table = table
         self.names = [column.name or f"@{at + 1}" for at, column in enumerate(table.columns)]
@@ -130,13 +122,7 @@ class Version:
     def _describe(self, at: int, slot: int) -> tuple[Any, ...]:
         column, name = self.table.columns[at], self.names[at]
         sign = UNSIGNED if column.unsigned else SIGNED
-        charset = NO_TEXT
-        if _is_text(column) and column.charset:
-            charset = (
-                UTF8
-                if column.charset in charsets.UTF8
-                else FIRST_CHARSET + charsets.NAMES.index(column.charset)
-            )
+        charset = charset_code(column.charset) if _is_text(column) else NO_TEXT
         is_padded = column.type == stored.CHAR and column.charset == charsets.BINARY
         return (
             name,
@@ -155,10 +141,11 @@ class Version:
 
     def in_slots(self, slots: Sequence[int]) -> _core.Shape:
         table = self.table
+        conflict = f"conflict: a row of {table.name} is not as the log has it"
         return _core.Shape(
             table.name,
             f"{quoted(table.database)}.{quoted(table.table)}",
-            against_conflict(table.name),
+            requiring("ROW_COUNT() = 1", conflict),
             tuple(self.names),
             tuple(self._describe(at, slot) for at, slot in enumerate(slots)),
             sum(len(column.labels or ()) for column in table.columns),

@@ -1,6 +1,10 @@
-"""A query event's SQL: what kind of statement it is, and which tables it may touch."""
+"""A query event's SQL: what kind of statement it is, and which tables it may touch.
+
+Patterns answer these without sqlglot, and spare most statements from being parsed.
+"""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,6 +12,8 @@ from ...errors import FormatError
 from ..decode import charsets
 from ..decode.cursor import Cursor
 from ..decode.records import Position
+from .effects import Effect, read_effects
+from .tokenizer import statements
 
 NO_BACKSLASH_ESCAPES = 1 << 20
 # Numbers of a fixed size, by the code that comes before each among the status variables.
@@ -113,11 +119,10 @@ class Statement(NamedTuple):
             return not self.begins(r"CREATE\b.*\bSELECT\b", without_literals=True)
         return self.begins(r"TRUNCATE\b")
 
-    @property
-    def portable_text(self) -> str:
-        """As it reads under the default sql_mode."""
+    def effects(self) -> Iterator[Effect]:
         is_raw = self.status.get("sql_mode", 0) & NO_BACKSLASH_ESCAPES
-        return self.text.replace("\\", "\\\\") if is_raw else self.text
+        for tokens in statements(self.text.replace("\\", "\\\\") if is_raw else self.text):
+            yield from read_effects(tokens, self.database)
 
     @property
     def server_charset(self) -> str | None:
@@ -127,6 +132,8 @@ class Statement(NamedTuple):
         spelled = re.escape(name).replace("`", "``?")
         return bool(re.search(rf"(?<![\w$]){spelled}(?![\w$])", self.text, re.IGNORECASE))
 
-    def may_name(self, database: str, table: str) -> bool:
+    def may_name(self, name: str) -> bool:
+        """Whether the text could refer to this "database.table"."""
+        database, _, table = name.partition(".")
         in_reach = self.database.lower() == database.lower() or self.mentions(database)
         return in_reach and self.mentions(table)

@@ -1,16 +1,18 @@
-"""SQL as nested lists of words. sqlglot's tokenizer settles quotes, escapes and comments.
+"""SQL as tokens, with a nested list for what stands in parentheses.
 
-Its parser is not used, as it refuses much of MySQL's ordinary DDL.
+sqlglot's tokenizer settles quotes, escapes and comments. Its parser refuses much ordinary DDL.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._runtime.extras import require
 
 VERSIONED_COMMENT = re.compile(r"""('(?:[^'\\]|\\.)*'|`[^`]*`)|/\*M?!\d*(.*?)\*/""", re.DOTALL)
 MOST_DEPTH = 64
+
+Name = tuple[str, str]  # of a database and a table
 
 
 class NotUnderstood(Exception):
@@ -21,13 +23,7 @@ class Quoted(str):
     """A string or an identifier in quotes, which is never a keyword."""
 
 
-class Group(NamedTuple):
-    """What stands in parentheses."""
-
-    items: list[Any]
-
-
-class Words:
+class Tokens:
     def __init__(self, items: list[Any]) -> None:
         self._items = items
         self._at = 0
@@ -38,11 +34,11 @@ class Words:
     def peek(self, ahead: int = 0) -> str:
         """A keyword in capitals, "(" for a group, or nothing."""
         item = self._items[self._at + ahead] if self._at + ahead < len(self._items) else ""
-        return "(" if isinstance(item, Group) else "" if isinstance(item, Quoted) else item.upper()
+        return "(" if isinstance(item, list) else "" if isinstance(item, Quoted) else item.upper()
 
     def peek_inside(self) -> str:
         """The first keyword of the group that comes next, or nothing."""
-        return Words(self._items[self._at].items).peek() if self.peek() == "(" else ""
+        return Tokens(self._items[self._at]).peek() if self.peek() == "(" else ""
 
     def take(self, *phrases: str) -> str | None:
         for phrase in phrases:
@@ -67,17 +63,17 @@ class Words:
         self._at += 1
         return str(self._items[self._at - 1])
 
-    def table(self, database: str) -> tuple[str, str]:
+    def table(self, database: str) -> Name:
         first = self.name()
         return (first, self.name()) if self.take(".") else (database, first)
 
-    def group(self) -> list[Words]:
+    def group(self) -> list[Tokens]:
         if self.peek() != "(":
             raise NotUnderstood
         self._at += 1
-        return Words(self._items[self._at - 1].items).split(",")
+        return Tokens(self._items[self._at - 1]).split(",")
 
-    def split(self, mark: str) -> list[Words]:
+    def split(self, mark: str) -> list[Tokens]:
         """The rest, parted at the mark."""
         parts: list[list[Any]] = [[]]
         while self:
@@ -86,10 +82,10 @@ class Words:
             else:
                 parts[-1].append(self._items[self._at])
                 self._at += 1
-        return [Words(part) for part in parts if part]
+        return [Tokens(part) for part in parts if part]
 
 
-def statements(sql: str) -> Iterator[Words]:
+def statements(sql: str) -> Iterator[Tokens]:
     sqlglot = require("sqlglot", "reading CREATE and ALTER statements")
     # After a first word such as RENAME, the tokenizer would take the rest as one string.
     plain = ", " + VERSIONED_COMMENT.sub(lambda found: found[1] or f" {found[2]} ", sql)
@@ -104,7 +100,7 @@ def statements(sql: str) -> Iterator[Words]:
             levels.append([])
         elif kind == "R_PAREN" and len(levels) > 1:
             items = levels.pop()
-            levels[-1].append(Group(items))
+            levels[-1].append(items)
         elif kind in ("L_PAREN", "R_PAREN"):
             raise NotUnderstood
         elif kind in ("STRING", "NATIONAL_STRING", "IDENTIFIER"):
@@ -115,4 +111,4 @@ def statements(sql: str) -> Iterator[Words]:
             levels[-1] += plain[token.start : token.end + 1].split()
     if len(levels) > 1:
         raise NotUnderstood
-    yield from Words(levels[0]).split(";")
+    yield from Tokens(levels[0]).split(";")

@@ -4,11 +4,11 @@ Only that server knows its rows, triggers and foreign keys, so the script asks i
 stored program, so a guard fails by setting sql_mode to its message, which the error then quotes.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ..decode import table_map as stored
+from ..schema.shapes import literal, requiring
 
 INSERT, UPDATE, DELETE, DELETE_FROM_PARENT = range(4)  # as in csrc/binlog/rows.h
 VERBS = ("INSERT", "UPDATE", "DELETE")
@@ -76,18 +76,13 @@ ORPHANS = (
 )
 
 
-class Deed(NamedTuple):
+class ChangeKind(NamedTuple):
     """A kind of change that a table had."""
 
     database: str
     table: str
     operation: int
     follows_keys: bool
-
-
-def literal(text: str) -> str:
-    is_plain = re.fullmatch(r"[\w$ :./+-]+", text, re.ASCII)
-    return f"'{text}'" if is_plain else f"_utf8mb4 X'{text.encode().hex()}'"
 
 
 def _tuples(rows: Iterable[tuple[str, ...]]) -> str:
@@ -98,18 +93,8 @@ def _refusing(query: str) -> str:
     return f"SET sql_mode = COALESCE(REPLACE(({query} LIMIT 1), ',', ' '), @@sql_mode);"
 
 
-def _requiring(condition: str, message: str) -> str:
-    quotable = f"binsearch: {message}".replace(",", " ")  # a comma would end the mode
-    return f"SET sql_mode = IF({condition}, @@sql_mode, {literal(quotable)});"
-
-
-def _keyed_tables(deeds: Collection[Deed], *operations: int) -> list[tuple[str, str]]:
-    return sorted(deed[:2] for deed in deeds if deed.follows_keys and deed.operation in operations)
-
-
-def against_conflict(table: str) -> str:
-    """Follows a statement that must find one row."""
-    return _requiring("ROW_COUNT() = 1", f"conflict: a row of {table} is not as the log has it")
+def _keyed_tables(kinds: Collection[ChangeKind], *operations: int) -> list[tuple[str, str]]:
+    return sorted(kind[:2] for kind in kinds if kind.follows_keys and kind.operation in operations)
 
 
 def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
@@ -127,32 +112,32 @@ def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
     return list(map(_refusing, sorted(queries)))
 
 
-def against_triggers(deeds: Collection[Deed], undo: bool) -> list[str]:
+def against_triggers(kinds: Collection[ChangeKind], undo: bool) -> list[str]:
     verbs = VERBS[::-1] if undo else VERBS
     fired = _tuples(
-        (*deed[:2], verbs[deed.operation]) for deed in deeds if deed.operation <= DELETE
+        (*kind[:2], verbs[kind.operation]) for kind in kinds if kind.operation <= DELETE
     )
     return [_refusing(TRIGGERS.format(fired))] if fired else []
 
 
-def against_cascades(deeds: Collection[Deed], is_one_table: bool) -> list[str]:
+def against_cascades(kinds: Collection[ChangeKind], is_one_table: bool) -> list[str]:
     """Undoing one table's inserts deletes rows that other tables may have come to refer to."""
-    deleted = _keyed_tables(deeds, DELETE, *[INSERT] * is_one_table)
-    rules = [(LOSING_DELETES, deleted), (LOSING_UPDATES, _keyed_tables(deeds, UPDATE))]
+    deleted = _keyed_tables(kinds, DELETE, *[INSERT] * is_one_table)
+    rules = [(LOSING_DELETES, deleted), (LOSING_UPDATES, _keyed_tables(kinds, UPDATE))]
     queries = [CASCADES.format(rule, _tuples(parents)) for rule, parents in rules if parents]
     queries += [
-        UNSEEN_KEYS.format(*map(literal, name)) for name in _keyed_tables(deeds, DELETE_FROM_PARENT)
+        UNSEEN_KEYS.format(*map(literal, name)) for name in _keyed_tables(kinds, DELETE_FROM_PARENT)
     ]
     return list(map(_refusing, queries))
 
 
-def against_later_children(deeds: Collection[Deed]) -> tuple[list[str], list[str]]:
+def against_later_children(kinds: Collection[ChangeKind]) -> tuple[list[str], list[str]]:
     """What goes before an undo's transaction, and what goes before its COMMIT.
 
     Deleting an inserted row could cascade to rows that came to refer to it later. Where the server
     has such a key, @binsearch_checks is 0: deletes then follow no key, and must leave no orphan.
     """
-    parents = _tuples(_keyed_tables(deeds, INSERT))
+    parents = _tuples(_keyed_tables(kinds, INSERT))
     if not parents:
         return [], []
     before = [
@@ -164,5 +149,5 @@ def against_later_children(deeds: Collection[Deed]) -> tuple[list[str], list[str
         "SET @binsearch_earlier_orphans = @binsearch_orphans;",
     ]
     message = "conflict: a later row refers by a foreign key to a row that this undo deletes"
-    check = _requiring("@binsearch_orphans <= @binsearch_earlier_orphans", message)
+    check = requiring("@binsearch_orphans <= @binsearch_earlier_orphans", message)
     return before, ["EXECUTE binsearch_orphans;", check]

@@ -2,18 +2,16 @@
 
 import re
 from contextlib import suppress
-from typing import NamedTuple
 
 from ..._runtime.messages import option
 from ..decode import charsets
-from ..decode.server import Server
-from ..reader.engine import Tables, names_in
+from ..decode.events import Server
+from ..reader.engine import Tables
 from ..reader.files import LogFile
-from ..schema.history import Name
-from ..schema.shapes import quoted
+from ..schema.effects import Effect
+from ..schema.shapes import literal, quoted
 from ..schema.statements import Statement
-from ..schema.tokenizer import NotUnderstood, Words, statements
-from .guards import literal
+from ..schema.tokenizer import Name, NotUnderstood
 
 # Bits of a query's flags. The last three have these meanings only in MariaDB.
 NO_FOREIGN_KEY_CHECKS = 1 << 26
@@ -38,79 +36,36 @@ UNREPEATABLE_FILL = (
 UNSAFE_IN_SCRIPTS = re.compile(r"[\0-\b\v-\x1f\x7f-\x9f\\]")  # clients drop or interpret these
 
 
-class Effect(NamedTuple):
-    """The tables that a statement changes. An empty name stands for all of a database's."""
-
-    changed: list[Name]
-    copied: Name | None = None  # the table whose definition it takes
-    drops: bool = False
-
-
-def _alter_effect(words: Words, database: str) -> Effect:
-    changed = [words.table(database)]
-    while words:
-        if words.take("RENAME COLUMN", "RENAME INDEX", "RENAME KEY"):
-            continue
-        if words.take("RENAME TO", "RENAME AS", "RENAME", "WITH TABLE", "TO TABLE", "TABLE"):
-            changed.append(words.table(database))
-        else:
-            words.skip()
-    return Effect(changed)
-
-
-def _read_effect(words: Words, database: str) -> Effect:
-    verb = words.take("CREATE OR REPLACE", "CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE")
-    while words.take("ONLINE", "OFFLINE", "IGNORE", "UNIQUE", "FULLTEXT", "SPATIAL"):
-        pass
-    kind = words.take("TABLES", "TABLE", "DATABASE", "SCHEMA", "INDEX")
-    words.take("IF NOT EXISTS", "IF EXISTS")
-    if not verb:
-        raise NotUnderstood
-    if kind in ("DATABASE", "SCHEMA"):
-        drops = verb in ("DROP", "CREATE OR REPLACE")
-        return Effect([(words.name(), "")] if drops else [], drops=drops)
-    if kind == "INDEX":
-        while not words.take("ON"):
-            words.name()
-        return Effect([words.table(database)])
-    if verb == "ALTER":
-        return _alter_effect(words, database)
-    if verb in ("DROP", "RENAME"):
-        names = (name for pair in words.split(",") for name in pair.split("TO"))
-        return Effect([name.table(database) for name in names], drops=verb == "DROP")
-    name = words.table(database)
-    body = next(iter(words.group()), words) if words.peek() == "(" else words
-    return Effect([name], body.table(database) if body.take("LIKE") else None)
-
-
-def _effect(statement: Statement) -> Effect | None:
-    """None if the statement is not understood."""
+def _effects(statement: Statement) -> list[Effect] | None:
+    """Those that change tables. None if the statement is not understood."""
     with suppress(NotUnderstood):
-        for words in statements(statement.portable_text):
-            return _read_effect(words, statement.database)
+        if effects := list(statement.effects()):
+            return [each for each in effects if each.name[1] or each.op == "drop"]
     return None
 
 
-def _covers(name: Name, table: str) -> bool:
+def _covers(name: Name | None, table: str) -> bool:
     """Some servers ignore the case of names, and the log does not say which."""
     database, _, own = table.lower().partition(".")
-    return name[0].lower() == database and name[1].lower() in (own, "")
+    return name is not None and name[0].lower() == database and name[1].lower() in (own, "")
 
 
 def _may_change(statement: Statement, table: str) -> bool:
-    database, _, name = table.partition(".")
-    is_whole = statement.begins(DATABASE_DDL) and statement.mentions(database)
-    if not is_whole and not statement.may_name(database, name):
+    is_whole = statement.begins(DATABASE_DDL) and statement.mentions(table.partition(".")[0])
+    if not is_whole and not statement.may_name(table):
         return False
-    effect = _effect(statement)
-    return effect is None or any(_covers(each, table) for each in effect.changed)
+    effects = _effects(statement)
+    return effects is None or any(
+        _covers(each.name, table) or (each.op != "create" and _covers(each.other, table))
+        for each in effects
+    )
 
 
 def concerns(statement: Statement, table: Tables) -> bool:
     """Whether this is DDL or a TRUNCATE that may change those tables, or with None any table."""
     if not statement.is_repeatable or table is None:
         return statement.is_repeatable
-    return any(_may_change(statement, name) for name in names_in(table))
+    return any(_may_change(statement, name) for name in table)
 
 
 def _settings(statement: Statement, server: Server) -> dict[str, object]:
@@ -160,17 +115,16 @@ def replay(statement: Statement, file: LogFile, table: Tables) -> list[str]:
         raise refusal("fills a column with values that the log lacks", in_parts)
     settings = _settings(statement, Server.named(file.server))
     if table is not None:
-        effect, names = _effect(statement), sorted(names_in(table))
-        if effect and effect.drops:
+        effects, names = _effects(statement), sorted(table)
+        if effects and all(each.op == "drop" for each in effects):
             dropped = [name.split(".", 1) for name in names if _may_change(statement, name)]
             listed = ", ".join(".".join(map(quoted, name)) for name in dropped)
             checks = f"SET foreign_key_checks = {settings['foreign_key_checks']};"
             return [checks, f"DROP TABLE IF EXISTS {listed};"]
-        involved = [*effect.changed, *filter(None, [effect.copied])] if effect else []
-        if not effect or not all(any(_covers(each, name) for name in names) for each in involved):
-            cause = (
-                f"{'involves' if effect else 'may involve'} other tables than {', '.join(names)}"
-            )
+        involved = [name for each in effects or () for name in (each.name, each.other) if name]
+        if not effects or not all(any(_covers(each, name) for name in names) for each in involved):
+            verb = "involves" if effects else "may involve"
+            cause = f"{verb} other tables than {', '.join(names)}"
             raise refusal(cause, f"leave out {option('table')} to redo them all, or {in_parts}")
     uses_database = statement.database and not statement.begins(DATABASE_DDL)
     return [

@@ -13,14 +13,9 @@ from ..decode.table_map import ENUM, SET, TableMap
 from ..reader.engine import Engine, Group, Tables
 from ..reader.files import Resolve
 from ..reader.index import Selection, within
+from ..reader.table_names import check_known
 from ..schema.shapes import Version
-from .guards import (
-    Deed,
-    against_cascades,
-    against_later_children,
-    against_rounding,
-    against_triggers,
-)
+from . import guards
 from .replaying import concerns, replay
 
 BATCH_BYTES = 1 << 17  # of the log, so that its text stays in the cache
@@ -118,7 +113,7 @@ def _redo(
 def _ddl(engine: Engine, selection: Selection, table: Tables, undo: bool) -> dict[int, list[str]]:
     """The SQL for each transaction's DDL on the table. An undo refuses any."""
     ddl: dict[int, list[str]] = {}
-    for number in within(engine.index.definers, selection):
+    for number in within(engine.index.with_ddl, selection):
         file = engine.index.file_of(number)
         for statement in engine.definitions[number]:
             if not concerns(statement, table):
@@ -147,19 +142,19 @@ def script(
     resolve = engine.resolver(table, choose, for_sql=True)
     groups = list(engine.groups(selection))
     seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
-    deeds = {
-        Deed(maps[shape].database, maps[shape].table, operation, follows_keys)
+    kinds = {
+        guards.ChangeKind(maps[shape].database, maps[shape].table, operation, follows_keys)
         for shape, operation, follows_keys in chain.from_iterable(seen)
     }
     if not maps:
-        engine.check_known(table)
-    opening = [*SESSION, *against_triggers(deeds, undo)]
+        check_known(engine, table)
+    opening = [*SESSION, *guards.against_triggers(kinds, undo)]
     if not ddl:  # which would give the tables their types
-        opening += against_rounding(maps.values())
+        opening += guards.against_rounding(maps.values())
     if not undo:
         return chain(opening, chain.from_iterable(_redo(engine, selection, resolve, ddl)))
     checks: list[str] = []
     if not ignore_cascades:
-        preparations, checks = against_later_children(deeds)
-        opening += [*against_cascades(deeds, table is not None), *preparations]
+        preparations, checks = guards.against_later_children(kinds)
+        opening += [*guards.against_cascades(kinds, table is not None), *preparations]
     return chain(opening, chain.from_iterable(_undo(engine, groups, resolve, checks)))
