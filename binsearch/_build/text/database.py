@@ -44,10 +44,6 @@ def connect(scratch: str, memory: int, thread_bytes: int) -> Any:
     return connection
 
 
-def batches_of(relation: Any) -> Any:
-    return relation.arrow(BATCH_ROWS)
-
-
 @contextmanager
 def reporting_resources() -> Iterator[None]:
     """Turns DuckDB's words for a full disk, too little memory and Ctrl-C into Python's own."""

@@ -24,10 +24,6 @@ class InDoubt(FormatError):
     """The values that were looked at can be read in two ways."""
 
 
-def _name_of(type: Any) -> str:
-    return str(getattr(type, "__name__", type))
-
-
 def _number_text(text: str, decimal: str | None) -> str:
     """SQL for the number as DuckDB spells it: a point, and no marks between thousands."""
     if decimal is None:
@@ -119,7 +115,7 @@ class Columns:
     def _candidates(self, at: int, example: str | None) -> list[Reading]:
         date_format = self.options.date_format
         if self.names[at] in self.types:
-            return values.named(_name_of(self.types[self.names[at]]), example or "", date_format)
+            return values.named(self.types[self.names[at]], example or "", date_format)
         if example is None:
             return []
         if not any(map(str.isdigit, example)):
@@ -313,10 +309,19 @@ class Columns:
         return f"SELECT {columns} FROM (SELECT {', '.join(['*', *attempts])} FROM {rows})"
 
     def _conversion(self, at: int) -> str:
-        reading = self.readings[at]
-        decimal = None if at in self._unmarked else self.decimal
-        cleaned = self._cleaned(f"c{at}", at, reading, decimal)
+        """SQL that converts a column, and fails on the first value that does not fit."""
+        reading, raw = self.readings[at], self._raw(f"c{at}")
+        blank, otherwise = f"WHEN {values.is_blank(raw)}", f"ELSE error('{values.MISFIT}') END"
+        if reading is TEXT:
+            return raw
         if reading is NOTHING:  # blank so far, and text such as NA stays as it is
-            raw = self._raw(f"c{at}")
-            return f"CASE WHEN {values.is_blank(raw)} THEN {raw} ELSE error('{values.MISFIT}') END"
-        return values.checked(reading, self._raw(f"c{at}"), cleaned, cleaned == f"trim(c{at})")
+            return f"CASE {blank} THEN {raw} {otherwise}"
+        decimal = None if at in self._unmarked else self.decimal
+        cleaned, quick = self._cleaned(f"c{at}", at, reading, decimal), ""
+        if cleaned == f"trim(c{at})":  # most values need no trimming either
+            if reading.attempt:
+                quick = f"WHEN tried_{raw}::VARCHAR = {raw} THEN tried_{raw}"
+            else:
+                quick = f"WHEN {reading.quick_test or reading.test} THEN {reading.convert}"
+        exact = f"WHEN {reading.fits(cleaned)} THEN {reading.convert.replace('@', cleaned)}"
+        return f"CASE {quick.replace('@', raw)} {blank} THEN NULL {exact} {otherwise}"

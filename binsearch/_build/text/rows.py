@@ -13,7 +13,7 @@ from ...errors import ArgumentError, Error, FormatError
 from ..options import TextOptions
 from . import values
 from .csv_file import SWALLOWED, CsvFile
-from .database import batches_of, connect, reporting_resources
+from .database import BATCH_ROWS, connect, reporting_resources
 from .inference import Columns, InDoubt
 from .json_file import JsonFile
 from .text_file import TextFile, wrong_encoding
@@ -98,8 +98,14 @@ class TextRows:
 
     def _infer(self, more: list[str]) -> None:
         first = self._tables[0]
-        has_semicolons = isinstance(first, CsvFile) and first.layout.delimiter == ";"
+        has_semicolons = isinstance(first, CsvFile) and first.delimiter == ";"
         self._columns.infer(["(FROM head LIMIT 50)", "head", *more], has_semicolons)
+        names, readings = self._columns.names, self._columns.readings
+        # A column with neither name nor values is only a delimiter that ends each line.
+        self._kept = [
+            at for at, own in enumerate(readings) if self._names[at] or own is not NOTHING
+        ]
+        self.schema = pyarrow.schema(values.field_of(names[at], readings[at]) for at in self._kept)
 
     def look_closer(self) -> None:
         """Chooses the types from every row, where the first ones misled."""
@@ -169,21 +175,10 @@ class TextRows:
             hint += f"; one column with decimal commas needs {option('delimiter', ';')}"
         return FormatError(f"{label} cannot be read{where}: {reason}{hint}")
 
-    @property
-    def _kept(self) -> list[int]:
-        """A column with neither name nor values is only a delimiter that ends each line."""
-        readings = self._columns.readings
-        return [at for at, name in enumerate(self._names) if name or readings[at] is not NOTHING]
-
-    @property
-    def schema(self) -> Any:
-        names, readings = self._columns.names, self._columns.readings
-        return pyarrow.schema([values.field_of(names[at], readings[at]) for at in self._kept])
-
     def batches(self) -> Iterator[Any]:
         columns, schema, kept = self._columns, self.schema, self._kept
         labels = [f"{self.label}: column {name!r}" for name in columns.names]
         with self._reporting():
-            for batch in batches_of(self._connection.sql(columns.converted(self._rows))):
+            for batch in self._connection.sql(columns.converted(self._rows)).arrow(BATCH_ROWS):
                 arrays = [values.finish(batch[at], columns.readings[at], labels[at]) for at in kept]
                 yield pyarrow.record_batch(arrays, schema=schema)

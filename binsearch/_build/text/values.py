@@ -172,8 +172,9 @@ def _bytes(name: str, width: int, digits: str) -> Reading:
     return Reading(name, pyarrow.binary(width), test, f"unhex({digits})")
 
 
-def named(name: str, example: str, date_format: str | None) -> list[Reading]:
+def named(type: Any, example: str, date_format: str | None) -> list[Reading]:
     """The readings that a name in types= stands for. The example tells the length of a digest."""
+    name = str(getattr(type, "__name__", type))
     any_whole = "[-+]?[0-9]+"
     octet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
     octets = " + ".join(f"split_part(@, '.', {4 - at})::UINTEGER * {256**at}" for at in range(4))
@@ -207,27 +208,6 @@ def named(name: str, example: str, date_format: str | None) -> list[Reading]:
         return [_decimal(int(sizes[1]), int(sizes[2]), any_whole)]
     known = ", ".join([*fixed, "int8 to int64", "uint8 to uint64", "decimal(p,s)"])
     raise ArgumentError(f"{name!r} is not a type that {option('types')} knows; use {known}")
-
-
-def checked(reading: Reading, raw: str, cleaned: str, plain: bool) -> str:
-    """SQL that converts a column, and fails on the first value that does not fit.
-
-    Where the cleaning of a value is only the trimming of spaces, plain is true.
-    """
-    if reading is TEXT:
-        return cleaned
-    quick = ""
-    if plain and reading.attempt:
-        quick = f"WHEN tried_{raw}::VARCHAR = {raw} THEN tried_{raw}"
-    elif plain:
-        quick = f"WHEN {reading.quick_test or reading.test} THEN {reading.convert}".replace(
-            "@", raw
-        )
-    return (
-        f"CASE {quick} WHEN {is_blank(raw)} THEN NULL "
-        f"WHEN {reading.fits(cleaned)} THEN {reading.convert.replace('@', cleaned)} "
-        f"ELSE error('{MISFIT}') END"
-    )
 
 
 def is_blank(raw: str) -> str:
