@@ -49,7 +49,8 @@ def command(table: Commands, summary: str, *shared: AddOptions) -> Callable[[Run
     """Enters a function in the table by its name, with shared options and then its own."""
 
     def enter(run: Run) -> Run:
-        table[run.__name__.rstrip("_")] = (summary, *shared, *vars(run).get("options", ()), run)
+        options: list[AddOptions] = [*shared, *vars(run).get("options", ())]
+        table[run.__name__.rstrip("_")] = (summary, *options, run)
         return run
 
     return enter
