@@ -5,7 +5,8 @@ __lazy_modules__ = ["binsearch.catalog.backends.redis_server"]
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from typing import Any
 
 from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeError
@@ -17,6 +18,7 @@ from .configuration.current import Configuration
 from .configuration.reconfiguring import store_settings
 from .configuration.setup import Setup, check_present, locate
 from .model.checks import checked
+from .model.layers import BARE_LAYER
 from .model.names import folder_of
 from .model.partition import Retired
 from .model.records import Entry
@@ -132,25 +134,22 @@ def copy(source: Catalog, target: Catalog) -> Counts:
         is_confirmed = old.is_confirmed and [*old.layers.ttls.items()] == [*new.layers.ttls.items()]
         settings = new.as_settings(is_confirmed)
         if old.stored:
-            settings = settings._replace(
-                merge_levels=old.stored.merge_levels, grace=old.stored.grace
-            )
+            levels, grace = old.stored.merge_levels, old.stored.grace
+            settings = settings._replace(merge_levels=levels, grace=grace)
         if not store_settings(new, settings, into._durable):
             raise ConflictError("the catalog's settings changed during the import; run it again")
     return counts
 
 
-def _keys(server: Any, kind: str) -> Iterator[bytes]:
-    cursor, seen = b"0", set[bytes]()
-    while True:
-        cursor, keys = server.command("SCAN", cursor, "COUNT", 1000, "TYPE", kind)
-        yield from set(keys) - seen
-        seen.update(keys)
-        if cursor == b"0":
-            return
+def _keys(server: Server, kind: str) -> set[bytes]:
+    cursor, keys = None, set[bytes]()
+    while cursor != b"0":
+        cursor, more = server.command("SCAN", cursor or 0, "COUNT", 1000, "TYPE", kind)
+        keys.update(more)
+    return keys
 
 
-def _read_gigapi(server: Any) -> dict[tuple[str, str], tuple[list[Entry], list[Retired]]]:
+def _read_gigapi(server: Server) -> dict[tuple[str, str], tuple[list[Entry], list[Retired]]]:
     """Names come from the values, as GigAPI's keys do not escape their colons."""
     tables: dict[tuple[str, str], tuple[list[Entry], list[Retired]]] = {}
     commands: list[tuple[Any, ...]] = [
@@ -162,7 +161,7 @@ def _read_gigapi(server: Any) -> dict[tuple[str, str], tuple[list[Entry], list[R
         try:
             for item in map(json.loads, texts):
                 entries, retired = tables.setdefault((item["database"], item["table"]), ([], []))
-                layer = item.get("layer") or "default"
+                layer = item.get("layer") or BARE_LAYER
                 if command[0] == "LRANGE":
                     retired += filter(None, [retired_of(item, layer)])
                     continue
@@ -194,14 +193,11 @@ def import_gigapi(url: str, target: Catalog) -> Counts:
 
     Every plain string key counts as a kv pair. Gives each table's file count.
     """
-    server = Server(url)
-    try:
+    with closing(Server(url)) as server:
         tables = _read_gigapi(server)
         ours = re.compile(rb".*:commit:[0-9a-f]{16}")
         keys = [key for key in _keys(server, "string") if tables and not ours.fullmatch(key)]
         pairs = {key: server.command("GET", key) for key in keys if b":log:date=" not in key}
-    finally:
-        server.close()
     counts = {names: _bring(target, names, *files, {}) for names, files in sorted(tables.items())}
     for key, value in pairs.items():
         if value is not None and not (key.endswith(b":settings") and b'"index_id"' in value):

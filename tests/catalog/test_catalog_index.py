@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import gc
+import pickle
 import threading
 from decimal import Decimal
 
@@ -271,3 +272,19 @@ def test_submissions_are_stored_before_the_interpreter_ends(catalog, index, run_
     """
     run_python(script)
     assert names(catalog().table("db", "t").entries()) == ["a"] * 9
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        entry("a"),
+        bs.catalog.Plan("id", (entry("a"),), None, None, "drop"),
+        bs.catalog.Layer("hot", "folder", 60),
+        bs.catalog.MergeLevel(10, 100),
+    ],
+    ids=lambda record: type(record).__name__,
+)
+def test_pickles_name_the_package_and_those_of_earlier_releases_load(record):
+    text = pickle.dumps(record, protocol=0)
+    earlier = text.replace(b"cbinsearch.catalog\n", b"cbinsearch.catalog._records\n")
+    assert earlier != text and pickle.loads(earlier) == pickle.loads(text) == record

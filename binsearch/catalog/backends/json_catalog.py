@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._runtime.messages import printable
 from ..._storage.atomic import make_folders, replacing
@@ -233,8 +233,8 @@ class _Session:
             self._stamps[key] if is_exported else self._export(partition, remembered.label, files)
         )
         version = partition.version = int.from_bytes(os.urandom(7))
-        new = Head(*index.stored_key(key), version, stamp, *remembered, *partition.summary())
-        index.put(new, partition.log)
+        fields: tuple[Any, ...] = (version, stamp, *remembered, *partition.summary())
+        index.put(Head(*index.stored_key(key), *fields), partition.log)
         return partition
 
     def commit(self, index: Index, draft: Draft) -> None:

@@ -15,7 +15,7 @@ from ..model.settings import Link, Settings, decode, encode, new_id
 from ..model.store import Cache, Draft, Selection, View
 from ..model.times import SECOND
 from . import redis_scripts as scripts
-from .redis_server import Script, Server
+from .redis_server import Server
 
 CHANGED, STORED = 0, 1
 
@@ -142,7 +142,7 @@ class RedisStore:
     def new_commit_key(self) -> str:
         return f"{self.prefix}:commit:{new_id()}"
 
-    def _write(self, script: Script, key: str, *values: Any) -> Any:
+    def _write(self, script: str, key: str, *values: Any) -> Any:
         keys = [key, self.new_commit_key()]
         return self.server.run(script, keys, [int(self.server.durable), *values], writes=True)
 

@@ -4,7 +4,7 @@ A head is "VERSION EPOCH FIRST LAST BOUNDS". The keys of a table all begin with 
 """
 
 from ..model.store import FORMAT_VERSION
-from .redis_server import NOT_DURABLE, Script
+from .redis_server import NOT_DURABLE
 
 _TABLE = f"""
 local table_key, heads, times = KEYS[1], KEYS[1] .. ':heads', KEYS[1] .. ':times'
@@ -39,10 +39,8 @@ end
 
 # Gives the state, the catalog's settings from KEYS[2], and then a name, a head and perhaps a log
 # for each partition.
-READ = Script(
-    _TABLE
-    + """
-local selection, names, reply = cjson.decode(ARGV[1]), {}, {state, redis.call('GET', KEYS[2])}
+READ = f"""{_TABLE}
+local selection, names, reply = cjson.decode(ARGV[1]), {{}}, {{state, redis.call('GET', KEYS[2])}}
 if selection.folders then
   for _, layer in ipairs(redis.call('SMEMBERS', table_key .. ':layers')) do
     for _, folder in ipairs(selection.folders) do names[#names + 1] = folder .. '/' .. layer end
@@ -66,15 +64,11 @@ for _, name in ipairs(names) do
 end
 return reply
 """
-)
 
 # Gives 0 if what was read has changed, 1 if stored, and 2 if stored after others' additions.
-WRITE = Script(
-    _TABLE
-    + _ONCE
-    + """
+WRITE = f"""{_TABLE}{_ONCE}
 local change, reply = cjson.decode(ARGV[2]), 1
-if change.state and change.old_state ~= (state == '' and '{}' or state) then return 0 end
+if change.state and change.old_state ~= (state == '' and '{{}}' or state) then return 0 end
 for name, epoch in pairs(change.epochs) do
   if select(2, parts(redis.call('HGET', heads, name))) ~= epoch then return 0 end
 end
@@ -107,32 +101,25 @@ for at, new in ipairs(change.partitions) do
     redis.call('HDEL', heads, name)
   else
     local range = first and string.format('%.0f %.0f', first, last) or '- -'
-    redis.call('HSET', heads, name, table.concat({new.version, new.epoch, range, new.bounds}, ' '))
+    local head = table.concat({{new.version, new.epoch, range, new.bounds}}, ' ')
+    redis.call('HSET', heads, name, head)
     redis.call('SADD', table_key .. ':layers', new.layer)
   end
 end
-"""
-    + f"""
 redis.call('HSET', table_key, 'format', {FORMAT_VERSION}, 'widest', widest)
 if change.state then redis.call('HSET', table_key, 'state', change.state) end
 return done(reply)
 """
-)
 
 # Replaces the settings ARGV[2], or none if that is empty, by ARGV[3]. Gives 0 if they have changed.
-SWAP_SETTINGS = Script(
-    _ONCE
-    + """
+SWAP_SETTINGS = f"""{_ONCE}
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[2] then return 0 end
 redis.call('SET', KEYS[1], ARGV[3])
 return done(1)
 """
-)
 
 # Sets a key of the kv, or with no value deletes it. Gives 2 if the key was there, or else 1.
-SET_PAIR = Script(
-    _ONCE
-    + """
+SET_PAIR = f"""{_ONCE}
 local was_there = redis.call('HEXISTS', KEYS[1], ARGV[2])
 if ARGV[3] then
   redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
@@ -141,4 +128,3 @@ else
 end
 return done(1 + was_there)
 """
-)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -18,9 +19,14 @@ TLS_OPTIONS = {*TLS_DEFAULTS, "ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ss
 NOT_DURABLE = "NOT_DURABLE"
 
 
-class Script:
-    def __init__(self, text: str) -> None:
-        self.text, self.digest = text, hashlib.sha1(text.encode()).hexdigest()
+@cache
+def _digest(script: str) -> str:
+    return hashlib.sha1(script.encode()).hexdigest()
+
+
+def _ask(connection: Any, *words: Any) -> Any:
+    connection.send_command(*words)
+    return connection.read_response()
 
 
 def is_url(text: object) -> bool:
@@ -29,18 +35,16 @@ def is_url(text: object) -> bool:
 
 class Server:
     def __init__(self, url: str, durable: bool = False) -> None:
-        self._redis = redis = require("redis", "a Redis index")
-        self.durable = durable
-        self._can_wait = durable
-        self._pool: Any = None
-        problem = self._configure(redis, url)
+        self._redis = require("redis", "a Redis index")
+        self.durable = self._can_wait = durable
+        problem = self._configure(url)
         if problem:  # raised here, so that no exception that quotes the URL is chained to it
             raise ArgumentError(
                 f"the Redis URL {problem}; write redis://USER:PASSWORD@HOST:PORT/DB, or rediss:// "
                 "for TLS, with marks such as / # ? @ in the password percent-encoded"
             )
 
-    def _configure(self, redis: Any, url: str) -> str | None:
+    def _configure(self, url: str) -> str | None:
         try:
             if not is_url(url):
                 return "has another scheme"
@@ -64,7 +68,7 @@ class Server:
             # What a catalog may store: no user and no password.
             self.address = f"{parts.scheme}://{host}:{parts.port or 6379}/{database}{query}"
             address = parts._replace(query=urlencode(options)).geturl()
-            self._pool = redis.ConnectionPool.from_url(address)
+            self._pool: Any = self._redis.ConnectionPool.from_url(address)
         except ValueError:
             return "is malformed"
         return None
@@ -119,20 +123,14 @@ class Server:
         return ServerError(f"{self.label}: {reason}")
 
     def command(self, *words: Any) -> Any:
-        def talk(connection: Any) -> Any:
-            connection.send_command(*words)
-            return connection.read_response()
+        return self._attempts(lambda connection: _ask(connection, *words), writes=False)
 
-        return self._attempts(talk, writes=False)
-
-    def run(self, script: Script, keys: Sequence[str], values: Sequence[Any], writes: bool) -> Any:
+    def run(self, script: str, keys: Sequence[str], values: Sequence[Any], writes: bool) -> Any:
         def talk(connection: Any) -> Any:
             try:
-                connection.send_command("EVALSHA", script.digest, len(keys), *keys, *values)
-                reply = connection.read_response()
+                reply = _ask(connection, "EVALSHA", _digest(script), len(keys), *keys, *values)
             except self._redis.exceptions.NoScriptError:
-                connection.send_command("EVAL", script.text, len(keys), *keys, *values)
-                reply = connection.read_response()
+                reply = _ask(connection, "EVAL", script, len(keys), *keys, *values)
             if writes and reply and self._can_wait:
                 self._wait_for_disk(connection)
             return reply
@@ -141,8 +139,7 @@ class Server:
 
     def _wait_for_disk(self, connection: Any) -> None:
         try:
-            connection.send_command("WAITAOF", 1, 0, 0)
-            connection.read_response()
+            _ask(connection, "WAITAOF", 1, 0, 0)
         except self._redis.ResponseError as error:
             if "unknown command" not in str(error):
                 raise UnknownOutcomeError(

@@ -94,7 +94,7 @@ class Configuration:
             return True
         return (setup.home, setup.layers) == (setup.stored.home, setup.stored.layers)
 
-    def _update(self, change: Callable[[Setup], Settings | None]) -> None:
+    def _update[New: Settings | None](self, change: Callable[[Setup], New]) -> New:
         while True:
             setup = self._resolve()
             try:
@@ -105,7 +105,7 @@ class Configuration:
                 raise
             if new is None or store_settings(setup, new, self.options.durable):
                 self._setup, self._has_saved = None, True
-                return
+                return new
 
     def save(self) -> None:
         """Call before anything is stored."""
@@ -122,10 +122,7 @@ class Configuration:
             self._update(unchanged)
 
     def configure(self, layers: Layers | None, levels: Levels | None, grace: int | None) -> None:
-        home = ""
-
         def changed(setup: Setup) -> Settings:
-            nonlocal home
             stored, new_layers = setup.stored, layers or setup.layers
             if stored and stored.home and not setup.home:
                 raise ArgumentError("configure needs the catalog's root; open it with that")
@@ -151,8 +148,7 @@ class Configuration:
                 is_confirmed=stored.is_confirmed or bool(layers),
             )
 
-        self._update(changed)
-        options = self.options
+        home, options = self._update(changed).home, self.options
         self.options = options._replace(
             root=home or None,
             layers=None if layers else options.layers,

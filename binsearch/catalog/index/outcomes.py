@@ -16,7 +16,7 @@ from ..model.records import Entry, Plan
 from ..model.store import Draft
 
 
-def _home(plan: Plan) -> Key:
+def _key_of(plan: Plan) -> Key:
     if not isinstance(plan, Plan):
         raise KeyTypeError(f"expected a Plan, not {type(plan).__name__}")
     return folder_of(plan.inputs[0].path), plan.inputs[0].layer or ""
@@ -47,7 +47,7 @@ def _lease_of(plan: Plan, partition: Partition) -> Lease:
 
 
 def _new_entries(plan: Plan, result: Entry | None) -> list[Entry]:
-    _home(plan)
+    _key_of(plan)
     if plan.path is None or plan.layer is None:
         if result is not None:
             raise ArgumentError("this plan makes no file, so it takes no result")
@@ -64,7 +64,7 @@ def _new_entries(plan: Plan, result: Entry | None) -> list[Entry]:
     return entries
 
 
-class Settler:
+class Outcomes:
     """Each call is one commit. A plan that is lost is left out, or `strictly` fails the call."""
 
     def __init__(self, store: ConfiguredTable) -> None:
@@ -75,7 +75,7 @@ class Settler:
         return self._store.binding.places
 
     @property
-    def _policy(self) -> Policy:
+    def policy(self) -> Policy:
         return self._store.binding.setup.policy
 
     def _has_outstayed(self, entry: Entry, now: int) -> bool:
@@ -96,21 +96,21 @@ class Settler:
             changed = []
             for plan in plans:
                 try:
-                    change(draft, draft.edit(_home(plan)), plan)
+                    change(draft, draft.edit(_key_of(plan)), plan)
                     changed.append(plan)
                 except ConflictError:
                     if strictly:
                         raise
             return changed
 
-        return self._store.update({_home(plan)[0] for plan in plans}, change_all)
+        return self._store.update({_key_of(plan)[0] for plan in plans}, change_all)
 
     def renew(self, plans: Sequence[Plan], strictly: bool) -> None:
         def extend(_: Draft, partition: Partition, plan: Plan) -> None:
             now, lease = time.time_ns(), _lease_of(plan, partition)
             if not is_held(lease, now) and not leased_paths(partition, now).isdisjoint(lease.paths):
                 raise ConflictError(f"the lease on plan {plan.id} ran out, and went to another")
-            partition.do("lease", [(plan.id, lease._replace(until=now + self._policy.lease))])
+            partition.do("lease", [(plan.id, lease._replace(until=now + self.policy.lease))])
 
         self._each(plans, extend, strictly)
 
@@ -135,7 +135,7 @@ class Settler:
             if lease.kind == "drop":
                 partition.do("forget", lease.paths)
             else:
-                batch.retire(partition, lease.paths, now + self._policy.grace, by_plan=True)
+                batch.retire(partition, lease.paths, now + self.policy.grace, by_plan=True)
 
         return self._each([plan for plan, _ in results], swap, strictly)
 

@@ -17,7 +17,7 @@ from ..model.records import Entry, Plan, PlanKind
 from ..model.registered import has_changed
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection
 from ..model.times import is_whole
-from .outcomes import Settler, abandon
+from .outcomes import Outcomes, abandon
 
 FOLDERS_AT_ONCE = 64
 
@@ -44,7 +44,7 @@ def _plan(kind: PlanKind, inputs: Iterable[Entry], path: str | None, layer: str 
     return Plan(os.urandom(16).hex(), tuple(inputs), path, layer, kind)
 
 
-class Planner(Settler):
+class Planner(Outcomes):
     def __init__(self, store: ConfiguredTable) -> None:
         super().__init__(store)
         self._resume_at: dict[str, str] = {}
@@ -59,8 +59,8 @@ class Planner(Settler):
                 groups.setdefault((int(named[1]), named[2]), []).append(entry)
         folder, layer = partition.key
         for (own, suffix), files in sorted(groups.items()):
-            if level in (None, own) and 1 <= own <= len(self._policy.levels):
-                delay, max_bytes = self._policy.levels[own - 1]
+            if level in (None, own) and 1 <= own <= len(self.policy.levels):
+                delay, max_bytes = self.policy.levels[own - 1]
                 ready = [entry for entry in files if not delay or entry.chunk_time + delay <= now]
                 for pack in _packs(ready, max_bytes) if ready else ():
                     yield _plan("merge", pack, new_path(folder, f"{own + 1}.{suffix}"), layer)
@@ -129,16 +129,15 @@ class Planner(Settler):
             and (
                 lease.kind == "drop"
                 or now < lease.until  # so its holder is dead
-                or now >= lease.until + self._policy.grace
+                or now >= lease.until + self.policy.grace
                 or not can_finish(lease, partition)
             )
         ]
 
     def _file_of(self, entry: Entry) -> str:
-        has_place = entry.source or self._places.folders
-        return (
-            os.path.normpath(self._places.of(entry)) if has_place else f"{entry.layer}/{entry.path}"
-        )
+        if entry.source or self._places.folders:
+            return os.path.normpath(self._places.of(entry))
+        return f"{entry.layer}/{entry.path}"
 
     def _live_files(self) -> set[str]:
         """Where they may also be those of retired entries."""
@@ -164,7 +163,7 @@ class Planner(Settler):
                     abandon(draft, partition.key[0], lapsed.path, lapsed.layer, now)
                 retired = (each.entry for each in partition.retired.values() if spared)
                 partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
-            until = now + self._policy.lease
+            until = now + self.policy.lease
             for partition in map(draft.edit, keys):
                 for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
                     paths = [entry.path for entry in plan.inputs]

@@ -14,7 +14,7 @@ from ..backends.forking import no_fork
 from ..backends.json_catalog import SHARED
 from ..configuration.configured_table import ConfiguredTable
 from ..configuration.current import Configuration
-from ..configuration.setup import Policy, Store
+from ..configuration.setup import Store
 from ..model.batch import Batch, checkpoints_of
 from ..model.bounds import Ranges, may_hold, overlaps, ranges_of, summarized
 from ..model.layers import Places
@@ -124,10 +124,6 @@ class TableIndex:
         return self._own_store.current().places
 
     @property
-    def _policy(self) -> Policy:
-        return self._own_store.current().setup.policy
-
-    @property
     def _planner(self) -> Planner:
         self._catalog._check_open()
         return self._own_planner
@@ -199,7 +195,7 @@ class TableIndex:
         view = self._store.read(Selection(folders=[folder_of(path)]))
         found = (each.entries.get(path) for each in view.partitions.values())
         copies = _own_copies(entry for entry in found if entry and layer in (None, entry.layer))
-        return min(copies, key=lambda entry: layers.rank(entry[LAYER]), default=None)
+        return min(copies, key=lambda entry: layers.rank(entry.layer or ""), default=None)
 
     def entries(self) -> list[Entry]:
         """Every live entry, in order of min_time."""
@@ -228,9 +224,8 @@ class TableIndex:
         if level is not None and not is_whole(level):
             raise ArgumentError(f"level must be a whole number, not {level!r}")
         ranges = ranges_of(where or {})
-        selection = Selection(
-            clamped(first), clamped(last), pruner=pruner_of(ranges) if ranges else None
-        )
+        pruner = pruner_of(ranges) if ranges else None
+        selection = Selection(clamped(first), clamped(last), pruner=pruner)
         if folder is not None:
             stem = str(folder).rstrip("/")
             if not stem.startswith("date="):

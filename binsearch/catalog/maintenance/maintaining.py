@@ -21,7 +21,6 @@ from ..rows.journal import clear_up
 from ..rows.snapshot import listed
 from .rewriting import Job, copy_file, merge_files
 
-KINDS: Sequence[PlanKind] = ("move", "merge", "drop")
 PLANS_AT_ONCE = 32  # they share the commit that leases them
 MOST_THREADS = 4  # each holds one merge's memory
 GATHERING_SECONDS = 0.25  # results that come within this time share a commit
@@ -99,12 +98,16 @@ class Maintenance:
         self.held |= {plan.id: plan for plan in plans}
         state = self._table._store.read(ONLY_STATE).state
         self._running = {self._start(plan, state): plan for plan in plans}
-        interval, renewed = self._table._policy.lease / SECOND / 3, time.monotonic()
+        interval, renewed = self._planner.policy.lease / SECOND / 3, time.monotonic()
         while self._running:
             self._collect(wait(self._running, min(GATHERING_SECONDS, interval)).done)
             if time.monotonic() > renewed + interval:
                 renewed = time.monotonic()
                 self._planner.renew(list(self.held.values()), strictly=False)
+
+    def _do_all(self, kind: PlanKind) -> None:
+        for plans in self._planner.batches(kind, PLANS_AT_ONCE, this_process()):
+            self._carry_out(plans)
 
     def _give_up(self) -> None:
         for future in self._running:
@@ -115,20 +118,17 @@ class Maintenance:
 
     def run(self) -> None:
         """A merge can make another due, so there is a round for each level and layer."""
-        rounds = len(self._table._policy.levels) + len(self._table._places.folders)
-        holder = this_process()
+        rounds = len(self._table._places.folders) + len(self._planner.policy.levels)
         try:
             for _ in range(rounds):
                 before = len(self.done)
-                for kind in KINDS[:-1]:
-                    for plans in self._planner.batches(kind, PLANS_AT_ONCE, holder):
-                        self._carry_out(plans)
+                self._do_all("move")
+                self._do_all("merge")
                 if len(self.done) == before:
                     break
             self._give_up()
             clear_up(self._table)
-            for plans in self._planner.batches("drop", PLANS_AT_ONCE, holder):
-                self._carry_out(plans)
+            self._do_all("drop")
             self._planner.check_expiry()
         finally:
             with suppress(Error, OSError):  # the leases run out by themselves

@@ -45,9 +45,8 @@ def retire(partition: Partition, paths: Iterable[str], due: int, by_plan: bool) 
 
 
 def checkpoints_of(view: View) -> dict[str, bytes]:
-    return {
-        name: base64.b64decode(text) for name, text in view.state.get("checkpoints", {}).items()
-    }
+    texts = view.state.get("checkpoints", {})
+    return {name: base64.b64decode(text) for name, text in texts.items()}
 
 
 class Batch:
@@ -83,13 +82,11 @@ class Batch:
             new = {(e.path, key) for key in keys for e in self.added.get(key, ())}
             chosen: dict[Key, dict[str, None]] = {}
             for path, layer in named:
-                live = [
-                    k for k in keys if layer in (None, k[1]) and path in draft.partitions[k].entries
-                ]
-                if live:  # with no layer named, a copy that this batch adds is the last choice
-                    chosen.setdefault(min(live, key=lambda key: (path, key) in new), {})[path] = (
-                        None
-                    )
+                in_layer = (key for key in keys if layer in (None, key[1]))
+                if live := [key for key in in_layer if path in draft.partitions[key].entries]:
+                    # With no layer named, a copy that this batch adds is the last choice.
+                    first = min(live, key=lambda key: (path, key) in new)
+                    chosen.setdefault(first, {})[path] = None
             for key, paths in chosen.items():
                 retire(draft.edit(key), paths, now + self._grace, by_plan=False)
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import batched, chain, repeat
 from operator import gt, itemgetter
 from typing import Any
 
@@ -50,18 +50,11 @@ def _integers(values: Sequence[Any], paths: Sequence[str], field: str) -> Sequen
     return values
 
 
-def _texts(values: Sequence[Any], field: str, may_lack: bool = False) -> Sequence[str | None]:
+def _texts(values: Sequence[Any], field: str, may_lack: bool = False) -> Sequence[Any]:
     types = set(map(type, values)) - {type(None) if may_lack else str}
     if not all(issubclass(each, str) for each in types):
         raise KeyTypeError(f"an entry's {field} must be text")
     return values
-
-
-def _check_paths(paths: Sequence[Any]) -> None:
-    _texts(paths, "path")
-    if not (all(map(PATH.fullmatch, paths)) and all(map(is_folder, set(map(hour_folder, paths))))):
-        for path in paths:
-            folder_of(path)
 
 
 def _filled(values: Sequence[Any], default: Any) -> Sequence[Any]:
@@ -70,10 +63,8 @@ def _filled(values: Sequence[Any], default: Any) -> Sequence[Any]:
 
 def checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
     """`layer` and `now` stand in where an entry has no layer or chunk_time."""
-    result = []
-    for start in range(0, len(entries), STEP):
-        result += _checked(entries[start : start + STEP], layer, now)
-    return result
+    parts = batched(entries, STEP, strict=False)
+    return list(chain.from_iterable(_checked(part, layer, now) for part in parts))
 
 
 def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
@@ -81,8 +72,10 @@ def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
         if not issubclass(kind, Entry):
             raise KeyTypeError(f"a catalog takes Entry objects, not {kind.__name__}")
     fields: dict[str, Sequence[Any]] = dict(zip(Entry._fields, zip(*entries)))
-    paths = fields["path"]
-    _check_paths(paths)
+    paths = _texts(fields["path"], "path")
+    if not (all(map(PATH.fullmatch, paths)) and all(map(is_folder, set(map(hour_folder, paths))))):
+        for path in paths:
+            folder_of(path)  # which says what is wrong
     fields["chunk_time"] = _filled(fields["chunk_time"], now)
     fields["layer"] = _texts(_filled(fields["layer"], layer), "layer")
     for name in ("min_time", "max_time", "chunk_time", "size_bytes", "row_count"):
