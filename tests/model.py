@@ -2,12 +2,16 @@
 
 import bisect
 import datetime
+import struct
+import warnings
 from decimal import Decimal
 from fractions import Fraction
 from functools import total_ordering
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 
 import binsearch as bs
@@ -81,8 +85,58 @@ TYPES = NUMBERS | {
     "duration": (pa.duration("us"), lambda rng: datetime.timedelta(seconds=rng.randint(-900, 900))),
 }
 WITH_DISTANCE = [*NUMBERS, "decimal", "naive", "aware", "date", "duration"]
-ARROW_CONTAINERS = ["memory", "batches", "stream", "lz4", "parquet", "shards", "parquet shards"]
-NUMPY_CONTAINERS = ["arrays", "swapped records", "npy"]
+NUMPY_TYPES = {"bool": "?", "text": "U", "digest": "V20", "short digest": "V3", "naive": "M8[ms]"}
+NUMPY_TYPES |= {"date": "M8[D]", "duration": "m8[us]"} | {code: code for code in NUMBERS}
+UNSIGNED = ["u1", "u2", "u4", "u8"]
+FOLDER_TYPES = ["i1", "i2", "i4", "i8", "u1", "u2", "u4"]  # a folder's name gives an int64
+
+# What a shard may store in place of each type, so that the shards together still have its values.
+NARROWER_TYPES = {
+    "i2": [pa.int8(), pa.uint8()],
+    "i4": [pa.int8(), pa.uint16()],
+    "i8": [pa.int8(), pa.uint8(), pa.uint32()],
+    "u4": [pa.uint8(), pa.uint16()],
+    "u8": [pa.uint8(), pa.uint32()],
+    "f8": [pa.float32()],
+    "text": [pa.large_string(), pa.string_view(), pa.dictionary(pa.int32(), pa.string())],
+    "binary": [pa.large_binary()],
+    "category": [pa.string()],
+    "decimal": [pa.decimal128(34, 2), pa.decimal128(12, 2)],
+    "naive": [pa.timestamp("s")],
+    "aware": [pa.timestamp("ms", "Asia/Tokyo"), pa.timestamp("us", "UTC")],
+    "duration": [pa.duration("s"), pa.duration("ms")],
+}
+
+# Each format, with the types that it can hold.
+FORMATS = {
+    "arrays": [*NUMPY_TYPES],
+    "swapped records": [*NUMPY_TYPES],
+    "npy": [*NUMPY_TYPES],
+    "binsrc": UNSIGNED,
+    "feather v1": [*(n for n in NUMBERS if n != "f2"), "bool", "text", "binary", "naive", "date"],
+    "memory": [*TYPES],
+    "batches": [*TYPES],
+    "stream": [*TYPES],
+    "lz4": [*TYPES],
+    "parquet": [*TYPES],
+}
+WITHOUT_NULLS = ("arrays", "swapped records", "npy", "binsrc")
+MIXED_FORMATS = ["batches", "stream", "lz4", "parquet", "feather v1", "npy"]
+CONTAINERS = FORMATS | {f"{name} shards": types for name, types in FORMATS.items()}
+CONTAINERS |= {
+    "mixed shards": [*TYPES],
+    "promoted shards": [*NARROWER_TYPES],
+    "folder shards": FOLDER_TYPES,
+}
+DECODED = ("lz4", "parquet", "mixed", "promoted", "folder")
+
+
+def holds_nulls(container):
+    return not container.startswith(WITHOUT_NULLS)
+
+
+def is_decoded(container):
+    return container.startswith(DECODED)
 
 
 def arrow_array(values, name):
@@ -94,56 +148,169 @@ def arrow_array(values, name):
 
 def numpy_array(values, name):
     """None where NumPy has no such type."""
-    dtypes = {"bool": "?", "text": "U", "digest": "V20", "short digest": "V3", "naive": "M8[ms]"}
-    dtypes |= {"date": "M8[D]", "duration": "m8[us]"} | {code: code for code in NUMBERS}
-    return np.array(values, dtypes[name]) if name in dtypes and None not in values else None
+    fits = name in NUMPY_TYPES and None not in values
+    return np.array(values, NUMPY_TYPES[name]) if fits else None
 
 
-def _cuts(rng, rows):
-    inner = sorted(rng.randint(0, rows) for _ in range(rng.choice([0, 1, 3, 12])))
-    return list(zip([0, *inner], [*inner, rows]))
+def arrow_table(columns):
+    return pa.table({name: arrow_array(*column) for name, column in columns.items()})
 
 
-def store(rng, folder, container, columns, key):
-    """columns maps each name to its values and the name of their type."""
-    path = folder / f"table{rng.getrandbits(40)}"
-    if container in NUMPY_CONTAINERS:
-        arrays = {name: numpy_array(*column) for name, column in columns.items()}
-        if all(array is not None for array in arrays.values()):
-            if container == "arrays":
-                return bs.open(arrays, key)
-            order = ">" if container == "swapped records" else "<"
-            fields = [(name, array.dtype.newbyteorder(order)) for name, array in arrays.items()]
-            records = np.zeros(len(next(iter(arrays.values()))), [("pad", "u1"), *fields])
-            for name, array in arrays.items():
-                records[name] = array
-            with open(path, "wb") as file:
-                np.save(file, records) if container == "npy" else records.tofile(file)
-            return bs.open(path, key, dtype=None if container == "npy" else records.dtype)
-    table = pa.table({name: arrow_array(*column) for name, column in columns.items()})
-    pieces = [table.slice(start, stop - start) for start, stop in _cuts(rng, len(table))]
-    if container not in ARROW_CONTAINERS[1:]:
-        return bs.open(pa.concat_tables(pieces), key)
-    if container.endswith("shards"):
-        path.mkdir()
-        for number, piece in enumerate(pieces):
-            _write(path / f"part-{number:03}", container, [piece])
-    else:
-        _write(path, container, pieces)
-    return bs.open(path, key)
+def count_rows(columns):
+    return len(next(iter(columns.values()))[0])
 
 
-def _write(path, container, pieces):
+def cut(rng, columns, counts, edges=(), never=None):
+    """The columns in consecutive pieces, of which some have one row or none."""
+    rows = count_rows(columns)
+    inner = [rng.randint(0, rows) for _ in range(rng.choice(counts) - 1)]
+    inner += [min(edge + rng.randrange(3), rows) for edge in inner[:1]]
+    inner = [edge for edge in inner if edge != never]
+    return [
+        {name: (values[start:stop], type) for name, (values, type) in columns.items()}
+        for start, stop in pairwise([0, *sorted([*inner, *edges]), rows])
+    ]
+
+
+def records_of(columns, order, like=None):
+    """The records are unaligned. Text is as wide as in the columns `like`."""
+    fields = [
+        (name, numpy_array(*column).dtype.newbyteorder(order))
+        for name, column in (like or columns).items()
+    ]
+    records = np.zeros(count_rows(columns), [("pad", "u1"), *fields])
+    for name, column in columns.items():
+        records[name] = numpy_array(*column)
+    return records
+
+
+def binsrc_of(columns):
+    """Made here, since `write` would sort the rows."""
+    arrays = [numpy_array(*column) for column in columns.values()]
+    head = b"BINSRC1\0" + bytes([len(arrays), *(array.itemsize for array in arrays)])
+    head, *bodies = (part + bytes(-len(part) % 8) for part in [head, *map(bytes, arrays)])
+    offsets = np.cumsum([len(head) + 8 + 8 * len(arrays), *map(len, bodies[:-1])])
+    numbers = struct.pack(f"<{1 + len(arrays)}Q", len(arrays[0]), *offsets)
+    return b"".join([head, numbers, *bodies])
+
+
+def write_pieces(path, format, pieces):
+    """Each Arrow table becomes a row group or a batch."""
     schema = pieces[0].schema
-    if container.startswith("parquet"):
+    if format == "parquet":
         writer = pq.ParquetWriter(path, schema)
     else:
-        options = pa.ipc.IpcWriteOptions(compression="lz4" if container == "lz4" else None)
-        new = pa.ipc.new_stream if container == "stream" else pa.ipc.new_file
+        options = pa.ipc.IpcWriteOptions(compression="lz4" if format == "lz4" else None)
+        new = pa.ipc.new_stream if format == "stream" else pa.ipc.new_file
         writer = new(str(path), schema, options=options)
     with writer:
         for piece in pieces:
             writer.write_table(piece)
+
+
+def narrowed(rng, table, columns):
+    """The table with some columns in another type that holds the same values."""
+    for at, (name, (_, type)) in enumerate(columns.items()):
+        other = rng.choice([*NARROWER_TYPES.get(type, ()), table[name].type])
+        try:
+            cast = table[name].cast(other)
+        except pa.ArrowInvalid:
+            continue
+        if cast.cast(table[name].type).to_pylist() == table[name].to_pylist():
+            table = table.set_column(at, name, cast)
+    return table
+
+
+def save(rng, path, format, columns, whole, counts, narrow=False):
+    """Stores all or one shard of the columns `whole`, and gives what `open` takes for it."""
+    if format == "arrays":
+        return {name: numpy_array(*column) for name, column in columns.items()}
+    if format == "swapped records":
+        records_of(columns, ">", whole).tofile(path)
+    elif format == "npy":
+        records = records_of(columns, "<")
+        with open(path, "wb") as file:
+            np.save(file, records[list(columns)])
+    elif format == "binsrc":
+        path.write_bytes(binsrc_of(columns))
+    elif format == "feather v1":
+        with warnings.catch_warnings(action="ignore"):
+            pyarrow.feather.write_feather(arrow_table(columns), path, version=1)
+    else:
+        table = narrowed(rng, arrow_table(columns), columns) if narrow else arrow_table(columns)
+        stops = np.cumsum([count_rows(piece) for piece in cut(rng, columns, counts)])
+        pieces = [table[start:stop] for start, stop in pairwise([0, *stops])]
+        if format == "memory":
+            return pa.concat_tables(pieces)
+        write_pieces(path, format, pieces)
+    return path
+
+
+def any_format(rng, columns):
+    def fits(format):
+        return all(
+            type in FORMATS[format] and (holds_nulls(format) or None not in values)
+            for values, type in columns.values()
+        )
+
+    return rng.choice(list(filter(fits, MIXED_FORMATS)))
+
+
+def falling_rows(columns, key):
+    """The rows whose key is less than the one before."""
+    keys = zip(*(columns[name][0] for name in key))
+    return [row for row, (a, b) in enumerate(pairwise(keys), 1) if None not in a + b and a > b]
+
+
+def save_shards(rng, folder, container, columns, falls):
+    """In folder shards, the first column is in the folders' names if it has few values.
+
+    Shards are put in ascending order unless one of them descends, so one keeps a row of `falls`.
+    """
+    kind = container.removesuffix(" shards")
+    first, (values, _) = next(iter(columns.items()))
+    edges = [row for row in range(1, len(values)) if values[row - 1] != values[row]]
+    is_in_folders = (
+        kind == "folder"
+        and 0 < len(set(values)) <= 6
+        and all(abs(value or 0) < 10**18 for value in values)  # longer numbers are taken as text
+        and not (falls and set(falls) <= set(edges))
+    )
+    edges = edges if is_in_folders else []
+    kept = next((row for row in falls if row not in edges), None)
+    shards = []
+    for number, shard in enumerate(cut(rng, columns, (2, 3, 5), edges, kept)):
+        path = folder / (f"shard={number:03}/data" if kind == "folder" else f"part-{number:03}")
+        if is_in_folders:
+            value = next(iter(shard.pop(first)[0]), None)
+            name = "__HIVE_DEFAULT_PARTITION__" if value is None else value
+            path = path.parent / f"{first}={name}" / path.name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if kind in FORMATS:
+            format = kind
+        else:
+            format = (
+                any_format(rng, shard) if kind == "mixed" else rng.choice(["batches", "parquet"])
+            )
+        narrow = kind == "promoted" and number != 1  # one shard keeps the table's types
+        shards.append(save(rng, path, format, shard, columns, (1, 1, 3), narrow))
+    return shards if kind in ("arrays", "memory") else folder
+
+
+def store(rng, folder, container, columns, key):
+    """columns maps each name to its values and the name of their type."""
+    path, options = folder / f"table{rng.getrandbits(40)}", {}
+    names, falls = list(columns), falling_rows(columns, [key] if isinstance(key, str) else key)
+    if container.startswith("binsrc"):
+        options["names"] = names
+    elif rng.random() < 0.25 and container != "folder shards":
+        stored = [*names[1:], "other"]  # so that a name in the file means another column
+        columns, options["names"] = dict(zip(stored, columns.values())), dict(zip(stored, names))
+    if container.startswith("swapped records"):
+        options["dtype"] = records_of(columns, ">").dtype
+    if container.endswith("shards"):
+        return bs.open(save_shards(rng, path, container, columns, falls), key, **options)
+    return bs.open(save(rng, path, container, columns, columns, (1, 2, 4, 13)), key, **options)
 
 
 @total_ordering
@@ -170,6 +337,10 @@ class Model:
     def __init__(self, rows, descending=False, first=0):
         self.rows, self.first = rows, first
         self.rank = Reversed if descending else lambda key: key
+
+    def slice(self, start, stop):
+        rows = self.rows[max(start - self.first, 0) : stop - self.first]
+        return Model(rows, self.rank is Reversed, max(self.first - start, 0))
 
     def position(self, key, side="left"):
         search = bisect.bisect_left if side == "left" else bisect.bisect_right
@@ -203,15 +374,18 @@ def random_table(rng, folder, container, names, rows):
     """A table keyed on columns of these types, its model, and keys that hit and miss."""
     draws = [TYPES[name][1] for name in names]
     pools = [[draw(rng) for _ in range(rng.choice([3, 40, rows + 1]))] for draw in draws]
+    if container == "folder shards":
+        del pools[0][5:]
     data = sorted(tuple(map(rng.choice, pools)) for _ in range(rows))
     descending = rng.random() < 0.4 and len(set(data)) > 1
     data = data[::-1] if descending else data
-    nulls = [(None,) * len(names)] * rng.choice([0, 0, 0, 2, 70]) if data else []
+    nulls = [(None,) * len(names)] * rng.choice([0, 0, 0, 2, 70])
+    nulls = nulls if data and holds_nulls(container) else []
     nulls_lead = rng.random() < 0.5
     stored = nulls + data if nulls_lead else data + nulls
     columns = {f"k{at}": ([row[at] for row in stored], name) for at, name in enumerate(names)}
     key = tuple(columns)
-    columns["row"] = (list(range(len(stored))), "i8")
+    columns["row"] = (list(range(len(stored))), "u4")
     keys = [rng.choice(data) for _ in range(40 * bool(data))] + data[:1] + data[-1:]
     for _ in range(40):
         keys.append(

@@ -1,4 +1,4 @@
-"""Every type in every container, against bisect. test_isas.py repeats this on each ISA."""
+"""Every question in every container, against bisect. test_isas.py repeats this on each ISA."""
 
 import pickle
 import random
@@ -9,12 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from model import (
-    ARROW_CONTAINERS,
+    CONTAINERS,
+    FORMATS,
     NUMBERS,
-    NUMPY_CONTAINERS,
     TYPES,
     WITH_DISTANCE,
     distance,
+    holds_nulls,
+    is_decoded,
     key_forms,
     random_table,
     store,
@@ -22,7 +24,38 @@ from model import (
 
 import binsearch as bs
 
-CONTAINERS = NUMPY_CONTAINERS + ARROW_CONTAINERS
+NO_ROW = 2**32 - 1  # the default for the column "row", which is unsigned so that BINSRC1 holds it
+TYPES_IN_FILES = [(name, format) for format, names in FORMATS.items() for name in names]
+TYPES_IN_SHARDS = [  # a sixth of the types for each kind of shard, taken in turn
+    (name, container)
+    for at, (container, names) in enumerate(CONTAINERS.items())
+    if container not in FORMATS
+    for name in (names if container == "promoted shards" else names[at % min(len(names), 6) :: 6])
+]
+
+
+@pytest.fixture
+def rng(request, monkeypatch):
+    """Seeded by the test's name.
+
+    A decoded table that is asked often keeps its key in memory, and then routes no key to a
+    piece. So most tests leave it no room for that.
+    """
+    rng = random.Random(request.node.name)
+    if rng.random() < 0.85:
+        monkeypatch.setenv("BINSEARCH_DECODED_BYTES", "1")
+    return rng
+
+
+def in_every_container(times):
+    cases = [(container, seed) for container in CONTAINERS for seed in range(times)]
+    return pytest.mark.parametrize(("container", "seed"), cases)
+
+
+def some_forms(rng, container, keys, names):
+    """Every form of the keys, or one of them where each call has to decode."""
+    forms = list(key_forms(keys, names))
+    return [rng.choice(forms)] if is_decoded(container) else forms
 
 
 def lies_within(value, low, high, inclusive):
@@ -40,51 +73,72 @@ def lies_within(value, low, high, inclusive):
     return after and before
 
 
-def check_searches(table, model, keys, names):
+def check_searches(rng, container, table, model, keys, names, offset=0):
+    """The table begins at `offset` in the one that was stored."""
     left = [model.position(key) for key in keys]
     right = [model.position(key, "right") for key in keys]
     first = [model.find(key) for key in keys]
     last = [model.find(key, "last") for key in keys]
-    for form in key_forms(keys, names):
+    values = [NO_ROW if row < 0 else offset + row for row in first]
+    for form in some_forms(rng, container, keys, names):
         assert table.searchsorted(form).tolist() == left
         assert table.searchsorted(form, "right").tolist() == right
         assert table.find(form, missing=-1).tolist() == first
         assert table.find(form, "last", missing=-1).tolist() == last
         assert table.contains(form).tolist() == [row >= 0 for row in first]
         assert table.count(form).tolist() == np.subtract(right, left).tolist()
-        assert table.lookup(form, "row", default=-1).tolist() == first
-    for key, start, stop, row in list(zip(keys, left, right, first))[::4]:
+        assert [rows.tolist() for rows in table.equal_range(form)] == [left, right]
+        assert table.lookup(form, "row", default=NO_ROW).tolist() == values
+    assert table.take(first, "row", NO_ROW)["row"].tolist() == values
+    step = 16 if is_decoded(container) else 4
+    for key, start, stop, row, value in list(zip(keys, left, right, first, values))[::step]:
         one = key[0] if len(key) == 1 else key
         assert table.searchsorted(one) == start
         assert table.equal_range(one) == (start, stop)
+        assert table.count(one) == stop - start
         assert table.find(one) == (None if row < 0 else row)
+        assert table.find(one, "last") == (None if row < 0 else stop - 1)
         assert (one in table) is (row >= 0)
-        assert table.lookup(one, "row", default=-1) == row
+        assert table.lookup(one, "row", default=NO_ROW) == value
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("name", TYPES)
-def test_one_column(tmp_path, name, container):
-    rng = random.Random(name + container)
-    for rows in (0, 1, rng.randint(2, 70), rng.choice([256, 1000, 3001])):
-        check_searches(*random_table(rng, tmp_path, container, [name], rows), [name])
+@pytest.mark.parametrize(("name", "container"), TYPES_IN_FILES + TYPES_IN_SHARDS)
+def test_one_column(tmp_path, rng, name, container):
+    sizes = [rng.randrange(2), rng.randint(2, 70), rng.choice([256, 1000, 3001])]
+    if is_decoded(container):
+        sizes = [sizes[1], rng.choice([0, 0, 1, 1, 256])]
+    for rows in sizes:
+        table, model, keys = random_table(rng, tmp_path, container, [name], rows)
+        check_searches(rng, container, table, model, keys, [name])
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_composite_keys_and_their_prefixes(tmp_path, seed):
-    rng = random.Random(seed)
-    names = rng.choices(list(TYPES), k=rng.choice([2, 2, 3, 4]))
-    container = CONTAINERS[seed % len(CONTAINERS)]
-    table, model, keys = random_table(rng, tmp_path, container, names, rng.choice([9, 300, 2500]))
+@in_every_container(3)
+def test_composite_keys_and_their_prefixes(tmp_path, rng, container, seed):
+    names = rng.choices(CONTAINERS[container], k=rng.choice([2, 2, 3, 4]))
+    rows = [9, 40, rng.choice([300, 300, 2500])][seed]
+    table, model, keys = random_table(rng, tmp_path, container, names, rows)
     for parts in {len(names), rng.randint(1, len(names))}:
-        check_searches(table, model, [key[:parts] for key in keys], names[:parts])
+        prefixes = [key[:parts] for key in keys]
+        check_searches(rng, container, table, model, prefixes, names[:parts])
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_between_and_its_slices(tmp_path, seed):
-    rng = random.Random(seed)
-    names = rng.choices(list(TYPES), k=rng.choice([1, 1, 2]))
-    table, model, keys = random_table(rng, tmp_path, CONTAINERS[seed % len(CONTAINERS)], names, 300)
+@in_every_container(2)
+def test_slices(tmp_path, rng, container, seed):
+    names = rng.choices(CONTAINERS[container], k=1 + seed)
+    table, model, keys = random_table(rng, tmp_path, container, names, 40)
+    offset = 0
+    for _ in range(2):  # the second is a slice of a slice
+        row = model.first + rng.randrange(len(model.rows))
+        start, stop = rng.randint(0, row), rng.randint(row + 1, len(table))
+        table, model, offset = table[start:stop], model.slice(start, stop), offset + start
+        assert table["row"].tolist() == list(range(offset, offset + stop - start))
+        check_searches(rng, container, table, model, keys, names, offset)
+
+
+@in_every_container(3)
+def test_between_and_its_slices(tmp_path, rng, container, seed):
+    names = rng.choices(CONTAINERS[container], k=rng.choice([1, 1, 2]))
+    table, model, keys = random_table(rng, tmp_path, container, names, [30, 300][seed % 2])
     for inclusive in ("both", "left", "right", "neither") * 2:
         low, high = (rng.choice([*keys[::9], None]) for _ in range(2))
         low, high = (bound and bound[: rng.randint(1, len(names))] for bound in (low, high))
@@ -100,18 +154,18 @@ def test_between_and_its_slices(tmp_path, seed):
             assert part.lookup(key, "row") == model.find(key)
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_asof(tmp_path, seed):
-    rng = random.Random(seed)
-    names = [*rng.choices(list(TYPES), k=seed % 3 // 2), WITH_DISTANCE[seed % len(WITH_DISTANCE)]]
-    table, model, keys = random_table(rng, tmp_path, rng.choice(CONTAINERS), names, 200)
+@in_every_container(4)
+def test_asof(tmp_path, rng, container, seed):
+    held = CONTAINERS[container]
+    names = [*rng.choices(held, k=seed % 2), rng.choice([n for n in held if n in WITH_DISTANCE])]
+    table, model, keys = random_table(rng, tmp_path, container, names, rng.choice([20, 200]))
     keys = keys[::2]
     for direction in ("backward", "forward", "nearest"):
         gaps = sorted(distance(a[-1], b[-1]) for a, b in pairwise(keys))
         tolerance = rng.choice([None, rng.choice(gaps[:20])])
         exact = rng.random() < 0.6
         expected = [model.asof(key, direction, tolerance, exact) for key in keys]
-        for form in key_forms(keys, names):
+        for form in some_forms(rng, container, keys, names):
             assert table.asof(form, direction, tolerance, exact, missing=-1).tolist() == expected
         for key, row in list(zip(keys, expected))[::5]:
             assert table.asof(key, direction, tolerance, exact) == (None if row < 0 else row)
@@ -143,23 +197,20 @@ def test_asof_agrees_with_pandas(direction, exact, tolerance):
     assert rows.tolist() == joined.sort_values("trade").quote.fillna(-1).astype(int).tolist()
 
 
-@pytest.mark.parametrize("seed", range(80))
-def test_intervals(tmp_path, seed):
-    rng = random.Random(seed)
-    name = [name for name in TYPES if name != "bool"][seed % (len(TYPES) - 1)]
-    grouped = rng.random() < 0.4
+@in_every_container(3)
+def test_intervals(tmp_path, rng, container, seed):
+    name = rng.choice([name for name in CONTAINERS[container] if name != "bool"])
+    grouped = seed == 0
     inclusive = rng.choice(["both", "left", "right", "neither"])
     ranges = []
     for group in range(3 if grouped else 1):
-        edges = sorted({TYPES[name][1](rng) for _ in range(rng.choice([6, 400]))})
+        edges = sorted({TYPES[name][1](rng) for _ in range(rng.choice([6, 40, 400]))})
         step = 2 if inclusive == "both" else rng.choice([1, 2])
         ranges += [(group, *pair) for pair in zip(edges[::step], edges[1::step])]
     ranges = ranges[::-1] if rng.random() < 0.3 else ranges
     kinds = {"group": "u1", "start": name, "end": name}
     columns = {column: (list(values), kinds[column]) for column, values in zip(kinds, zip(*ranges))}
-    table = store(
-        rng, tmp_path, rng.choice(CONTAINERS), columns, ("group", "start") if grouped else "start"
-    )
+    table = store(rng, tmp_path, container, columns, ("group", "start") if grouped else "start")
     values = [TYPES[name][1](rng) for _ in range(40)] + [
         edge for each in ranges[:9] for edge in each[1:]
     ]
@@ -176,20 +227,19 @@ def test_intervals(tmp_path, seed):
         for key in keys
     ]
     keys = [key[not grouped :] for key in keys]
-    for form in key_forms(keys, ["u1", name][not grouped :]):
+    for form in some_forms(rng, container, keys, ["u1", name][not grouped :]):
         assert table.find_interval(form, "end", inclusive, missing=-1).tolist() == expected
     for key, row in list(zip(keys, expected))[::7]:
         assert table.find_interval(key, "end", inclusive) == (None if row < 0 else row)
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize(("name", "container"), TYPES_IN_FILES + TYPES_IN_SHARDS)
 def test_values_come_out_as_they_went_in(tmp_path, name, container):
     rng = random.Random(container + name)
     values = [TYPES[name][1](rng) for _ in range(60)]
-    if container in ARROW_CONTAINERS:
+    if holds_nulls(container):
         values[5] = values[40] = None
-    columns = {"row": (list(range(60)), "i8"), "value": (values, name)}
+    columns = {"row": (list(range(60)), "u4"), "value": (values, name)}
     table = store(rng, tmp_path, container, columns, "row")
 
     def exported(table):
@@ -216,13 +266,12 @@ def test_values_come_out_as_they_went_in(tmp_path, name, container):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_the_first_row_out_of_order_is_named(tmp_path, seed):
-    rng = random.Random(seed)
+def test_the_first_row_out_of_order_is_named(tmp_path, rng, seed):
     name = [name for name in TYPES if name not in ("bool", "category")][seed % (len(TYPES) - 2)]
     values = sorted({TYPES[name][1](rng) for _ in range(600)}, reverse=seed % 3 == 0)
     row = rng.randrange(3, len(values))
     values[row] = values[row - 2]
-    container = rng.choice([each for each in CONTAINERS if "shards" not in each])
+    container = rng.choice([format for format, names in FORMATS.items() if name in names])
     table = store(rng, tmp_path, container, {"k": (values, name)}, "k")
     with pytest.raises(bs.NotSortedError, match=f"row {row} ") as caught:
         table.find(values[0])
