@@ -13,7 +13,8 @@ scratch = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=corpus.parent)).resolve()
 os.environ["BINSEARCH_CACHE_DIR"] = str(scratch)
 
 with atheris.instrument_imports(include=["binsearch"]):
-    import binsearch.binlog  # noqa: F401
+    import binsearch.binlog
+    import binsearch.cli.binlog  # noqa: F401
     from binsearch._formats import arrow, binsrc, feather, npy  # noqa: F401
     from binsearch._table import display  # noqa: F401
 

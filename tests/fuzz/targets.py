@@ -3,21 +3,28 @@
 Only a binsearch.Error may come out. `folder` is the target's own, and holds the cache.
 """
 
+import io
+import json
+import re
 import struct
 import warnings
 import zlib
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from itertools import islice
+from unittest import mock
 
 import numpy as np
 
 import binsearch as bs
 from binsearch import _search
 from binsearch._storage import cache as _cache
+from binsearch.cli import main
 
-MOST_ROWS = 2000
+MOST_ROWS, MOST_PRINTED = 2000, 1 << 20
+PRINTED = [(command, format) for command in ("changes", "events") for format in ("csv", "jsonl")]
 QUERY, FORMAT, XID, TABLE_MAP, WRITE_ROWS, PARTIAL_UPDATE = 2, 15, 16, 19, 30, 39
+JSON_TABLE = b"\1d\0\1t\0\1\xf5\1\4\0\4\2\1j"  # the table map of d.t, with the one column j
 
 
 def search(table, position):
@@ -29,6 +36,19 @@ def search(table, position):
     keyed.asof(values[:2])
 
 
+def sort(table, folder):
+    """Writes two columns from the last row to the first. The result must prove to be in order."""
+    rows = np.arange(min(len(table), MOST_ROWS))[::-1]
+    columns = list(range(min(len(table.columns), 2)))
+    bs.write(folder / "sorted.arrow", table.take(np.tile(rows, 3), columns), tuple(columns))
+    with bs.open(folder / "sorted.arrow") as written:
+        assert len(written) == 3 * len(rows)
+        try:
+            written.verify()
+        except bs.NotSortedError as error:
+            raise AssertionError("write left rows out of order") from error
+
+
 def file(data, folder):
     with suppress(bs.Error), warnings.catch_warnings(action="ignore"):
         table = bs.open(data)
@@ -37,6 +57,8 @@ def file(data, folder):
                 search(table, position)
         with suppress(bs.Error):
             table[:MOST_ROWS].verify()
+        with suppress(bs.Error):
+            sort(table, folder)
         repr(table[:5])
 
 
@@ -81,6 +103,29 @@ def events_of(log):
         at += size
 
 
+class ShortPipe(io.StringIO):
+    """Ends a command that prints much, as `head` would."""
+
+    def write(self, text):
+        if self.tell() > MOST_PRINTED:
+            raise BrokenPipeError
+        return super().write(text)
+
+
+def print_log(path, command, format):
+    """Runs a command whose text the core spells, and gives its exit status and that text."""
+    options = ["--format", format, "--rows-only", "--assume-signed"]
+    with (
+        mock.patch("signal.signal", lambda *_: None),
+        redirect_stdout(ShortPipe()) as output,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        status = main(["binlog", command, str(path), *options])
+    # The command names an exception's class only if that is not one of ours.
+    assert not re.search(r"^binsearch: [A-Z]\w+: ", errors.getvalue(), re.MULTILINE)
+    return status, output.getvalue()
+
+
 def read_log(log, folder):
     path = folder / "binlog.000001"
     path.unlink(missing_ok=True)
@@ -98,6 +143,10 @@ def read_log(log, folder):
             with suppress(bs.Error):
                 repr(list(islice(use(), MOST_ROWS)))
         opened.seek((opened.files[0], len(log) // 2)), opened.events["type"]
+    command, format = PRINTED[zlib.crc32(log) % len(PRINTED)]  # one for each input is quicker
+    _, text = print_log(path, command, format)
+    for line in text.split("\n")[:-1] if format == "jsonl" else ():
+        json.loads(line)
 
 
 def binlog_events(data, folder):
@@ -137,12 +186,12 @@ def binlog_values(data, folder):
 def binlog_json(data, folder):
     """A document, and after a separator perhaps edits of it."""
     document, is_edited, edits = data.partition(b"EDIT")
-    table_map, value = b"\1d\0\1t\0\1\xf5\1\4\0\4\2\1j", struct.pack("<I", len(document)) + document
+    value = struct.pack("<I", len(document)) + document
     if is_edited:
         rows = b"\2\0\1\1\1\0" + value + b"\1\1\0" + struct.pack("<I", len(edits)) + edits
-        read_log(framed(table_map, PARTIAL_UPDATE, rows), folder)
+        read_log(framed(JSON_TABLE, PARTIAL_UPDATE, rows), folder)
     else:
-        read_log(framed(table_map, WRITE_ROWS, b"\2\0\1\1\0" + value), folder)
+        read_log(framed(JSON_TABLE, WRITE_ROWS, b"\2\0\1\1\0" + value), folder)
 
 
 TARGETS = dict.fromkeys(["binsrc", "npy", "arrow", "feather"], file)

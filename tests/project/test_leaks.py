@@ -7,6 +7,7 @@ import datetime
 import gc
 import os
 import pickle
+import struct
 import sys
 from contextlib import suppress
 from decimal import Decimal
@@ -17,6 +18,7 @@ import psutil
 import pyarrow as pa
 import pytest
 from catalogs import entry
+from fuzz import targets
 
 import binsearch as bs
 from binsearch import _core
@@ -90,25 +92,57 @@ def names(tmp_path_factory):
     )
 
 
+def assert_holds_nothing(work, arguments, warm_up_calls, calls):
+    process = psutil.Process()
+
+    def held_after(calls):
+        for _ in range(calls):
+            with suppress(bs.Error, TypeError):
+                work()
+        sys._clear_internal_caches()  # or the names that Python caches count as held
+        gc.collect()
+        references = list(map(sys.getrefcount, arguments))
+        return references, process.num_fds(), sys.getallocatedblocks(), process.memory_info().rss
+
+    before, after = held_after(warm_up_calls), held_after(calls)
+    assert after[:2] == before[:2]
+    assert after[2] - before[2] < min(calls, 1000) and after[3] - before[3] < 6 << 20
+
+
 @pytest.mark.parametrize(
     "call", [c.strip() for line in KINDS.strip().splitlines() for c in line.split(";")]
 )
 def test_nothing_is_left_behind(names, call, monkeypatch):
     given, folder, others = names
     monkeypatch.chdir(folder)
-    work, process = eval(f"lambda: {call}", given | others), psutil.Process()
+    assert_holds_nothing(eval(f"lambda: {call}", given | others), given.values(), 1000, CALLS)
 
-    def held_after(calls):
-        for _ in range(calls):
-            with suppress(bs.Error, TypeError):
-                work()
-        gc.collect()
-        references = list(map(sys.getrefcount, given.values()))
-        return references, process.num_fds(), sys.getallocatedblocks(), process.memory_info().rss
 
-    before, after = held_after(1000), held_after(CALLS)
-    assert after[:2] == before[:2]
-    assert after[2] - before[2] < 1000 and after[3] - before[3] < 6 << 20
+@pytest.mark.parametrize(("command", "format"), targets.PRINTED)
+@pytest.mark.parametrize("kind", ["long", "damaged", "edits"])
+def test_printing_a_log_leaves_nothing_behind(kind, command, format, tmp_path):
+    """A command is too slow to repeat as often, so a long text makes a lost buffer show."""
+    text = b"\x0c\x80\x80\x07" + b"x" * (7 << 14)  # a JSON string, after its length
+    documents = [text, b"\x63"] if kind == "damaged" else [text]
+    rows = b"".join(b"\0" + struct.pack("<I", len(each)) + each for each in documents)
+    log = targets.framed(targets.JSON_TABLE, targets.WRITE_ROWS, b"\2\0\1\1" + rows)
+    (tmp_path / "binlog.000001").write_bytes(log)
+    path = LOG if kind == "edits" else tmp_path / "binlog.000001"
+
+    def work():
+        assert targets.print_log(path, command, format)[0] == 2 * (kind == "damaged")
+
+    assert_holds_nothing(work, (), 30, CALLS // 30)
+
+
+@pytest.mark.parametrize("key", ["number", "text", ("category", "real")], ids=str)
+def test_sorting_leaves_nothing_behind(key, tmp_path):
+    """Writing is slow too, so there are enough rows for a lost buffer to show."""
+    numbers = np.random.default_rng(1).permutation(20_000)
+    columns = {"number": numbers, "text": numbers.astype("U"), "real": numbers / 7}
+    columns["category"] = pa.array((numbers % 9).astype("U")).dictionary_encode()
+    rows = pa.table(columns)
+    assert_holds_nothing(lambda: bs.write(tmp_path / "f.arrow", rows, key), [rows], 30, CALLS // 30)
 
 
 @pytest.mark.parametrize("suffix", ["arrow", "npy", "parquet"])
