@@ -16,8 +16,8 @@ from .reader import event_reader, row_history
 from .reader.engine import Engine, Group
 from .reader.index import Selection
 from .reader.markers import Marker, find_markers, interleaved
-from .reader.sources import list_files
-from .reader.table_names import TableNames, check_known, chosen
+from .reader.sources import dump_text, list_files
+from .reader.table_names import TableNames, check_known, tables_named
 from .sql import scripts
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Binlog:
         read: Callable[[_core.Reader], Batch],
     ) -> Iterator[Batch | list[Change]]:
         """What `read` makes of the rows, which is false for none, with the markers in between."""
-        engine, names = self._engine, chosen(self._engine, table)
+        engine, names = self._engine, tables_named(self._engine, table)
         selection, markers = self._select(names, start, stop)
         resolve = engine.resolver(names)
 
@@ -133,7 +133,7 @@ class Binlog:
         return columns, ColumnReader(engine, {name: columns}), parts
 
     def _one_table(self, name: str) -> frozenset[str]:
-        names = chosen(self._engine, name)
+        names = tables_named(self._engine, name)
         if names is None or len(names) > 1:
             raise ArgumentError(f"name one table, as 'database.table', not {name!r}")
         return names
@@ -199,7 +199,7 @@ class Binlog:
         An undo stops on a server whose foreign keys may have changed rows that the log lacks,
         unless `ignore_cascades` is true.
         """
-        engine, names = self._engine, chosen(self._engine, table)
+        engine, names = self._engine, tables_named(self._engine, table)
         return scripts.script(
             engine, engine.index.select(start, stop), names, undo, ignore_cascades
         )
@@ -211,16 +211,6 @@ class Binlog:
     def __repr__(self) -> str:
         names = " to ".join(map(repr, dict.fromkeys([self.files[0], self.files[-1]])))
         return f"<binsearch.binlog.Binlog of {names}, from {self._engine.files[0].server!r}>"
-
-
-def _dump_text(schema: str | Path | None) -> str:
-    import builtins
-
-    is_sql = isinstance(schema, str) and not os.path.exists(schema) and "(" in schema
-    if schema is None or is_sql:
-        return str(schema or "")
-    with builtins.open(schema, encoding="utf-8-sig", errors="backslashreplace") as file:
-        return file.read()
 
 
 def open(
@@ -239,4 +229,4 @@ def open(
     rows_only: pass over changes that are logged as statements, where they would be an error,
         and leave out the markers of TRUNCATE, DROP and RENAME.
     """
-    return Binlog(Engine(list_files(source), _dump_text(schema), assume_signed, rows_only))
+    return Binlog(Engine(list_files(source), dump_text(schema), assume_signed, rows_only))

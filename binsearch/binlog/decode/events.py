@@ -7,8 +7,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from ...errors import FormatError
 from . import charsets
-from .cursor import Cursor, as_text
 
 # As SHOW BINLOG EVENTS names them, from type 1 on and from type 160 on.
 _MYSQL = """Start_v3 Query Stop Rotate Intvar Load Slave Create_file Append_block Exec_load
@@ -39,8 +39,52 @@ class Server(NamedTuple):
         return cls("MariaDB" in name, tuple(map(int, re.findall("[0-9]+", name)[:3])))
 
 
-def _format(body: Cursor) -> dict[str, Any]:
-    return {"version": body.number(2), "server": as_text(body.take(50).partition(b"\0")[0])}
+def as_text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def server_name(field: bytes) -> str:
+    return as_text(field.partition(b"\0")[0])
+
+
+class Cursor:
+    """Reads the parts of events that come once for a table or a file, not once for each row."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._at = 0
+
+    def __len__(self) -> int:
+        return len(self._data) - self._at
+
+    def take(self, size: int) -> bytes:
+        if not 0 <= size <= len(self):
+            raise FormatError("an event ends before its contents do")
+        self._at += size
+        return self._data[self._at - size : self._at]
+
+    def rest(self) -> bytes:
+        return self.take(len(self))
+
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def packed(self) -> int:
+        first = self.number(1)
+        return first if first < 252 else self.number({252: 2, 253: 3}.get(first, 8))
+
+    def sized(self, size_bytes: int = 0) -> bytes:
+        """Bytes after their length, which is packed unless its size is given."""
+        return self.take(self.number(size_bytes) if size_bytes else self.packed())
+
+    def name(self, size_bytes: int = 0) -> str:
+        return as_text(self.sized(size_bytes))
+
+    def packed_list(self) -> list[int]:
+        numbers = []
+        while self:
+            numbers.append(self.packed())
+        return numbers
 
 
 def _decimal(data: bytes) -> Decimal:
@@ -101,7 +145,7 @@ def _xa_prepare(body: Cursor) -> dict[str, Any]:
 
 
 READERS: dict[str, Callable[[Cursor], dict[str, Any]]] = {
-    "Format_desc": _format,
+    "Format_desc": lambda body: {"version": body.number(2), "server": server_name(body.take(50))},
     "Rotate": lambda body: {"offset": body.number(8), "file": as_text(body.rest())},
     "Intvar": lambda body: {
         "name": "INSERT_ID" if body.number(1) == 2 else "LAST_INSERT_ID",

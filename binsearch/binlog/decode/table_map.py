@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ...errors import FormatError
 from . import charsets
-from .cursor import Cursor
-from .events import Server
+from .events import Cursor, Server
 
 FLOAT, DOUBLE, BIT, DECIMAL, VECTOR = 4, 5, 16, 246, 242
 DATE, NEW_DATE, YEAR, TIMESTAMP, DATETIME, TIME = 10, 14, 13, 17, 18, 19
@@ -15,15 +14,14 @@ VARCHAR, VAR_STRING, CHAR, BLOB, PACKED_BLOB, PACKED_VARCHAR = 15, 253, 254, 252
 JSON, ENUM, SET, GEOMETRY = 245, 247, 248, 255
 INTEGER_BYTES = {1: 1, 2: 2, 9: 3, 3: 4, 8: 8}
 STRINGS = (VARCHAR, VAR_STRING, CHAR, BLOB, PACKED_BLOB, PACKED_VARCHAR)
-DETAIL_BYTES = dict.fromkeys(
-    [*INTEGER_BYTES, OLD_TIMESTAMP, DATE, OLD_TIME, OLD_DATETIME, YEAR, NEW_DATE], 0
-)
-DETAIL_BYTES |= dict.fromkeys(
-    [FLOAT, DOUBLE, TIMESTAMP, DATETIME, TIME, PACKED_BLOB, VECTOR, JSON, BLOB, GEOMETRY], 1
-)
-DETAIL_BYTES |= dict.fromkeys(
-    [VARCHAR, BIT, PACKED_VARCHAR, DECIMAL, ENUM, SET, VAR_STRING, CHAR], 2
-)
+OLD_TIMES = (OLD_TIME, OLD_DATETIME, OLD_TIMESTAMP)
+FRACTIONAL_TIMES = (TIME, DATETIME, TIMESTAMP)
+_BY_DETAIL_BYTES = [
+    (*INTEGER_BYTES, *OLD_TIMES, DATE, YEAR, NEW_DATE),
+    (FLOAT, DOUBLE, *FRACTIONAL_TIMES, PACKED_BLOB, VECTOR, JSON, BLOB, GEOMETRY),
+    (VARCHAR, BIT, PACKED_VARCHAR, DECIMAL, ENUM, SET, VAR_STRING, CHAR),
+]
+DETAIL_BYTES = {type: size for size, types in enumerate(_BY_DETAIL_BYTES) for type in types}
 MOST_COLUMNS = 4096
 YEAR_HAS_SIGN_FROM = (8, 0, 22)  # and in every MariaDB that logs signs
 
@@ -33,7 +31,7 @@ KEY, KEY_WITH_PREFIXES, LABEL_DEFAULT_CHARSET, LABEL_CHARSETS = range(8, 12)
 
 
 @dataclass
-class Stored:
+class StoredColumn:
     """One column. None is unknown."""
 
     type: int
@@ -50,7 +48,7 @@ class Stored:
 class TableMap:
     database: str
     table: str
-    columns: list[Stored]
+    columns: list[StoredColumn]
     key: list[int] | None = None
 
     @property
@@ -63,7 +61,7 @@ def read_name(cursor: Cursor) -> tuple[str, str]:
     return database, table
 
 
-def _stored(type: int, details: Cursor) -> Stored:
+def _stored(type: int, details: Cursor) -> StoredColumn:
     if type not in DETAIL_BYTES:
         raise FormatError(f"a table has a column of type {type}, which binsearch cannot read")
     low, high = details.take(DETAIL_BYTES[type]).ljust(2, b"\0")
@@ -71,16 +69,18 @@ def _stored(type: int, details: Cursor) -> Stored:
         real = low | 0x30
         if real not in (CHAR, ENUM, SET):
             raise FormatError(f"a table has a column of type {real}, which binsearch cannot read")
-        return Stored(real, high | (~low & 0x30) << 4)
+        return StoredColumn(real, high | (~low & 0x30) << 4)
     if type == DECIMAL:
-        return Stored(type, low, high)
-    if type in (TIMESTAMP, DATETIME, TIME):
-        return Stored(type, 0, low)
-    return Stored(type, low + high * (8 if type == BIT else 256))
+        return StoredColumn(type, low, high)
+    if type in FRACTIONAL_TIMES:
+        return StoredColumn(type, 0, low)
+    return StoredColumn(type, low + high * (8 if type == BIT else 256))
 
 
-def _set_charsets(columns: Sequence[Stored], numbers: list[int], has_default: bool) -> None:
-    if has_default and numbers:
+def _set_charsets(columns: Sequence[StoredColumn], fields: dict[int, bytes], default: int) -> None:
+    """From the field with a default and its exceptions, or from the next, which lists them all."""
+    numbers = Cursor(fields.get(default) or fields.get(default + 1, b"")).packed_list()
+    if default in fields and numbers:
         others = dict(zip(numbers[1::2], numbers[2::2]))
         numbers = [others.get(at, numbers[0]) for at in range(len(columns))]
     for column, number in zip(columns, numbers):
@@ -97,7 +97,7 @@ def _labels(cursor: Cursor, charset: str | None) -> list[str] | None:
 
 
 def _add_metadata(table: TableMap, fields: dict[int, bytes], server: Server) -> None:
-    def of_types(*types: int) -> list[Stored]:
+    def of_types(*types: int) -> list[StoredColumn]:
         return [column for column in table.columns if column.type in types]
 
     years = [YEAR] if server.version >= YEAR_HAS_SIGN_FROM else []
@@ -105,12 +105,8 @@ def _add_metadata(table: TableMap, fields: dict[int, bytes], server: Server) -> 
     for at, column in enumerate(numbers[: 8 * len(fields.get(SIGNS, b""))]):
         column.unsigned = bool(fields[SIGNS][at // 8] << at % 8 & 0x80)
     strings = of_types(*STRINGS, GEOMETRY if server.is_mariadb else VECTOR)
-    for number, columns in [
-        (DEFAULT_CHARSET, strings),
-        (LABEL_DEFAULT_CHARSET, of_types(ENUM, SET)),
-    ]:
-        listed = Cursor(fields.get(number) or fields.get(number + 1, b"")).packed_list()
-        _set_charsets(columns, listed, number in fields)
+    _set_charsets(strings, fields, DEFAULT_CHARSET)
+    _set_charsets(of_types(ENUM, SET), fields, LABEL_DEFAULT_CHARSET)
     names = Cursor(fields.get(NAMES, b""))
     for column in table.columns if names else ():
         column.name = names.name()

@@ -1,21 +1,30 @@
-"""How far a table has been exported to a catalog, and where in a log to go on from."""
+"""What a catalog remembers between exports: how far each table has come, and its definition."""
 
+import hashlib
 import json
 import uuid
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...catalog import Catalog
 from ...errors import ArgumentError, FormatError
 from ..decode.records import Position, Where
+from ..reader.engine import Engine
 from ..reader.files import NUMBERED
 from ..reader.index import Index
+from ..schema.definitions import ColumnDef, Definition
+from ..schema.tokenizer import Name
 
 CHECKPOINT = "binlog"
-CHECKPOINT_VERSION = 1
+VERSION = 1
 REMEMBERED_FILES = 100
 STARTS = "binlog-start/"  # in the kv, before an id
+SERVER_ID = 9  # its offset in a file
+
+History = dict[int, Definition | None]  # by the number of the first file that began with it
 
 
 class Checkpoint(NamedTuple):
@@ -34,7 +43,7 @@ def _first_event(index: Index, number: int) -> str:
     return index.files[number].contents.read(4, 13).hex()
 
 
-def mark_at(index: Index, table: str, number: int, before: Checkpoint | None) -> bytes:
+def checkpoint_at(index: Index, table: str, number: int, before: Checkpoint | None) -> bytes:
     last = index.files[-1]
     is_end = number == len(index)
     place = Position(last.name, last.complete) if is_end else index.position(number)
@@ -44,15 +53,19 @@ def mark_at(index: Index, table: str, number: int, before: Checkpoint | None) ->
     first_event = earlier.pop(place.file)
     earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
     is_closed = is_end and last.is_closed
-    mark = Checkpoint(CHECKPOINT_VERSION, table, *place, first_event, is_closed, earlier)
+    mark = Checkpoint(VERSION, table, *place, first_event, is_closed, earlier)
     return json.dumps(mark._asdict()).encode()
 
 
-def read_mark(stored: bytes | str) -> Checkpoint:
-    fields = json.loads(stored)
-    if fields["version"] > CHECKPOINT_VERSION:
-        raise FormatError("the catalog's binlog checkpoint is of a later format; upgrade binsearch")
-    return Checkpoint(**fields)
+def _parse(stored: bytes | str, subject: str) -> Any:
+    record = json.loads(stored)
+    if record["version"] > VERSION:
+        raise FormatError(f"the catalog's {subject} of a later format; upgrade binsearch")
+    return record
+
+
+def read_checkpoint(stored: bytes | str) -> Checkpoint:
+    return Checkpoint(**_parse(stored, "binlog checkpoint is"))
 
 
 def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
@@ -102,13 +115,13 @@ class Starts:
         for key in [key for key in self._kv if key.startswith(STARTS)]:
             if stored := self._kv.get(key):  # another export may just have removed it
                 record = json.loads(stored)
-                mark = read_mark(record["checkpoint"])
+                mark = read_checkpoint(record["checkpoint"])
                 self._tables[key] = record["tables"]
                 self.marks |= {name: mark._replace(table=name) for name in record["tables"]}
 
     def add(self, tables: list[str], index: Index, number: int) -> None:
         key = f"{STARTS}{uuid.uuid4()}"
-        record = {"checkpoint": mark_at(index, "", number, None).decode(), "tables": tables}
+        record = {"checkpoint": checkpoint_at(index, "", number, None).decode(), "tables": tables}
         self._kv[key] = json.dumps(record).encode()
         self._tables[key] = tables
 
@@ -118,3 +131,96 @@ class Starts:
             if all(name in with_checkpoints for name in tables):
                 with suppress(KeyError):
                     del self._kv[key]
+
+
+def _to_json(table: Definition | None) -> Any:
+    return table and {**table._asdict(), "columns": [each._asdict() for each in table.columns]}
+
+
+def _from_json(table: Any) -> Definition | None:
+    if table is None:
+        return None
+    columns = (each | {"arguments": tuple(each["arguments"])} for each in table["columns"])
+    return Definition(tuple(ColumnDef(**each) for each in columns), table["charset"])
+
+
+def _dumped(engine: Engine, name: Name) -> Definition | None:
+    return next(filter(None, engine.dump.find(name)), None)
+
+
+class Definitions:
+    """The tables' definitions at the start of each file, for when their DDL has been purged.
+
+    They stay true however far each table has come, so they lie in the kv, apart from checkpoints.
+    """
+
+    def __init__(self, catalog: Catalog, engine: Engine) -> None:
+        self._kv, self._engine = catalog.kv, engine
+        self._dump = hashlib.sha256(engine.dump_text.encode(errors="replace")).hexdigest()[:16]
+        self._dumps: dict[int, str] = {}  # each file whose start is known, and the dump used then
+        self._tables: dict[Name, History] = {}
+        file = engine.files[0]
+        numbered = NUMBERED.fullmatch(file.name)
+        self._first = int(numbered[2]) if numbered else None
+        self._key = f"binlog/{file.number_at(SERVER_ID, 4)}/{numbered[1] if numbered else ''}"
+        self._stored = self._kv.get(self._key)
+        if not self._stored:
+            return
+        stored = _parse(self._stored, "table definitions are")
+        self._dumps = dict(stored["files"])
+        for database, table, history in stored["tables"]:
+            self._tables[database, table] = {file: _from_json(each) for file, each in history}
+
+    def applied(self) -> Engine:
+        """The log, with the definitions that held where it begins."""
+        engine, first = self._engine, self._first or 0
+        known = {
+            name: history[max(earlier)]
+            for name, history in self._tables.items()
+            if (earlier := [file for file in history if file <= first])
+        }
+        if not known:
+            return engine
+        if first not in self._dumps:  # files were skipped: all we know is where the dump is stale
+            known = {
+                name: None
+                for name, table in known.items()
+                if not (table and (dumped := _dumped(engine, name)) and table.may_be(dumped))
+            }
+        resumed = engine.starting_with(known)
+        if self._dumps.get(first, self._dumps[max(self._dumps)]) == self._dump:
+            return resumed
+        # Another dump than before serves for the tables that what we remember does not fit.
+        for maps in engine.survey().maps.values():
+            for key, file in maps.items():
+                version = resumed.version(file, *key)
+                if not version.has_names:
+                    known.pop((version.table.database, version.table.table), None)
+        return engine.starting_with(known)
+
+    def store(self, engine: Engine) -> None:
+        """Adds the definitions that each file of the log ends with."""
+        if self._first is None:
+            return
+        index, schema = engine.index, engine.schema
+        ends = index.firsts[1:] if index.files[-1].is_closed else index.firsts[1:-1]
+        epochs = dict(enumerate(np.searchsorted(index.with_ddl, ends).tolist(), self._first + 1))
+        changed = {name for name, transitions in schema.transitions.items() if transitions}
+        for name in changed | self._tables.keys() if epochs else ():
+            stored = self._tables.get(name, {})
+            history = {file: each for file, each in stored.items() if file <= self._first}
+            for file, epoch in epochs.items():
+                table = schema.at(name, epoch)
+                if table != history[max(history)] if history else table or _dumped(engine, name):
+                    history[file] = table
+            history |= {file: each for file, each in stored.items() if file > max(epochs)}
+            if history:
+                self._tables[name] = history
+        self._dumps |= dict.fromkeys(epochs, self._dump)
+        tables = [
+            [*name, [[file, _to_json(table)] for file, table in sorted(history.items())]]
+            for name, history in sorted(self._tables.items())
+        ]
+        record = {"version": VERSION, "files": sorted(self._dumps.items()), "tables": tables}
+        if tables and (text := json.dumps(record).encode()) != self._stored:
+            self._kv[self._key] = text

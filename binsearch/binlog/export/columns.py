@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import count
 from typing import Any, get_args
 
 import numpy as np
@@ -73,6 +74,11 @@ def _widened(ours: str, theirs: str) -> str | None:
     return "g" if {ours, theirs} == {"f", "g"} else ours if ours == theirs else None
 
 
+def spellings(name: str) -> Iterator[str]:
+    """The names under which a column continues as its type changes."""
+    return (f"{name}#{number}" if number > 1 else name for number in count(1))
+
+
 class ChangeColumns:
     """The columns of every version of a table. One whose type changes too far becomes two."""
 
@@ -91,10 +97,7 @@ class ChangeColumns:
                 slot = next((at for at in known if _widened(formats[at], format)), len(names))
                 if slot == len(names):
                     known.append(slot)
-                    spellings = (
-                        name if count == 1 else f"{name}#{count}" for count in range(1, slot + 2)
-                    )
-                    names.append(next(each for each in spellings if each not in names))
+                    names.append(next(each for each in spellings(name) if each not in names))
                     formats.append(format)
                     origins.append(name)
                 formats[slot] = _widened(formats[slot], format) or format
@@ -160,10 +163,10 @@ def _slot_of(type: Type, value: Any) -> tuple[Array, Array, Array]:
     heap = np.frombuffer(value.encode() if isinstance(value, str) else b"", np.uint8)
     if type.is_variable:
         values = np.array([0, len(heap)], np.int64)
+    elif value is None:
+        values = np.zeros(type.width, np.uint8)
     else:
-        values = (
-            np.zeros(type.width, np.uint8) if value is None else np.array([value], f"i{type.width}")
-        )
+        values = np.array([value], f"i{type.width}")
     return values, heap, np.zeros(int(value is None), np.int64)
 
 
@@ -208,19 +211,16 @@ def _type_names() -> tuple[Column, Array]:
     return _labels(distinct), np.array(list(map(distinct.index, TYPE_NAMES)), np.int16)
 
 
-def header_columns(files: Sequence[LogFile], number: int) -> dict[str, Column]:
-    with files[number].reading() as reader:
-        headers = reader.headers().view(HEADER)
-    label = files[number].label
+def _header_columns(file: LogFile) -> dict[str, Column]:
+    with file.reading() as reader:
+        headers, label = reader.headers().view(HEADER), file.label
 
     def typed(format: str, values: Array) -> Column:
         return make_column(type_of_field(Field(format)), np.ascontiguousarray(values), label)
 
     entries, codes = _type_names()
     return {
-        "file": _labelled(
-            typed("i", np.zeros(len(headers), np.int32)), _labels([files[number].name]), True
-        ),
+        "file": _labelled(typed("i", np.zeros(len(headers), np.int32)), _labels([file.name]), True),
         "position": column_of_array(headers["position"], label),
         "end_position": column_of_array(headers["end_position"], label),
         "time": typed("tss:UTC", headers["time"]),
@@ -231,7 +231,7 @@ def header_columns(files: Sequence[LogFile], number: int) -> dict[str, Column]:
 
 
 def event_table(files: Sequence[LogFile]) -> Table:
-    parts = list(in_order(lambda number: header_columns(files, number), range(len(files)), 0))
+    parts = list(in_order(_header_columns, files, 0))
     columns = [concatenate([part[name] for part in parts]) for name in parts[0]]
     return Table(
         source_of_columns("the log's events", "binlog", list(parts[0]), columns), (Part(0), Part(1))

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import pairwise
 from typing import Any
 from urllib.parse import quote
 
@@ -22,10 +22,9 @@ from ...errors import ConflictError, FormatError
 from ..decode.records import Where
 from ..reader.engine import Engine
 from ..reader.markers import find_markers, interleaved
-from ..reader.table_names import TableNames, check_known, chosen, marked_tables
-from .checkpoints import CHECKPOINT, Starts, mark_at, read_mark, resume
-from .columns import FIRST_SLOTS, ChangeColumns, ColumnReader
-from .stored_definitions import Definitions
+from ..reader.table_names import TableNames, check_known, marked_tables, tables_named
+from .checkpoints import CHECKPOINT, Definitions, Starts, checkpoint_at, read_checkpoint, resume
+from .columns import FIRST_SLOTS, ChangeColumns, ColumnReader, spellings
 
 COMMIT_BYTES = 32 << 20  # of the log
 LOG_ORDER = ["_file", "_position", "_row"]
@@ -36,10 +35,9 @@ def _fitted(rows: Any, origins: Sequence[str | None], stored: Any) -> dict[str, 
     """A column whose type the table cannot take continues as name#2, as within one log."""
     columns: dict[str, Any] = {}
     types, own = dict(zip(stored.names, stored.types)), set(origins)
-    for name, origin, values in zip(rows.schema.names, origins, rows.columns):
-        for number in count(1) if origin else ():
-            name = f"{origin}#{number}" if number > 1 else origin
-            is_taken = name in columns or name in OUR_COLUMNS or (number > 1 and name in own)
+    for ours, origin, values in zip(rows.schema.names, origins, rows.columns):
+        for name in spellings(origin) if origin else [ours]:
+            is_taken = name in columns or name in OUR_COLUMNS or (name != origin and name in own)
             if not is_taken and (name not in types or table_schema.can_hold(types[name], values)):
                 break
         columns[name] = values
@@ -67,6 +65,8 @@ def _key_of(engine: Engine, name: str) -> str:
 
 
 class _Target:
+    """The catalog's table for one table of the log."""
+
     def __init__(self, catalog: Catalog, name: str, engine: Engine) -> None:
         self._catalog, self.name, self._engine = catalog, name, engine
         parts = name.split(".", 1)
@@ -95,8 +95,8 @@ class _Target:
             )
 
     def _advancing(self, stop: int) -> tuple[bytes, appending.Hook]:
-        before = read_mark(self.stored) if self.stored else None
-        mark = mark_at(self._engine.index, self.name, stop, before)
+        before = read_checkpoint(self.stored) if self.stored else None
+        mark = checkpoint_at(self._engine.index, self.name, stop, before)
 
         def advance(draft: Draft) -> None:
             if checkpoints_of(draft).get(CHECKPOINT) != self.stored:
@@ -127,7 +127,7 @@ class _Target:
 def _exported_before(catalog: Catalog) -> set[str]:
     tables = (catalog.table(db, name) for db in catalog.databases() for name in catalog.tables(db))
     marks = filter(None, (table.checkpoints.get(CHECKPOINT) for table in tables))
-    return {read_mark(mark).table for mark in marks}
+    return {read_checkpoint(mark).table for mark in marks}
 
 
 def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) -> None:
@@ -155,14 +155,14 @@ def export(
     engine = definitions.applied()
     index, starts, exported = engine.index, Starts(catalog), _exported_before(catalog)
     known = exported | starts.marks.keys()
-    names = chosen(engine, table, known)
+    names = tables_named(engine, table, known)
     check_known(engine, names and names - known)
     every = names or {*engine.survey().maps, *marked_tables(engine, known), *known}
     targets = [_Target(catalog, name, engine) for name in sorted(every)]
     last = index.bound(stop, len(index))
     starting: dict[int, list[_Target]] = {}  # by the first transaction that they lack
     for target in targets:
-        mark = read_mark(target.stored) if target.stored else starts.marks.get(target.name)
+        mark = read_checkpoint(target.stored) if target.stored else starts.marks.get(target.name)
         first = resume(index, mark, start) if mark else min(index.bound(start, 0), last)
         if first is not None and first <= last:
             starting.setdefault(first, []).append(target)

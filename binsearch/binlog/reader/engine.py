@@ -19,8 +19,7 @@ from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
 from ...errors import ArgumentError
 from ..decode.codecs import list_edits
-from ..decode.cursor import Cursor
-from ..decode.events import QUERIES, TYPE_NAMES, Server, read_fields
+from ..decode.events import QUERIES, TYPE_NAMES, Cursor, Server, read_fields
 from ..decode.records import Change, Position
 from ..decode.table_map import TableMap, read_name, read_table_map
 from ..schema.definitions import LOST, Definition
@@ -57,6 +56,8 @@ class Survey(NamedTuple):
 
 
 class Engine:
+    """A log's files, with its index, DDL and table versions, each worked out on first use."""
+
     def __init__(
         self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
     ) -> None:
@@ -122,12 +123,9 @@ class Engine:
             mapped = {read_name(Cursor(next(iter(own))[0])) for own in self.survey().maps.values()}
             own = sorted(name for name in mapped if name[1] == table)
             if len(own) > 1:
-                raise ArgumentError(
-                    f"{option('schema')} names no database, and the log has {own}; begin it with "
-                    "USE"
-                )
-            definition = dump.pop(("", table))
-            dump.update(dict.fromkeys(own, definition))
+                reason = f"{option('schema')} names no database, and the log has {own}"
+                raise ArgumentError(f"{reason}; begin it with USE")
+            dump |= dict.fromkeys(own, dump.pop(("", table)))
         logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
         return follow(self.dump._replace(tables=dump), logged, self._at_start, server)
 

@@ -1,14 +1,18 @@
-"""A log's events one by one, each with the fields of its type."""
+"""A log's events one by one, each with the fields of its type, as objects or as text."""
 
 import datetime
+import json
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ... import _core
+from ..._columns.plain_values import plain
 from ..._columns.types import Array
 from ..decode import events
+from ..decode.codecs import list_edits
 from ..decode.records import Event, Position, Where
 from ..schema.shapes import Version
 from ..schema.statements import Statement
@@ -19,6 +23,14 @@ from .index import Index, time_at, within
 Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
 ROW_EVENTS = ("Write_rows", "Update_rows", "Delete_rows")  # how their types begin
 LATEST_MICROSECONDS = 2**57  # a datetime holds no more
+TEXT_BYTES = 1 << 17  # of the log, for the core to spell at a time
+SHORT_QUERY_BYTES = 200  # such as BEGIN, which most transactions repeat
+
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def spell_edits(text: str) -> str:
+    return _encode(plain(list_edits(text)))
 
 
 def _transactions(index: Index, start: Where | None, stop: Where | None) -> Iterator[Span]:
@@ -42,9 +54,8 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
     for at, file in list(enumerate(index.files))[low[0] : high[0] + 1]:
         lead = np.zeros(1, ITEM)
         lead["start"], lead["file"] = file.first, at
-        lead["traits"] = (
-            index.transactions["traits"][index.firsts[at] - 1] if index.firsts[at] else 0
-        )
+        if index.firsts[at]:
+            lead["traits"] = index.transactions["traits"][index.firsts[at] - 1]
         items = np.concatenate([lead, index.items(np.arange(*index.firsts[at : at + 2]))])
         first, last = low[1] if at == low[0] else 0, high[1] if at == high[0] else file.extent
         items["stop"] = np.minimum(np.append(items["start"][1:], file.extent), last)
@@ -52,12 +63,14 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
         yield file, items[items["stop"] > first], first
 
 
-def spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
+def _spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
     by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
     return (_transactions if by_time else _stretch)(engine.index, start, stop)
 
 
-def fields(type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
+def _fields(
+    type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]
+) -> Any:
     body, parts, number, committed = found[6:]
     if type in events.QUERIES:
         statement = Statement.read(parts, place)
@@ -81,14 +94,64 @@ def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Ev
         mapped[body] = engine.version(file, body, epoch)
         return mapped[body].shape
 
-    for file, items, first in spans(engine, start, stop):
+    for file, items, first in _spans(engine, start, stop):
         with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):
                 position, end, seconds, number, server, flags = found[:6]
                 if position >= first:
                     type = events.TYPE_NAMES[number]
                     place = file.place(position)
-                    data = fields(type, place, found, mapped)
+                    data = _fields(type, place, found, mapped)
                     end += place.offset - position
                     time = time_at(seconds * 10**6)
                     yield Event(type, *place, end, time, server, flags, data)
+
+
+def _data_of_rows(engine: Engine, file: LogFile, items: Array) -> Iterator[str]:
+    with file.reading(items, engine.resolver(None)) as reader:
+        while not reader.is_done:
+            ((ends, heap),) = reader.rows_as_text(TEXT_BYTES, spell_edits)
+            yield from _core.unpack_strings(ends.view(np.int64), heap, True).tolist()
+
+
+@lru_cache(16)
+def _time_text(seconds: int) -> str:
+    return time_at(seconds * 10**6).isoformat()
+
+
+def read_as_text(
+    engine: Engine, start: Where | None, stop: Where | None
+) -> Iterator[tuple[str, str, int, int, str, int, int, str]]:
+    """What `read` gives, with the time as text and the data as JSON."""
+    mapped: dict[bytes, Version] = {}
+
+    def note_map(file: LogFile, body: bytes, epoch: int) -> None:
+        mapped[body] = engine.version(file, body, epoch)
+
+    def data_of(type: str, found: tuple[Any, ...]) -> str:
+        return _encode(plain(_fields(type, Position("", 0), found, mapped)))
+
+    @lru_cache(1024)
+    def repeated_data(type: str, map: Version | None, body: bytes, *parts: bytes) -> str:
+        return data_of(type, (*[0] * 6, body, parts, 0, 0))
+
+    for file, items, first in _spans(engine, start, stop):
+        rows = _data_of_rows(engine, file, items)
+        with file.reading(items, note_map) as reader:
+            while found := reader.event(engine.makers):
+                position, end, seconds, number, server, flags, body, parts, _, _ = found
+                type = events.TYPE_NAMES[number]
+                if type.startswith(ROW_EVENTS):
+                    data = next(rows)
+                elif position < first:
+                    continue
+                elif type == "Table_map":
+                    data = repeated_data(type, mapped[body], body)
+                elif type in events.QUERIES and len(body) < SHORT_QUERY_BYTES:
+                    data = repeated_data(type, None, b"", *parts)
+                else:
+                    data = data_of(type, found)
+                if position >= first:
+                    name, offset = file.place(position)
+                    end += offset - position
+                    yield type, name, offset, end, _time_text(seconds), server, flags, data

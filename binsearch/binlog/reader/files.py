@@ -12,7 +12,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from compression import zstd
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ..._runtime.messages import printable
 from ..._storage.blob import FileBlob
 from ...errors import FormatError
 from ..decode import codecs
+from ..decode.events import server_name
 from ..decode.records import Position
 
 MAGIC, ENCRYPTED_MAGIC = b"\xfebin", b"\xfdbin"
@@ -36,12 +37,8 @@ SOURCE_BYTES = 72
 COPY_BYTES = 1 << 20
 STOP, ROTATE = 3, 4
 FIRST_EVENT = 4
-TYPE_AT, SIZE_AT, FLAGS_AT, SERVER_AT = (
-    4,
-    9,
-    17,
-    21,
-)  # in an event; the last in a format description
+TYPE_AT, SIZE_AT, FLAGS_AT = 4, 9, 17  # in an event
+SERVER_AT = 21  # in a format description
 OF_RELAY_LOG = 0x40
 NUMBERED = re.compile(rf"(.*)\.(\d{{6,}})({'|'.join(map(re.escape, COMPRESSIONS))})?")
 TRANSACTION = np.dtype(
@@ -83,14 +80,9 @@ def _unpacked(path: str, opener: Callable[[str], Any]) -> FileBlob:
         return _mapped(copy, printable(path))
 
 
-class _Part(NamedTuple):
-    """A later relay log, whose events stand from `start` on in a joined copy."""
-
-    start: int
-    file: LogFile
-
-
 class _Host:
+    """What the core calls back while it reads a file."""
+
     convert = staticmethod(codecs.convert)
 
     def __init__(self, file: LogFile, resolve: Resolve | None) -> None:
@@ -116,18 +108,16 @@ class LogFile:
             if head.startswith(magics):
                 self.contents = _unpacked(path, opener)
         self.size = self.contents.size
-        head = self.contents.read(0, FIRST_EVENT + FLAGS_AT + 1).ljust(
-            FIRST_EVENT + FLAGS_AT + 1, b"\0"
-        )
+        head = self.contents.read(0, FIRST_EVENT)
         if head.startswith(ENCRYPTED_MAGIC):
             raise FormatError(
                 f"{self.label} at offset 0: the log is encrypted; fetch it through its server "
                 "with mysqlbinlog --raw"
             )
-        if not MAGIC.startswith(head[: min(self.size, FIRST_EVENT)]):
+        if not MAGIC.startswith(head):
             raise FormatError(f"{self.label} at offset 0: it is not a binlog")
         self.server = self._server_at(FIRST_EVENT)
-        self.is_relay = bool(head[-1] & OF_RELAY_LOG)
+        self.is_relay = bool(self.number_at(FIRST_EVENT + FLAGS_AT, 1) & OF_RELAY_LOG)
         self.transactions: Array = np.zeros(0, TRANSACTION)
         self.sources: list[bytes] = []
         self.complete = self._last_position = 0
@@ -140,11 +130,14 @@ class LogFile:
         # following files, as far as it goes on in them.
         self.first, self.extent = FIRST_EVENT, self.size
         self._joined = self.contents
-        self._parts: list[_Part] = []
+        self._parts: list[tuple[int, LogFile]] = []  # where each later file's events begin
+
+    def number_at(self, offset: int, size: int) -> int:
+        """What lies past the end counts as zeros."""
+        return int.from_bytes(self.contents.read(min(offset, self.size), size), "little")
 
     def _server_at(self, format_position: int) -> str:
-        name = self.contents.read(min(format_position + SERVER_AT, self.size), 50)
-        return name.partition(b"\0")[0].decode(errors="backslashreplace")
+        return server_name(self.contents.read(min(format_position + SERVER_AT, self.size), 50))
 
     @contextmanager
     def reading(
@@ -171,7 +164,7 @@ class LogFile:
             raise self.refusal(reader.position if reader else 4, column + reason) from None
 
     def _holder(self, offset: int) -> tuple[LogFile, int]:
-        at = bisect_right(self._parts, offset, key=lambda part: part.start)
+        at = bisect_right(self._parts, offset, key=lambda part: part[0])
         start, file = self._parts[at - 1] if at else (FIRST_EVENT, self)
         return file, offset - start + FIRST_EVENT
 
@@ -205,7 +198,7 @@ class LogFile:
         with tempfile.TemporaryFile() as copy:
             self._copy(copy, 0, self.size)
             for file in following:
-                self._parts.append(_Part(copy.tell(), file))
+                self._parts.append((copy.tell(), file))
                 ends = file.transactions["stop"][file.transactions["traits"] & _core.HAS_DDL == 0]
                 file._copy(copy, FIRST_EVENT, int(ends[0]) if len(ends) else file.size)
                 if len(ends):
@@ -240,9 +233,9 @@ class LogFile:
 
     @property
     def _has_last_event(self) -> bool:
-        last = self.contents.read(self._last_position, FLAGS_AT).ljust(FLAGS_AT, b"\0")
-        size = int.from_bytes(last[SIZE_AT : SIZE_AT + 4], "little")
-        return last[TYPE_AT] in (STOP, ROTATE) and self._last_position + size == self.size
+        last = self._last_position
+        is_at_end = last + self.number_at(last + SIZE_AT, 4) == self.size
+        return is_at_end and self.number_at(last + TYPE_AT, 1) in (STOP, ROTATE)
 
     @property
     def is_closed(self) -> bool:
@@ -253,10 +246,8 @@ class LogFile:
         ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
         if ours and theirs and ours[1] == theirs[1] and int(ours[2]) + 1 != int(theirs[2]):
             wanted = f"{ours[1]}.{int(ours[2]) + 1:06}"
-            raise self.refusal(
-                self.complete, f"{wanted} is missing, as the next file given is {following.name}"
-            )
+            reason = f"{wanted} is missing, as the next file given is {following.name}"
+            raise self.refusal(self.complete, reason)
         if not (self._has_last_event if self.is_relay else self._was_in_use or self.is_closed):
-            raise self.refusal(
-                self.complete, f"the file is cut short, so changes before {following.name} are lost"
-            )
+            reason = f"the file is cut short, so changes before {following.name} are lost"
+            raise self.refusal(self.complete, reason)

@@ -40,6 +40,8 @@ def _microseconds(time: datetime.datetime) -> int:
 
 
 class Index:
+    """The transactions of all files, numbered from 0 in the order of the log."""
+
     def __init__(self, files: Sequence[LogFile], looks_inside: bool) -> None:
         self.files = files
         self._numbers = {file.name: at for at, file in enumerate(files)}
@@ -130,18 +132,15 @@ class Index:
             before = int(self.firsts[at]) - 1
             if before >= 0 and self.file_of(before).holds(self.transactions["stop"][before], where):
                 return before
-            return int(
-                self.firsts[at]
-                + _core.searchsorted(self.files[at].transactions["stop"], where[1], "right")
-            )
+            stops = self.files[at].transactions["stop"]
+            return before + 1 + int(_core.searchsorted(stops, where[1], "right"))
         if not isinstance(where, str):
             raise KeyTypeError(f"a place is an aware datetime, a GTID or a Position, not {where!r}")
         gtid = GTID.fullmatch(where.strip().lower())
         if not gtid:
             raise ArgumentError(f"{where!r} is not one GTID; for a time, pass an aware datetime")
-        number = self._by_gtid.lookup(
-            (self._sources.get(gtid[1].encode(), -1), int(gtid[2])), "at", -1
-        )
+        source = self._sources.get(gtid[1].encode(), -1)
+        number = self._by_gtid.lookup((source, int(gtid[2])), "at", -1)
         return None if number < 0 else int(number)
 
     def select(self, start: Where | None, stop: Where | None) -> Selection:

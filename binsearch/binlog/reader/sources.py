@@ -63,10 +63,8 @@ def _in_index(path: str) -> list[str]:
     """Logs are often copied, so the files are looked for beside their index first."""
     folder, paths = os.path.dirname(path), []
     with open(path, "rb") as index:
-        lines = [
-            os.fsdecode(line) for line in index.read().removeprefix(b"\xef\xbb\xbf").splitlines()
-        ]
-    for line in filter(None, map(str.strip, lines)):
+        lines = index.read().removeprefix(b"\xef\xbb\xbf").splitlines()
+    for line in filter(None, (os.fsdecode(each).strip() for each in lines)):
         beside = os.path.join(folder, re.split(r"[/\\]", line)[-1])
         places = [beside, *(beside + suffix for suffix in COMPRESSIONS), os.path.join(folder, line)]
         found = list(filter(os.path.exists, places))
@@ -77,17 +75,16 @@ def _in_index(path: str) -> list[str]:
 
 
 def list_files(source: Any) -> list[LogFile]:
-    path: Path = source
-    if not isinstance(path, (str, bytes, os.PathLike)):
+    if not isinstance(source, (str, bytes, os.PathLike)):
         paths = list(map(os.fsdecode, source))
-    elif os.path.isdir(path):
-        paths = _in_folder(os.fsdecode(path))
-    elif os.fsdecode(path).endswith(".index"):
-        paths = _in_index(os.fsdecode(path))
-    elif os.path.lexists(path) or not re.search(r"[*?\[]", os.fsdecode(path)):
-        paths = [os.fsdecode(path)]
+    elif os.path.isdir(path := os.fsdecode(source)):
+        paths = _in_folder(path)
+    elif path.endswith(".index"):
+        paths = _in_index(path)
+    elif os.path.lexists(path) or not re.search(r"[*?\[]", path):
+        paths = [path]
     else:
-        paths = sorted(glob.glob(os.fsdecode(path)))
+        paths = sorted(glob.glob(path))
     if len(paths) > 1:  # as a pattern such as binlog.* also matches
         paths = [each for each in paths if not each.endswith((".index", ".idx", ".state"))]
     if not paths:
@@ -102,3 +99,12 @@ def list_files(source: Any) -> list[LogFile]:
             )
         labels[file.name] = file.label
     return files
+
+
+def dump_text(schema: str | Path | None) -> str:
+    """schema= is either SQL or the path of a file of it."""
+    is_sql = isinstance(schema, str) and not os.path.exists(schema) and "(" in schema
+    if schema is None or is_sql:
+        return str(schema or "")
+    with open(schema, encoding="utf-8-sig", errors="backslashreplace") as file:
+        return file.read()

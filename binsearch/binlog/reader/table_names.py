@@ -34,7 +34,7 @@ def check_known(engine: Engine, names: Tables) -> None:
                 raise ColumnError(f"the log has no row changes of {name!r}; it has {known}")
 
 
-def chosen(
+def tables_named(
     engine: Engine, table: TableNames, others: Collection[str] = ()
 ) -> frozenset[str] | None:
     """None stands for every table. `others` are tables that exist, though the log may lack them."""

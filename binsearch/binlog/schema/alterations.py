@@ -3,16 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .definitions import (
-    NOT_COLUMNS,
-    Defined,
-    Definition,
-    DoesNotApply,
-    read_added,
-    read_charset,
-    read_column,
-    with_keys,
-)
+from . import definitions
+from .definitions import NOT_COLUMNS, ColumnDef, Definition, DoesNotApply, read_charset, with_keys
 from .tokenizer import NotUnderstood, Tokens
 
 # The first words of the clauses that leave every column as it is.
@@ -30,7 +22,7 @@ INHERITED = "inherited"  # stands for the table's charset, or for no change of i
 class Step(NamedTuple):
     old: str | None  # None adds a column
     new: str | None  # None drops it
-    column: Defined | None = None  # None keeps its type
+    column: ColumnDef | None = None  # None keeps its type
     after: str | None = None
     is_optional: bool = False
 
@@ -41,10 +33,6 @@ class Alteration(NamedTuple):
     drops_key: bool
     charset: str | None  # the table's default
     converts_to: str | None  # the charset of every text column, even of those that it defines
-
-    @property
-    def converts(self) -> bool:
-        return self.converts_to != INHERITED
 
 
 def read_alteration(
@@ -65,7 +53,7 @@ def read_alteration(
         elif tokens.take("CONVERT TO"):
             converts_to = read_charset(tokens, None, conversion_default)
         elif tokens.take("ADD"):
-            added = read_added(tokens, INHERITED, keys)
+            added = definitions.read_added(tokens, INHERITED, keys)
             steps += [Step(None, column.name, column, after, may) for column, after, may in added]
         elif tokens.take("DROP PRIMARY KEY"):
             drops_key = True
@@ -87,46 +75,42 @@ def _read_step(tokens: Tokens) -> Step:
     old = None if verb == "MODIFY" else tokens.name()
     if verb in ("DROP", "RENAME"):
         return Step(old, tokens.name() if tokens.take("TO") else None, is_optional=is_optional)
-    column, after = read_column(tokens, INHERITED)
+    column, after = definitions.read_column(tokens, INHERITED)
     return Step(old or column.name, column.name, column, after, is_optional)
 
 
-def _find(columns: list[Defined], name: str) -> Defined | None:
+def _find(columns: list[ColumnDef], name: str) -> ColumnDef | None:
     return next((column for column in columns if column.name.lower() == name.lower()), None)
 
 
-def _place_of(columns: list[Defined], column: Defined | None) -> int:
+def _place_of(columns: list[ColumnDef], column: ColumnDef | None) -> int:
     for at, each in enumerate(columns):
         if each is column:
             return at
     raise DoesNotApply
 
 
-def _in_table(column: Defined, charset: str | None, change: Alteration) -> Defined:
+def _in_table(column: ColumnDef, charset: str | None, change: Alteration) -> ColumnDef:
     """The column as it is after the statement, in a table with that default."""
     column = column._replace(charset=charset) if column.charset == INHERITED else column
     is_converted = column.is_text or (column.has_labels and column.charset != "binary")
-    return (
-        column._replace(charset=change.converts_to) if change.converts and is_converted else column
-    )
+    if is_converted and change.converts_to != INHERITED:
+        return column._replace(charset=change.converts_to)
+    return column
 
 
-def _needed(steps: list[Step], before: list[Defined]) -> list[Step]:
+def _needed(steps: list[Step], before: list[ColumnDef]) -> list[Step]:
     """IF EXISTS asks about the table as it was. IF NOT EXISTS also sees the earlier clauses."""
     needed: list[Step] = []
     for step in steps:
-        if not step.is_optional:
-            is_needed = True
-        elif step.old is None:
-            name = (step.new or "").lower()
+        name = (step.old or step.new or "").lower()
+        if step.old is None:
             is_taken = any(each.column and each.column.name.lower() == name for each in needed)
-            is_needed = not is_taken and not _find(before, name)
+            applies = not is_taken and not _find(before, name)
         else:
             dropped = (each.old.lower() for each in needed if each.old and not each.new)
-            is_needed = bool(
-                _find(before, step.old) and (step.new or step.old.lower() not in dropped)
-            )
-        if is_needed:
+            applies = bool(_find(before, name) and (step.new or name not in dropped))
+        if applies or not step.is_optional:
             needed.append(step)
     return needed
 
@@ -144,8 +128,8 @@ def apply(table: Definition, change: Alteration) -> Definition:
         if step.old:  # a drop comes before a change of the same name
             by_old_name.setdefault(step.old.lower(), number)
 
-    columns: list[Defined] = []
-    done: dict[int, Defined] = {}  # what the first pass made for each step
+    columns: list[ColumnDef] = []
+    done: dict[int, ColumnDef] = {}  # what the first pass made for each step
     for was in table.columns:
         was = was._replace(is_key=was.is_key and not change.drops_key)
         own = by_old_name.get(was.name.lower())
@@ -202,7 +186,7 @@ def take_back(table: Definition, change: Alteration) -> Definition | None:
             raise DoesNotApply
         earlier = columns[at].untyped() if column else columns[at]
         columns[at : at + 1] = [earlier._replace(name=old)] if old else []
-    if change.converts:
+    if change.converts_to != INHERITED:
         columns = [each._replace(charset=None) if each.is_text else each for each in columns]
     if change.keys or change.drops_key:
         columns = [each._replace(is_key=False) for each in columns]

@@ -37,18 +37,10 @@ STORED_AS = {name: types for names, types in _FAMILIES.items() for name in names
 OWN_CHARSETS = dict.fromkeys(["BINARY", "VARBINARY", "INET4", "INET6", "UUID", "VECTOR"], "binary")
 OWN_CHARSETS |= {name: "binary" for name in STORED_AS if name.endswith("BLOB")}
 OWN_CHARSETS |= {"JSON": "utf8mb4", "NCHAR": "utf8mb3", "NVARCHAR": "utf8mb3"}
+CHARACTER_BYTES = {"utf8mb4": [4], "utf8mb3": [3], "latin1": [1], "binary": [1]}
 CHARSET = ("CHARACTER SET", "CHAR SET", "CHARSET", "COLLATE")
-NOT_COLUMNS = (
-    "INDEX",
-    "KEY",
-    "UNIQUE",
-    "FULLTEXT",
-    "SPATIAL",
-    "FOREIGN",
-    "CHECK",
-    "PARTITION",
-    "CONSTRAINT",
-)
+INDEXES = ("INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL")
+NOT_COLUMNS = (*INDEXES, "FOREIGN", "CHECK", "PARTITION", "CONSTRAINT")
 LOST = "\uffff"  # in a label, for a character that a dump may have replaced by "?"
 
 
@@ -61,7 +53,7 @@ def _as_dumped(label: str) -> str:
     return "".join("?" if character >= LOST else character for character in label)
 
 
-class Defined(NamedTuple):
+class ColumnDef(NamedTuple):
     name: str
     type: str  # empty where only the name is certain
     arguments: tuple[str, ...]
@@ -87,7 +79,7 @@ class Defined(NamedTuple):
         labels = tuple(map(_as_dumped, self.arguments)) if self.has_labels else ()
         return self.name.lower(), family in stored.INTEGER_BYTES and self.unsigned, labels
 
-    def may_be(self, other: Defined) -> bool:
+    def may_be(self, other: ColumnDef) -> bool:
         if not self.type or not other.type:
             return self.name.lower() == other.name.lower()
         same_charset = None in (self.charset, other.charset) or self.charset == other.charset
@@ -95,10 +87,10 @@ class Defined(NamedTuple):
         same_family = bool({*STORED_AS[self.type]} & {*STORED_AS[other.type]})
         return self.meaning == other.meaning and same_family and (same_charset or not self.is_text)
 
-    def untyped(self) -> Defined:
-        return Defined(self.name, "", (), None, None, False, self.is_key)
+    def untyped(self) -> ColumnDef:
+        return ColumnDef(self.name, "", (), None, None, False, self.is_key)
 
-    def fits(self, column: stored.Stored) -> bool:
+    def fits(self, column: stored.StoredColumn) -> bool:
         """Whether a table map's column could be this one."""
         sizes = [int(number) for number in self.arguments if number.isdecimal()]
         is_named_so = (column.name or self.name).lower() == self.name.lower()
@@ -106,14 +98,11 @@ class Defined(NamedTuple):
             return is_named_so and not self.type
         if column.type == stored.DECIMAL:
             return [column.size, column.scale] == [*(sizes or [10]), 0][:2]
-        if column.type in (stored.TIME, stored.DATETIME, stored.TIMESTAMP):
+        if column.type in stored.FRACTIONAL_TIMES:
             return [column.scale] == (sizes or [0])
         if column.type in (stored.VARCHAR, stored.CHAR) and sizes and self.type != "VECTOR":
-            widths = {"utf8mb4": [4], "utf8mb3": [3], "latin1": [1], "binary": [1]}
-            return any(
-                column.size == sizes[0] * width
-                for width in widths.get(self.charset or "", [1, 2, 3, 4])
-            )
+            widths = CHARACTER_BYTES.get(self.charset or "", [1, 2, 3, 4])
+            return any(column.size == sizes[0] * width for width in widths)
         return column.type not in stored.INTEGER_BYTES or column.unsigned in (None, self.unsigned)
 
 
@@ -122,26 +111,26 @@ def _agreed_label(ours: str, theirs: str) -> str:
 
 
 class Definition(NamedTuple):
-    columns: tuple[Defined, ...]
+    columns: tuple[ColumnDef, ...]
     charset: str | None
 
+    @property
+    def names(self) -> list[str]:
+        return [column.name.lower() for column in self.columns]
+
     def may_be(self, other: Definition) -> bool:
-        return len(self.columns) == len(other.columns) and all(
-            map(Defined.may_be, self.columns, other.columns)
-        )
+        pairs = zip(self.columns, other.columns)
+        return self.names == other.names and all(ours.may_be(theirs) for ours, theirs in pairs)
 
     def shared_with(self, other: Definition) -> Definition | None:
-        if [each.name.lower() for each in self.columns] != [
-            each.name.lower() for each in other.columns
-        ]:
+        if self.names != other.names:
             return None
         columns = []
         for ours, theirs in zip(self.columns, other.columns):
             own = ours if ours.type and theirs.type and ours.may_be(theirs) else ours.untyped()
             if own.has_labels and own.arguments != theirs.arguments:
-                own = own._replace(
-                    arguments=tuple(map(_agreed_label, own.arguments, theirs.arguments))
-                )
+                labels = map(_agreed_label, own.arguments, theirs.arguments)
+                own = own._replace(arguments=tuple(labels))
             charset = own.charset if own.charset == theirs.charset else None
             columns.append(own._replace(charset=charset, is_key=ours.is_key and theirs.is_key))
         return Definition(tuple(columns), self.charset if self.charset == other.charset else None)
@@ -191,7 +180,7 @@ def read_charset(tokens: Tokens, otherwise: str | None, default: str | None) -> 
     return otherwise
 
 
-def read_column(tokens: Tokens, charset: str | None) -> tuple[Defined, str | None]:
+def read_column(tokens: Tokens, charset: str | None) -> tuple[ColumnDef, str | None]:
     """The column, and where it goes: after a name, first for "", or None for where it was."""
     name, is_national = tokens.name(), bool(tokens.take("NATIONAL"))
     type = "VARCHAR" if tokens.take("CHAR VARYING", "CHARACTER VARYING") else tokens.name().upper()
@@ -205,10 +194,8 @@ def read_column(tokens: Tokens, charset: str | None) -> tuple[Defined, str | Non
         arguments.append(argument.name().rstrip(" "))
         if argument or is_hex:
             raise NotUnderstood
-    inherited = (
-        charset if STORED_AS[type][0] in (*stored.STRINGS, stored.ENUM, stored.SET) else None
-    )
-    charset = OWN_CHARSETS.get(type, "utf8mb3" if is_national else inherited)
+    has_charset = STORED_AS[type][0] in (*stored.STRINGS, stored.ENUM, stored.SET)
+    charset = OWN_CHARSETS.get(type, "utf8mb3" if is_national else charset if has_charset else None)
     seen, after = set(), None
     while tokens:
         if phrase := tokens.take(*CHARSET):
@@ -225,13 +212,13 @@ def read_column(tokens: Tokens, charset: str | None) -> tuple[Defined, str | Non
     for word, own in [("ASCII", "latin1"), ("UNICODE", "ucs2"), ("BYTE", "binary")]:
         charset = own if word in seen else charset
     unsigned = type == "SERIAL" or bool(seen & {"UNSIGNED", "ZEROFILL"})
-    column = Defined(name, type, tuple(arguments), unsigned, charset, "AS" in seen, "KEY" in seen)
+    column = ColumnDef(name, type, tuple(arguments), unsigned, charset, "AS" in seen, "KEY" in seen)
     return column, "" if "FIRST" in seen else after
 
 
 def read_added(
     tokens: Tokens, charset: str | None, keys: list[str]
-) -> list[tuple[Defined, str | None, bool]]:
+) -> list[tuple[ColumnDef, str | None, bool]]:
     """The columns that an item defines, where each goes, and whether it may exist already."""
     if tokens.take("CONSTRAINT") and tokens.peek() not in ("PRIMARY", *NOT_COLUMNS):
         tokens.skip()
@@ -244,13 +231,11 @@ def read_added(
         return []
     tokens.take("COLUMN")
     may_exist = bool(tokens.take("IF NOT EXISTS"))
-    return [
-        (*read_column(each, charset), may_exist)
-        for each in (tokens.group() if tokens.peek() == "(" else [tokens])
-    ]
+    items = tokens.group() if tokens.peek() == "(" else [tokens]
+    return [(*read_column(item, charset), may_exist) for item in items]
 
 
-def with_keys(columns: list[Defined], keys: list[str], charset: str | None) -> Definition:
+def with_keys(columns: list[ColumnDef], keys: list[str], charset: str | None) -> Definition:
     names, key = {column.name.lower() for column in columns}, set(map(str.lower, keys))
     if len(names) < len(columns) or key - names:
         raise DoesNotApply

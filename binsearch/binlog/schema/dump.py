@@ -18,6 +18,8 @@ Timeline = list[Definition | None]
 
 
 class Transition(NamedTuple):
+    """What one statement does to one table."""
+
     kind: Literal["created", "altered", "dropped", "unknown"]
     created: Definition | None = None
     alteration: alterations.Alteration | None = None

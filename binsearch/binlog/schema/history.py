@@ -85,13 +85,10 @@ def follow(
         for name, charset in dump.databases.items()
         if not any(each.database == name or each.mentions(name) for each in on_databases)
     }
-    schema = Schema(
-        known | {name: [table] for name, table in tables.items()}, logged, unchanged, server
-    )
+    first: dict[Name, Timeline] = {name: [table] for name, table in tables.items()}
+    schema = Schema(known | first, logged, unchanged, server)
     if tables:
-        placed = {
-            name: place_dump(table, schema.transitions[name]) for name, table in tables.items()
-        }
+        placed = {name: place_dump(tables[name], schema.transitions[name]) for name in tables}
         schema = Schema(known | placed, logged, unchanged, server)
     return schema
 
@@ -117,7 +114,8 @@ class Schema:
         for own in logged:
             self._epoch += 1
             for statement in own:
-                self._take_statement(statement)
+                if statement.defines_tables:
+                    self._apply_logged(statement)
 
     def at(self, name: Name, epoch: int) -> Definition | None:
         versions = self._versions.get(name, [(0, None)])
@@ -145,10 +143,10 @@ class Schema:
             result = told.completed_by(result) if result else told
         self._versions.setdefault(name, [(0, None)]).append((self._epoch, result))
 
-    def _take_statement(self, statement: Statement) -> None:
+    def _apply_logged(self, statement: Statement) -> None:
         self._statement = statement
         try:
-            for effect in statement.effects() if statement.defines_tables else ():
+            for effect in statement.effects():
                 self.apply(effect)
         except NotUnderstood:
             for name in list(self._versions):

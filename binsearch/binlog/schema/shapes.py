@@ -10,7 +10,7 @@ from ..decode import charsets
 from ..decode import table_map as stored
 from ..decode.codecs import NO_TEXT, charset_code
 from ..decode.events import DIGIT_BYTES
-from ..decode.table_map import Stored, TableMap
+from ..decode.table_map import StoredColumn, TableMap
 from .definitions import Definition
 
 SIGNED, UNSIGNED, SIGN_UNKNOWN = range(3)
@@ -28,7 +28,6 @@ FIXED_WIDTH = {
     stored.OLD_DATETIME: (_core.AS_OLD_DATETIME, 8, "tsu:"),
     stored.OLD_TIMESTAMP: (_core.AS_OLD_TIMESTAMP, 4, "tsu:UTC"),
 }
-OLD_TIMES = (stored.OLD_TIME, stored.OLD_DATETIME, stored.OLD_TIMESTAMP)
 HIDDEN_HASH = re.compile(r"DB_ROW_HASH_\d+")  # what MariaDB generates for a long unique key
 INTEGER_FORMATS = {1: "c", 2: "s", 3: "i", 4: "i", 8: "l"}
 
@@ -56,7 +55,7 @@ def complete(table: TableMap, definition: Definition | None) -> None:
     if not all(defined.fits(column) for defined, column in pairs):
         return
     for defined, column in pairs:
-        if column.type in OLD_TIMES and defined.arguments not in ((), ("0",)):
+        if column.type in stored.OLD_TIMES and defined.arguments not in ((), ("0",)):
             raise FormatError(
                 f"{table.name}.{defined.name} has fractions of a second in MariaDB's old format, "
                 "which binsearch cannot read; the server needs mysql56_temporal_format=ON"
@@ -71,11 +70,11 @@ def complete(table: TableMap, definition: Definition | None) -> None:
         table.key = [at for at, defined in enumerate(definition.columns) if defined.is_key]
 
 
-def _is_text(column: Stored) -> bool:
+def _is_text(column: StoredColumn) -> bool:
     return column.type in stored.STRINGS and column.charset not in (None, charsets.BINARY)
 
 
-def _layout(column: Stored) -> tuple[int, int, str] | None:
+def _layout(column: StoredColumn) -> tuple[int, int, str] | None:
     """The storage, its width, and the Arrow format. None for sizes that no server writes."""
     type, size, scale = column.type, column.size, column.scale
     if width := stored.INTEGER_BYTES.get(type):

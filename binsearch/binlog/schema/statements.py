@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...errors import FormatError
 from ..decode import charsets
-from ..decode.cursor import Cursor
+from ..decode.events import Cursor, as_text
 from ..decode.records import Position
 from .effects import Effect, read_effects
 from .tokenizer import statements
@@ -70,7 +70,7 @@ def read_status(data: bytes) -> dict[str, Any]:
             elif code == DATABASES:
                 count = cursor.number(1) % TOO_MANY_DATABASES
                 *names, rest = cursor.rest().split(b"\0", count)
-                status["databases"] = [name.decode(errors="backslashreplace") for name in names]
+                status["databases"] = list(map(as_text, names))
                 cursor = Cursor(rest)
             elif code == MARIADB_GTID_FLAGS:
                 cursor.take(8 if cursor.number(1) & 12 else 0)
@@ -94,8 +94,7 @@ class Statement(NamedTuple):
         status = read_status(parts[0])
         charset = charsets.of_collation(status.get("character_set_client", 0))
         text = charsets.decode(parts[2], charset, "backslashreplace")
-        database = parts[1].decode(errors="backslashreplace")
-        return cls(text, database, status, position, *parts[3:])._replace(raw=parts[2])
+        return cls(text, as_text(parts[1]), status, position, *parts[3:])._replace(raw=parts[2])
 
     def begins(self, pattern: str, without_literals: bool = False) -> bool:
         text = PREAMBLE.sub("", self.text, count=1)

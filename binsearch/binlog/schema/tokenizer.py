@@ -16,7 +16,7 @@ Name = tuple[str, str]  # of a database and a table
 
 
 class NotUnderstood(Exception):
-    pass
+    """A statement has a form that binsearch does not know."""
 
 
 class Quoted(str):
@@ -24,6 +24,8 @@ class Quoted(str):
 
 
 class Tokens:
+    """A cursor over a statement, or over a part of one."""
+
     def __init__(self, items: list[Any]) -> None:
         self._items = items
         self._at = 0
