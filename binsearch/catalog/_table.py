@@ -1,12 +1,14 @@
 """CatalogTable: many files that answer as one table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 from .._storage.blob import Path
 from .._table.table import Table
-from .index.table_index import TableIndex, time_range
+from .backends.json_catalog import SHARED
+from .index.table_index import BY_HAND, TableIndex, time_range
 from .model.records import Entry, Plan, Time
 
 
@@ -24,11 +26,12 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from .maintenance import maintaining
-    from .rows import appending, dask_frame, reading, registering
+    from .rows import appending, dask_frame, reading, registering, table_schema
 else:
     maintaining = _OnFirstUse(".maintenance.maintaining")
     appending, reading = _OnFirstUse(".rows.appending"), _OnFirstUse(".rows.reading")
     dask_frame, registering = _OnFirstUse(".rows.dask_frame"), _OnFirstUse(".rows.registering")
+    table_schema = _OnFirstUse(".rows.table_schema")
 
 
 def _checked(executor: Executor | None) -> Executor | None:
@@ -41,6 +44,12 @@ class CatalogTable(TableIndex):
     """The files of one table, and their rows. `Catalog.table` gives one."""
 
     __module__ = "binsearch.catalog"
+
+    def _check_column(self, name: str, state: Mapping[str, Any]) -> None:
+        """The index works without pyarrow, which alone can read the stored schema."""
+        if state.get("schema") and not {BY_HAND, SHARED} & state.keys() and find_spec("pyarrow"):
+            schema = table_schema.from_text(state["schema"])
+            table_schema.field_of(schema, name, f"the table {self.database}.{self.name}")
 
     def append(self, data: Any, *, format: Literal["parquet", "arrow"] = "parquet") -> list[Entry]:
         """Writes the rows as a sorted file for each UTC hour, and commits them once.

@@ -4,14 +4,13 @@ __lazy_modules__ = ["binsearch.catalog.index.submitting"]
 
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.util import find_spec
 from operator import itemgetter
 from typing import Any
 
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.forking import no_fork
-from ..backends.json_catalog import SHARED
 from ..configuration.configured_table import ConfiguredTable
 from ..configuration.current import Configuration
 from ..configuration.setup import Store
@@ -95,7 +94,7 @@ class CatalogBase:
         return self._configuration.current().store
 
 
-class TableIndex:
+class TableIndex(ABC):
     def __init__(
         self, catalog: CatalogBase, store: ConfiguredTable, given: Mapping[str, str]
     ) -> None:
@@ -245,12 +244,9 @@ class TableIndex:
             found = [entry for entry in found if level_of(entry.path) == level]
         return _own_copies((e for e in found if may_hold(e, ranges)) if ranges else found)
 
+    @abstractmethod
     def _check_column(self, name: str, state: Mapping[str, Any]) -> None:
-        """The index works without pyarrow, which alone can read the stored schema."""
-        if state.get("schema") and not {BY_HAND, SHARED} & state.keys() and find_spec("pyarrow"):
-            from ..rows.table_schema import field_of, from_text
-
-            field_of(from_text(state["schema"]), name, f"the table {self.database}.{self.name}")
+        """Raises if the table is known to lack the column."""
 
     def locate(self, file: Entry | Plan) -> str:
         """Where an entry's file lies, or where a plan's new file goes."""
