@@ -1,5 +1,6 @@
 """Look keys up in sorted files at memory speed."""
 
+import sys
 from typing import TYPE_CHECKING
 
 try:
@@ -13,11 +14,14 @@ except ModuleNotFoundError as error:
     ) from None
 
 from ._build.writer import write
+from ._columns import types as _types
+from ._search import key as _key
 from ._search.key import Bits
 from ._search.request import MISSING
 from ._table import classic
 from ._table.opening import column, find, open
-from ._table.table import Table
+from ._table.pickling import FileReference
+from ._table.table import Table, restore_table
 from .errors import Error, FileChangedError, FormatError, NotSortedError
 
 __version__ = "0.3.0"
@@ -37,6 +41,11 @@ __all__ = [
 ]
 
 globals().update(classic.functions())
+
+# Pickles of version 0.2 name these modules.
+sys.modules[f"{__name__}._key"], sys.modules[f"{__name__}._types"] = _key, _types
+sys.modules[f"{__name__}._pickling"] = _pickling = type(sys)("_pickling")
+vars(_pickling).update(Recipe=FileReference, restore_table=restore_table)
 
 if TYPE_CHECKING:
     from . import binlog as binlog

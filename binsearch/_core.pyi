@@ -145,6 +145,8 @@ class Origin:
     ) -> Origin: ...
 
 class TableBase:
+    @property
+    def _reader(self) -> Any: ...
     _index: Index | None
     _rows: tuple[Origin, list[Any], int, int] | None
     _threads: int

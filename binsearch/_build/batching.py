@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from .._columns import gather
-from .._formats.reader import Source
+from .._columns.column import joined
+from .._formats.reader import Reader
 from .._runtime.progress import Progress
-from .._search.key import Part, readings
-from .._search.searcher import searcher_for
+from .._search.key import Part, candidate_keys
+from .._search.opening import searcher_for
 from .._storage.blob import Path
 from ..errors import NotSortedError
 from .sink import Sink
-from .sorter import Batch, Sorter, joined, size_of, sliced
+from .sorter import Batch, Sorter, size_of, sliced
 
 BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
@@ -19,18 +21,18 @@ PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
 UNLIMITED = 2**62
 
 
-def is_ascending(source: Source, parts: Sequence[Part]) -> bool:
+def is_ascending(reader: Reader, parts: Sequence[Part]) -> bool:
     """Whether sorting would leave every row in its place. A search also takes nulls first."""
-    searcher = searcher_for(source, parts)
+    searcher = searcher_for(reader, parts)
     try:
         order = searcher.prepare()
     except NotSortedError:
         return False
-    if order.descending or order.key.by_entry != next(readings(source, parts)).by_entry:
+    if order.descending or order.key.by_entry != next(candidate_keys(reader, parts)).by_entry:
         return False
     later_parts = (
-        source.piece(piece, part.position)
-        for piece in range(source.piece_count)
+        reader.between(part.position, *span)
+        for span in pairwise(order.key.spans(reader))
         for part in parts[1:]
     )
     return searcher.first == 0 and not any(column.may_have_nulls for column in later_parts)
@@ -93,14 +95,12 @@ def write_sorted(
         sink.write(sorter.rows, regrouped(sorter.batches(*limits), *limits))
 
 
-def write_source(
-    path: Path, format: str, source: Source, parts: Sequence[Part], in_order: bool, memory: int
-) -> None:
-    sink = Sink(path, format, source.names, source.types, parts)
-    if not in_order:
-        write_sorted(sink, source.pieces(), source.label, source.rows, memory, bool(source.files))
+def write_rows(path: Path, format: str, reader: Reader, parts: Sequence[Part], memory: int) -> None:
+    sink = Sink(path, format, reader.names, reader.types, parts)
+    if not is_ascending(reader, parts):
+        write_sorted(sink, reader.batches(), reader.label, reader.rows, memory, bool(reader.files))
         return
-    for columns in source.pieces() if sink.needs_lengths else ():
+    for columns in reader.batches() if sink.needs_lengths else ():
         sink.measure(columns)
     # pyarrow gets copies, as it would crash on a mapped file that was cut short.
-    sink.write(source.rows, regrouped(source.pieces(), *batch_limits(format, memory), copy=True))
+    sink.write(reader.rows, regrouped(reader.batches(), *batch_limits(format, memory), copy=True))

@@ -10,10 +10,11 @@ import numpy as np
 
 from .._columns import gather, pyarrow_bridge
 from .._columns.arrow_export import arrow_field
-from .._columns.column import VALIDITY, Column, empty_column, with_entries
+from .._columns.column import VALIDITY, Column, with_entries
 from .._columns.types import KEY_METADATA, Array, Field, Kind, Type, type_of_field
+from .._columns.values import to_array
 from .._formats import binsrc, npy, records
-from .._formats.parquet import WRITER_OPTIONS
+from .._formats.parquet import parquet_writer
 from .._runtime.extras import require
 from .._runtime.messages import printable
 from .._runtime.progress import Progress
@@ -27,14 +28,11 @@ Batches = Iterable[Sequence[Column]]
 
 
 @contextmanager
-def arrow_writer(file: BinaryIO, format: str, schema: Any, **for_parquet: Any) -> Iterator[Any]:
+def arrow_writer(file: BinaryIO, format: str, schema: Any) -> Iterator[Any]:
     pyarrow = require("pyarrow", f"writing .{format}")
     try:
         if format == "parquet":
-            texts = [field.name for field in schema if not pyarrow.types.is_primitive(field.type)]
-            parquet = require("pyarrow.parquet", "writing .parquet")
-            options = WRITER_OPTIONS | for_parquet
-            writer = parquet.ParquetWriter(file, schema, use_dictionary=texts, **options)
+            writer = parquet_writer(file, schema)
         else:
             options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
             writer = pyarrow.ipc.new_file(file, schema, options=options)
@@ -155,7 +153,7 @@ class Sink:
     def measure(self, columns: Sequence[Column]) -> None:
         """Records have a fixed length, so every string must be seen before the first is written."""
         for at, lengths in self._lengths.items():
-            values = np.ma.compressed(gather.to_array(columns[at])).tolist()
+            values = np.ma.compressed(to_array(columns[at])).tolist()
             lengths.update(map(len, values))
             if any(value[-1:] in ("\0", b"\0") for value in values):
                 self._ending_in_zero.add(at)
@@ -173,7 +171,7 @@ class Sink:
 
     def _arrays(self, batches: Batches) -> Iterator[list[Array]]:
         for columns in batches:
-            arrays = [gather.to_array(column) for column in columns]
+            arrays = [to_array(column) for column in columns]
             for name, array in zip(self.names, arrays):
                 if np.ma.is_masked(array):
                     raise self._refusal(f"cannot hold the nulls of {name!r}")
@@ -201,9 +199,8 @@ class Sink:
 
         first = list(map(unified, first))
         types = list(map(_stored_type, self.types, first[0] if first else repeat(None)))
-        empty = [empty_column(type, "the data") for type in types]
         record = {KEY_METADATA: key_record(self.names, self.parts)}
-        schema = pyarrow_bridge.to_table(self.names, empty, purpose).schema
+        schema = pyarrow_bridge.to_schema(self.names, types)
         schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
         with arrow_writer(file, self.format, schema) as writer:
             while columns := first.pop(0) if first else unified(next(rest, ())):

@@ -12,11 +12,11 @@ import numpy as np
 
 from .. import _core
 from .._columns import gather
-from .._columns.column import Column, concatenate
+from .._columns.column import Column, joined
+from .._columns.packing import pack_column, unpack_column
 from .._columns.types import ORDERED, Array, Type
 from .._runtime.parallel import ahead, in_background
 from .._search.key import Part
-from .._table.pickling import pack_column, unpack_column
 
 Batch = Sequence[Column]
 
@@ -40,10 +40,6 @@ class Run(NamedTuple):
 
 def size_of(batch: Batch) -> int:
     return sum(map(gather.size_of, batch))
-
-
-def joined(batches: Sequence[Batch]) -> list[Column]:
-    return [concatenate(columns) for columns in zip(*batches)]
 
 
 def sliced(batch: Batch, start: int, stop: int) -> list[Column]:

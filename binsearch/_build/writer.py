@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._runtime.settings import memory_option
-from .._search.key import KeySpec, resolve_key
+from .._search.key import KeySpec
 from .._storage.blob import Path, is_path
-from .._table.opening import open_source
-from .._table.table import Table
 from ..errors import ArgumentError
+from .options import TextOptions
 
 FORMATS = ("binsrc", "arrow", "feather", "npy", "parquet", "bin")
 
@@ -44,9 +43,6 @@ def write(
 
     The other options describe a text file; docs/building.md explains them.
     """
-    from .. import _build
-    from . import batching
-
     if not is_path(path) and not isinstance(path, bytes):
         raise ArgumentError(f"write takes a path first, not {type(path).__name__}")
     chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
@@ -55,16 +51,10 @@ def write(
             f"{chosen!r} is not a format that binsearch writes; use the suffix or the format "
             f"{', '.join(FORMATS)}"
         )
-    options = _build.TextOptions(
+    options = TextOptions(
         names, delimiter, quote, header, skip, encoding, date_format, decimal, null
     )
     budget = memory_option(memory)
-    if is_path(data) or (isinstance(data, (list, tuple)) and data and is_path(data[0])):
-        _build.build(path, chosen, data, key, types or {}, budget, options)
-        return
-    if types or options._replace(names=None) != _build.TextOptions():
-        raise ArgumentError("types and the options for text apply only to the path of a file")
-    source = open_source(data, key, as_listed=True, names=names)
-    is_own_key = isinstance(data, Table) and key is None
-    parts = data._searcher.parts if is_own_key else resolve_key(source, key)
-    batching.write_source(path, chosen, source, parts, batching.is_ascending(source, parts), budget)
+    from .building import build  # which programs that only search never need
+
+    build(path, chosen, data, key, types or {}, budget, options)

@@ -26,13 +26,12 @@ from .column import (
     view_of,
 )
 from .gather import (
-    gather_raw,
+    flat_values,
     gather_strings,
     has_one_dictionary,
     laid_out,
     take,
     take_as_stored,
-    to_array,
 )
 from .types import (
     NESTED,
@@ -85,8 +84,7 @@ def _from_numpy_layout(column: Column, type: Type) -> Column:
     assert type.field is not None
     if type.layout == _core.OFFSETS:
         return gather_strings(column)
-    array = to_array(column)
-    values, valid = np.ma.getdata(array), gather_raw(column, None)[2]
+    values, valid = flat_values(column)
     if type.layout == NESTED:
         names = values.dtype.names if values.ndim == 1 else None
         flat = (math.prod(values.shape[:2]), *values.shape[2:])
@@ -118,7 +116,7 @@ def _lies_as_arrow_wants(column: Column, type: Type) -> bool:
         return False
     if type.kind not in TIME_KINDS:
         return True
-    return type.width == 8 and not np.isnat(np.ma.getdata(to_array(column))).any()
+    return type.width == 8 and not np.isnat(flat_values(column)[0]).any()
 
 
 def _buffer(column: Column, address: int, count: int, width: int) -> Array:
@@ -149,8 +147,8 @@ def _reaches_within(column: Column, field: Field) -> bool:
         at = _buffer(column, heap + 4 * offset, rows, 4) if head == "+ud" else offset + rows - 1
         return bool(((at >= 0) & (at < limit)).all())
     if head == "+r":
-        ends = to_array(column.children[0])
-        rising = not np.ma.is_masked(ends) and (np.diff(ends, prepend=0) > 0).all()
+        ends, valid = flat_values(column.children[0])
+        rising = valid.all() and (np.diff(ends, prepend=0) > 0).all()
         return bool(rising and 0 < len(ends) <= sizes[1] and ends[-1] >= offset + rows)
     return bool((sizes >= (offset + rows) * (int(detail) if head == "+w" else 1)).all())
 

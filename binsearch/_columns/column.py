@@ -93,6 +93,9 @@ class Column:
     def retyped(self, type: Type, entries: Column | None = None) -> Column:
         return Column(type, self.chunks, self.owner, self.label, entries, self.children)
 
+    def labelled(self, label: str) -> Column:
+        return Column(self.type, self.chunks, self.owner, label, self.entries, self.children)
+
     def codes(self) -> Column:
         """A dictionary column's own numbers."""
         return self.retyped(self.type._replace(entries=None, field=None))
@@ -161,10 +164,10 @@ def empty_column(type: Type, label: str) -> Column:
     return Column(type, new_chunks(0), None, label, entries, children)
 
 
-def concatenate(columns: Sequence[Column], label: str | None = None) -> Column:
+def concatenate(columns: Sequence[Column]) -> Column:
     """Joins columns of one type without copying their data."""
     first = columns[0]
-    if len(columns) == 1 and label is None:
+    if len(columns) == 1:
         return first
     chunks = np.concatenate([column.chunks for column in columns])
     entries = None
@@ -180,7 +183,12 @@ def concatenate(columns: Sequence[Column], label: str | None = None) -> Column:
         entries = concatenate([kept for _, kept in distinct.values()])
     children = [concatenate(group) for group in zip(*(column.children for column in columns))]
     owners = [column.owner for column in columns]
-    return Column(first.type, chunks, owners, label or first.label, entries, children)
+    return Column(first.type, chunks, owners, first.label, entries, children)
+
+
+def joined(batches: Sequence[Sequence[Column]]) -> list[Column]:
+    """Concatenates batches of rows, each of which is given as its columns."""
+    return [concatenate(columns) for columns in zip(*batches)]
 
 
 def _identity(column: Column) -> bytes:

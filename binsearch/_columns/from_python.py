@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, KeyTypeError
+from . import pyarrow_bridge
+from .arrow_import import import_column
 from .column import Column, column_of_array, column_of_strings, make_column
 from .types import Array, type_of_dtype
+
+__lazy_modules__ = ["binsearch._columns.arrow_import", "binsearch._columns.pyarrow_bridge"]
 
 
 def is_pandas(value: object, *names: str) -> bool:
@@ -60,8 +64,6 @@ def _column_of_objects(array: Array, label: str) -> Column:
         numbers = exact_array(items, label)
         if numbers.dtype != object:
             return column_of_array(numbers, label)
-    from . import pyarrow_bridge
-
     return pyarrow_bridge.from_objects(items, label)
 
 
@@ -72,8 +74,6 @@ def _column_of_pandas(values: Any, label: str) -> Column:
         return column_of(np.asarray(values), label)
     if getattr(values.dtype, "storage", None) == "python":
         return column_of(values.to_numpy(object, na_value=None), label)
-    from . import pyarrow_bridge
-
     return pyarrow_bridge.from_objects(values, label)
 
 
@@ -87,8 +87,6 @@ def column_of(values: Any, label: str) -> Column:
     if is_pandas_vector(values):
         return _column_of_pandas(values, label)
     if is_arrow(values):
-        from .arrow_import import import_column
-
         return import_column(values, label)
     array = exact_array(values, label)
     if array.ndim == 0:

@@ -1,6 +1,5 @@
-"""Copying rows out of a column: as a new column, as a NumPy array, or as Python values."""
+"""Copying rows out of a column into a new one."""
 
-import datetime
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,8 @@ from ..errors import FormatError
 from . import nested
 from .arrow_layout import as_bits, as_strings
 from .column import (
-    DATA,
     ENTRIES,
     FIRST_ENTRY,
-    HEAP,
     ROWS,
     VALIDITY,
     Column,
@@ -26,7 +23,6 @@ from .column import (
 from .types import (
     NESTED,
     OBJECT,
-    TIME_KINDS,
     Array,
     Kind,
     Type,
@@ -118,7 +114,7 @@ def _ranks_of(entries: Column, ranks: dict[Any, int]) -> Array:
     return np.array([ranks.get(value, -1) for value in _stored_values(entries)], np.int32)
 
 
-def _renumbered(column: Column, numbers: Array) -> Column:
+def renumbered(column: Column, numbers: Array) -> Column:
     """A dictionary column with numbers for its entries, and a null for a negative one."""
     entries = column_of_array(numbers, column.label, numbers >= 0)
     return column.retyped(column.type._replace(entries=entries.type), entries)
@@ -135,7 +131,7 @@ def ranked(column: Column, ranks: dict[bytes, int]) -> Column:
         and np.array_equal(numbers, np.arange(len(numbers)))
     ):
         return column.codes()
-    return _renumbered(column, numbers)
+    return renumbered(column, numbers)
 
 
 class Dictionary:
@@ -159,7 +155,7 @@ class Dictionary:
                 added = gather(own, np.array(list(new.values())))
                 self.entries = concatenate([self.entries, added]) if self.entries.rows else added
             self._last = own, _ranks_of(own, ranks)
-        return gather(_renumbered(column, self._last[1]), rows)
+        return gather(renumbered(column, self._last[1]), rows)
 
     def decode(self, codes: Column) -> Column:
         return with_entries(codes, self.entries, self.type)
@@ -181,8 +177,8 @@ def take(column: Column, rows: Array | None, threads: int = 0) -> Column:
         return with_entries(gather(column.codes(), rows, threads), column.entries, column.type)
     assert column.type.field is not None
     if column.type.is_nested:  # such entries cannot be compared, so each row gets its own
-        numbers, valid = _convert(
-            _renumbered(column, np.arange(column.entries.rows)), rows, threads
+        numbers, valid = flat_values(
+            renumbered(column, np.arange(column.entries.rows)), rows, threads
         )
         entries = take(column.entries, np.where(valid, numbers, -1))
         codes = column_of_array(np.arange(len(valid), dtype=np.int32), column.label, valid)
@@ -209,7 +205,7 @@ def laid_out(column: Column, type: Type) -> Column:
         first, count = column.chunks[0, FIRST_ENTRY:].tolist()
         entries = laid_out(column.entries.slice(first, first + count), type.entries)
         if not is_alike:
-            numbers, valid = _convert(column.codes(), None, 0)
+            numbers, valid = flat_values(column.codes(), None, 0)
             column = make_column(type, nested.narrowed(numbers, type.dtype, label), label, valid)
         return with_entries(column, entries, type)
     if is_alike:
@@ -233,7 +229,8 @@ def _decimals(data: Array, type: Type) -> Array:
     return np.array([Decimal(f"{number}e{-type.scale}") for number in whole], OBJECT)
 
 
-def _convert(column: Column, rows: Array | None, threads: int) -> tuple[Array, Array]:
+def flat_values(column: Column, rows: Array | None = None, threads: int = 0) -> tuple[Array, Array]:
+    """A new array of a column that is not nested, and which rows hold a value."""
     type = column.type.values
     data, heap, valid = gather_raw(column, rows, threads)
     if heap is not None:
@@ -247,92 +244,3 @@ def _convert(column: Column, rows: Array | None, threads: int) -> tuple[Array, A
         stored = np.dtype(f"i{type.width}")
         return data.view(stored.newbyteorder() if type.swap else stored).astype(type.dtype), valid
     return (data.view(type.dtype) if type.width else np.zeros(len(data), type.dtype)), valid
-
-
-def mask_nulls(values: Array, valid: Array) -> Array:
-    if valid.all():
-        return values
-    if values.dtype == OBJECT:
-        values[~valid] = None
-    elif values.dtype.kind in "Mmf":  # these show that they are no value even without the mask
-        values[~valid] = "nan" if values.dtype.kind == "f" else "NaT"
-    return _masked(values, valid)
-
-
-def _masked(values: Array, valid: Array) -> Array:
-    mask = (~valid).reshape(valid.shape + (1,) * (values.ndim - valid.ndim))
-    return np.ma.MaskedArray(values, np.broadcast_to(mask, values.shape).copy())
-
-
-def to_array(column: Column, rows: Array | None = None, threads: int = 0) -> Array:
-    """A new array of the values, masked if any is null."""
-    if column.type.is_nested:
-        from . import pyarrow_bridge
-
-        items = pyarrow_bridge.to_list(take_as_stored(column, rows))
-        valid = np.array([item is not None for item in items], bool)
-        return mask_nulls(np.fromiter(items, OBJECT, len(items)), valid)
-    if column.entries is not None and column.type.values.dtype == OBJECT:
-        count = column.rows if rows is None else len(rows)
-        if count > column.entries.rows:  # so each string is made once
-            numbered = _renumbered(column, np.arange(column.entries.rows))
-            entries, entry_valid = _convert(column.entries, None, threads)
-            picked, valid = _convert(numbered, rows, threads)
-            if len(entries):
-                return mask_nulls(entries[picked], valid & entry_valid[picked])
-    return mask_nulls(*_convert(column, rows, threads))
-
-
-def as_view(column: Column) -> Array | None:
-    """A view of the whole column, where its bytes allow one."""
-    if not column.type.is_viewable:
-        return None
-    used = np.flatnonzero(column.chunks[:, ROWS])
-    if len(used) != 1:
-        return None if len(used) else np.frombuffer(b"", np.uint8)[:0].astype(column.type.dtype)
-    view = column.view(int(used[0]))
-    if not column.may_have_nulls:
-        return view
-    presence = column.chunks.copy()
-    presence[:, DATA : HEAP + 1] = 0
-    no_values = Column(type_of_dtype(np.dtype("V0")), presence, column, column.label)
-    valid = gather_raw(no_values, None)[2]
-    return view if valid.all() else _masked(view, valid)
-
-
-def zone_of(name: str) -> datetime.tzinfo:
-    """A zone that this machine does not know gives UTC, in which every moment is still right."""
-    import zoneinfo
-
-    try:
-        if name[0] in "+-":
-            return datetime.datetime.strptime(name, "%z").tzinfo or datetime.UTC
-        return zoneinfo.ZoneInfo(name)
-    except ValueError, OSError, zoneinfo.ZoneInfoNotFoundError:
-        return datetime.UTC
-
-
-def python_time(time: Any, type: Type) -> Any:
-    """Python's own type where that holds the time exactly, and otherwise NumPy's."""
-    value = time.item()
-    if value is None or isinstance(value, int):
-        return time
-    if type.zone is not None:
-        moment = value.replace(tzinfo=datetime.UTC)
-        return moment.astimezone(zone_of(type.zone)) if 1 < value.year < 9999 else moment
-    format = type.field.format if type.field else ""
-    if format.startswith("tt") and value.days == 0:
-        return (datetime.datetime.min + value).time()
-    return value.date() if format == "tdm" else value
-
-
-def python_values(values: Array, type: Type) -> list[Any]:
-    if type.kind in TIME_KINDS:
-        return [None if time is np.ma.masked else python_time(time, type) for time in values]
-    if type.kind is Kind.DIGEST and values.ndim == 2:
-        return [row.tobytes() for row in values]
-    return list(values.tolist())
-
-
-def to_list(column: Column, rows: Array | None = None) -> list[Any]:
-    return python_values(to_array(column, rows), column.type.values)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from . import gather
 from .column import Column
 from .scalars import is_instance
 from .types import Kind
+from .values import python_values, to_array
 
 NO_FRACTION = re.compile(r"\.0+(?=Z?$)")
 
@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
 def plain_values(column: Column) -> list[Any]:
     """Numbers, text, lists, dicts and None. Bytes become hex, and times ISO 8601."""
     type = column.type.values
-    array = gather.to_array(column)
+    array = to_array(column)
     if type.kind is Kind.TIME:
         zone: Any = "naive" if type.zone is None else "UTC"
         stamps = np.ma.getdata(array).astype(type.dtype.newbyteorder("="))
@@ -50,7 +50,7 @@ def plain_values(column: Column) -> list[Any]:
         return [None if text == "NaT" else NO_FRACTION.sub("", text[11:]) for text in texts]
     if type.kind is Kind.FLOAT and type.width < 8:  # the shortest digits of its own width
         array = array.astype(str).astype(np.float64)
-    values = gather.python_values(array, type)
+    values = python_values(array, type)
     if type.holds_addresses:
         return [None if value is None else _address(value) for value in values]
     is_plain = type.kind in (Kind.BOOLEAN, Kind.INTEGER, Kind.FLOAT, Kind.TEXT)

@@ -8,7 +8,7 @@ from .._runtime.extras import require
 from ..errors import FormatError, KeyTypeError
 from .arrow_export import export_stream, schema_of
 from .arrow_import import import_column
-from .column import Column
+from .column import Column, empty_column
 from .types import Type
 
 
@@ -35,6 +35,12 @@ def to_table(
         raise FormatError(f"{columns[0].label}: {error}") from error
 
 
+def to_schema(names: Sequence[str], types: Sequence[Type]) -> Any:
+    return to_table(
+        names, [empty_column(type, "the data") for type in types], "Arrow's types"
+    ).schema
+
+
 def to_chunked(column: Column) -> Any:
     return to_table([""], [column], f"copying {column.label}").column(0)
 
@@ -48,7 +54,7 @@ def to_valid_text(column: Column) -> Any:
     return values
 
 
-def to_list(column: Column) -> list[Any]:
+def to_objects(column: Column) -> list[Any]:
     return list(to_chunked(column).to_pylist())
 
 

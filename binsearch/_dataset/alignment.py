@@ -1,46 +1,48 @@
 """Gives shards the same columns: those of their folders too, in one order and of one type."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._columns import pyarrow_bridge
 from .._columns.arrow_import import import_column
-from .._columns.column import Column, column_of_array, empty_column
+from .._columns.column import Column, column_of_array
 from .._columns.gather import gather_strings, size_of
 from .._columns.types import Kind, Type, heap_type, type_of_dtype
-from .._formats.piece_cache import DecodedPieces
-from .._formats.reader import Source
+from .._formats.piece_cache import CachedPieces
+from .._formats.reader import Reader, Schema
 from ..errors import FormatError
-from .folder_columns import folder_types, folder_values
+from .folder_columns import FolderValues, folder_types
+from .views import Extended, View
 
 CONVERTED_ROWS = 1 << 16  # of a mapped shard at a time, so that the cache can hold them
 
 
-def _add_constant(shard: Source, name: str, dtype: np.dtype[Any], text: str | None) -> None:
-    value, piece_rows = np.array(0 if text is None else text).astype(dtype), np.diff(shard.starts)
+def _with_constant(shard: Reader, name: str, dtype: np.dtype[Any], text: str | None) -> Reader:
+    value = np.array(0 if text is None else text).astype(dtype)
 
-    def load(piece: int) -> Column:
-        rows = int(piece_rows[piece])
-        valid = np.zeros(rows, bool) if text is None else None
-        return column_of_array(np.broadcast_to(value, rows), name, valid)
+    def generate(start: int, stop: int) -> Column:
+        valid = np.zeros(stop - start, bool) if text is None else None
+        return column_of_array(np.broadcast_to(value, stop - start), name, valid)
 
-    shard.add_column(name, type_of_dtype(dtype), load)
+    return Extended(shard, name, type_of_dtype(dtype), generate)
 
 
-def add_folder_columns(shards: Sequence[Source]) -> object:
-    """Gives the values, which a cached proof depends on as it does on the files."""
-    paths = [shard.files[0].path if shard.reading and shard.files else None for shard in shards]
-    values = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
+def with_folder_columns(
+    shards: Sequence[Reader], values: Sequence[FolderValues]
+) -> Sequence[Reader]:
+    """`values` has those of each shard's folders. A file's own column of that name wins."""
     for name, type in folder_types(values).items():
         longest = max(len(own.get(name) or "") for own in values)
         dtype = np.dtype(np.int64 if type == "int64" else f"U{max(longest, 1)}")
-        for shard, own in zip(shards, values):
-            if name not in shard.names and name not in (shard.stored_names or ()):
-                _add_constant(shard, name, dtype, own.get(name))
-    return values if any(values) else None
+        shards = [
+            shard
+            if name in shard.names or name in shard.schema.stored_names
+            else _with_constant(shard, name, dtype, own.get(name))
+            for shard, own in zip(shards, values)
+        ]
+    return shards
 
 
 def _shape(type: Type) -> Any:
@@ -64,18 +66,24 @@ def _is_alike(first: Type, second: Type) -> bool:
     return first == second or bool(_shape(first) == _shape(second))
 
 
-def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Source]) -> Type:
+def _promotion() -> Any:
+    """It needs pyarrow, which shards of equal types do not."""
+    from .._columns import promotion
+
+    return promotion
+
+
+def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Reader]) -> Type:
     if all(_is_alike(stored[0], type) for type in stored):
         return stored[0]
     kinds = {type.values.kind for type in stored}
     if kinds in ({Kind.TEXT}, {Kind.BINARY}):  # the core converts these, as NumPy's widths vary
         return heap_type(kinds.pop())
-    from .._columns.promotion import pa, plain, promoted
-
-    common, setter = pa.null(), ""
+    promotion = _promotion()
+    common, setter = promotion.pa.null(), ""
     for type, shard in dict(zip(stored, shards)).items():
-        own = pyarrow_bridge.to_chunked(empty_column(type, shard.label)).type
-        wider = promoted(common, plain(own))
+        own = pyarrow_bridge.to_schema([name], [type]).types[0]
+        wider = promotion.promoted(common, promotion.plain(own))
         if wider is None:
             raise FormatError(
                 f"shards differ in the type of {name!r}: {setter} and {own} in {shard.label}; "
@@ -83,51 +91,44 @@ def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Source]) ->
             )
         if wider != common:
             common, setter = wider, f"{own} in {shard.label}"
-    return import_column(pa.chunked_array([], common), name).type
+    return import_column(promotion.pa.chunked_array([], common), name).type
 
 
-def _converted(column: Column, type: Type) -> tuple[Column, int]:
-    """Also gives its size in bytes."""
-    if type.is_variable and column.type.values.kind is type.kind:
-        column = gather_strings(column)
-        return column, size_of(column)
-    from .._columns.promotion import cast
+class Conformed(View):
+    """A shard with the table's order of columns, and its types."""
 
-    wanted = pyarrow_bridge.to_chunked(empty_column(type, column.label)).type
-    values = cast(pyarrow_bridge.to_chunked(column), wanted, column.label)
-    return import_column(values, column.label), values.get_total_buffer_size()
+    def __init__(self, inner: Reader, places: Sequence[int], schema: Schema) -> None:
+        super().__init__(inner)
+        self.schema, self._places, self._cached = schema, places, CachedPieces()
+        self._differs = [
+            not _is_alike(inner.types[at], type) for at, type in zip(places, schema.types)
+        ]
+        self.is_mapped = inner.is_mapped and not any(self._differs)
 
+    def pieces(self, position: int) -> Sequence[int]:
+        if self.inner.is_mapped and self._differs[position]:
+            return [*range(0, self.rows, CONVERTED_ROWS), self.rows]
+        return self.inner.pieces(self._places[position])
 
-def _conformed(
-    shard: Source, places: Sequence[int], names: Sequence[str], types: Sequence[Type]
-) -> Source:
-    """The shard with the table's order of columns, and its types."""
-    differs = [not _is_alike(shard.types[place], type) for place, type in zip(places, types)]
-    if shard.names == names and not any(differs):
-        return shard
-    starts = shard.starts
-    if any(differs) and not shard.decoded:
-        starts = [*range(0, shard.rows, CONVERTED_ROWS), shard.rows]
+    def _converted(self, position: int, piece: int) -> tuple[Column, int]:
+        type = self.types[position]
+        column = self.inner.between(
+            self._places[position], *self.pieces(position)[piece : piece + 2]
+        )
+        if type.is_variable and column.type.values.kind is type.kind:
+            column = gather_strings(column)
+            return column, size_of(column)
+        wanted = pyarrow_bridge.to_schema([""], [type]).types[0]
+        values = _promotion().cast(pyarrow_bridge.to_chunked(column), wanted, column.label)
+        return import_column(values, column.label), values.get_total_buffer_size()
 
-    def stored(piece: int, position: int) -> Column:
-        if shard.decoded:
-            return shard.piece(piece, places[position])
-        return shard.piece(0, places[position]).slice(starts[piece], starts[piece + 1])
-
-    converted = DecodedPieces(lambda piece, at: _converted(stored(piece, at), types[at]))
-    return Source(
-        shard.label,
-        shard.format,
-        names,
-        types,
-        np.diff(starts).tolist(),
-        lambda piece, at: (converted if differs[at] else stored)(piece, at),
-        files=shard.files,
-        decoded=shard.decoded or any(differs),
-    )
+    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
+        if self._differs[position]:
+            return [self._cached.get(self._converted, position, piece) for piece in pieces]
+        return self.inner.read(self._places[position], pieces)
 
 
-def aligned(shards: Sequence[Source]) -> list[Source]:
+def aligned(shards: Sequence[Reader]) -> list[Reader]:
     """The shards with the first one's order of columns, and one type for each."""
     model, places = shards[0], list[Sequence[int]]()
     for shard in shards:
@@ -142,4 +143,8 @@ def aligned(shards: Sequence[Source]) -> list[Source]:
         _common_type(name, [shard.types[own[at]] for shard, own in zip(shards, places)], shards)
         for at, name in enumerate(model.names)
     ]
-    return [_conformed(shard, own, model.names, types) for shard, own in zip(shards, places)]
+    schema = model.schema._replace(types=types)
+    return [
+        shard if shard.schema == schema else Conformed(shard, own, schema)
+        for shard, own in zip(shards, places)
+    ]

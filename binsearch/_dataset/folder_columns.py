@@ -8,7 +8,6 @@ from urllib.parse import unquote
 from .._storage.table_folders import is_in_catalog
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 FolderValues = Mapping[str, str | None]
 
 
@@ -24,13 +23,18 @@ def folder_values(path: str) -> FolderValues:
     return dict(reversed(found))
 
 
+def is_plain_integer(text: str) -> bool:
+    """Whether an int64 would give the text back, as it would not for 007."""
+    return bool(re.fullmatch("0|-?[1-9][0-9]{0,18}", text)) and abs(int(text)) < 2**63
+
+
 def folder_types(files: Iterable[FolderValues]) -> dict[str, str]:
-    """Each column's type, by Arrow's name. Integers must give their text back, as 007 does not."""
+    """Each column's type, by Arrow's name."""
     types: dict[str, str] = {}
     for values in files:
         for name, value in values.items():
             if value is None:
                 types.setdefault(name, "null")
             elif types.get(name) != "string":
-                types[name] = "int64" if PLAIN_INTEGER.fullmatch(value) else "string"
+                types[name] = "int64" if is_plain_integer(value) else "string"
     return types

@@ -1,7 +1,7 @@
 """Arrow IPC files and streams. Every size is checked, for all batches at once, before use."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from .._columns.column import (
     new_chunks,
 )
 from .._columns.types import NESTED, Array, type_of_field, unpack_metadata
-from .._storage.blob import Blob
+from .._runtime.extras import require
+from .._storage.blob import Blob, BlobFile
 from .arrow_schema import Node, read_fields, read_metadata
-from .reader import Source
+from .decoding import DecodingReader, borrowed
+from .reader import MappedReader, Reader, Schema
 
 BATCH = np.dtype(
     [
@@ -201,34 +203,53 @@ class Layout:
         return entries
 
 
-def read(blob: Blob, format: str) -> Source:
-    layout = Layout(blob, format)
-    names = [node.field.name for node in layout.fields]
-    metadata = unpack_metadata(layout.metadata)
-    rows = layout.batches["rows"]
-    blob.watch_header(int(layout.messages["body"][0]) if len(layout.messages) else 0)
-    if layout.messages["compressed"].any():
-        from .decoding import compressed_arrow
+class ArrowReader(MappedReader):
+    def __init__(self, layout: Layout, format: str) -> None:
+        self.label, self.format, self.layout = layout.blob.label, format, layout
+        types = [
+            widened_type(type_of_field(node.field, layout.big_endian)) for node in layout.fields
+        ]
+        self.schema = Schema([node.field.name for node in layout.fields], types)
+        self.rows = int(layout.batches["rows"].sum())
 
-        types = [type_of_field(node.field) for node in layout.fields]
-        load = compressed_arrow(layout, format, names)
-        return Source(
-            blob.label,
-            f"compressed {format}",
-            names,
-            types,
-            rows.tolist(),
-            load,
-            decoded=True,
-            metadata=metadata,
-        )
-    types = [widened_type(type_of_field(node.field, layout.big_endian)) for node in layout.fields]
-    return Source(
-        blob.label,
-        format,
-        names,
-        types,
-        [int(rows.sum())],
-        lambda _, position: widened(layout.column(position)),
-        metadata=metadata,
-    )
+    def _load(self, position: int, threads: int = 1) -> Column:
+        return widened(self.layout.column(position))
+
+
+class CompressedArrowReader(DecodingReader):
+    def __init__(self, layout: Layout, format: str) -> None:
+        super().__init__(layout.blob, f"compressed {format}", layout.batches["rows"].tolist())
+        fields = [node.field for node in layout.fields]
+        self.schema = Schema([field.name for field in fields], list(map(type_of_field, fields)))
+        self._layout, self._is_stream = layout, format != "Arrow"
+        self._idle_files: list[list[Any]] = [[] for _ in fields]  # opening one reads the footer
+
+    def _spliced(self, piece: int) -> bytes:
+        """A stream has no index, so this makes one of its schema, dictionaries and one batch."""
+        messages, batch = self._layout.messages, self._layout.batches[piece]
+        before = messages[~self._layout.is_batch & (messages["start"] < batch["start"])]
+        ranges = [(each["start"], each["stop"] - each["start"]) for each in [*before, batch]]
+        return b"".join(self._blob.read_ranges([(0, messages["start"][0]), *ranges]))
+
+    def _decode(self, position: int, piece: int) -> Any:
+        ipc = require("pyarrow.ipc", f"decoding {self.label}")
+        options = ipc.IpcReadOptions(included_fields=[position], use_threads=False)
+        if self._is_stream:
+            batch = ipc.open_stream(self._spliced(piece), options=options).read_next_batch()
+        else:
+            with borrowed(
+                self._idle_files[position],
+                lambda: ipc.open_file(BlobFile(self._blob), options=options),
+            ) as file:
+                batch = file.get_batch(piece)
+        batch.validate(full=True)
+        return batch.column(0)
+
+
+def reader_of(blob: Blob, format: str) -> Reader:
+    layout = Layout(blob, format)
+    blob.watch_header(int(layout.messages["body"][0]) if len(layout.messages) else 0)
+    kind = CompressedArrowReader if layout.messages["compressed"].any() else ArrowReader
+    reader = kind(layout, format)
+    reader.metadata = unpack_metadata(layout.metadata)
+    return reader

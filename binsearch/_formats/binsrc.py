@@ -8,7 +8,7 @@ import numpy as np
 
 from .._columns.types import Array
 from .._storage.blob import Blob
-from .reader import Source, source_of_columns
+from .reader import ColumnsReader, Reader
 from .records import stored_column
 
 MAGIC = b"BINSRC1\0"
@@ -51,7 +51,7 @@ def read_header(blob: Blob) -> Header:
     return Header(widths, rows, offsets, size)
 
 
-def read(blob: Blob, format: str) -> Source:
+def reader_of(blob: Blob, format: str) -> Reader:
     header = read_header(blob)
     blob.watch_header(header.size)
     columns = [
@@ -64,7 +64,7 @@ def read(blob: Blob, format: str) -> Source:
         )
         for width, offset in zip(header.widths, header.offsets)
     ]
-    return source_of_columns(blob.label, format, [f"f{at}" for at in range(len(columns))], columns)
+    return ColumnsReader(blob.label, format, [f"f{at}" for at in range(len(columns))], columns)
 
 
 def write(

@@ -1,26 +1,26 @@
 """Has pyarrow decode one piece of one column at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate
+from typing import Any
 
 from .._columns.arrow_import import import_column
 from .._columns.column import Column
 from .._runtime.extras import require
-from .._storage.blob import Blob, BlobFile
+from .._storage.blob import Blob
 from ..errors import Error, FormatError
-from .piece_cache import DecodedPieces
-
-if TYPE_CHECKING:
-    from .arrow import Layout
+from .piece_cache import CachedPieces
+from .reader import Reader
 
 
 @contextmanager
-def reporting(blob: Blob, what: str) -> Iterator[Any]:
-    """Gives pyarrow, and turns its complaints into errors that name the file."""
+def reporting(blob: Blob, what: str) -> Iterator[None]:
+    """Turns pyarrow's complaints into errors that name the file."""
     pyarrow = require("pyarrow", f"decoding {blob.label}")
     try:
-        yield pyarrow
+        yield
     except Error:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, StopIteration) as error:
@@ -29,50 +29,41 @@ def reporting(blob: Blob, what: str) -> Iterator[Any]:
         raise FormatError(f"{blob.label}: {what} cannot be decoded: {reason!r}") from error
 
 
-def cached(
-    blob: Blob,
-    names: Sequence[str],
-    rows: Sequence[int],
-    decode: Callable[[Any, int, int], Any],
-) -> DecodedPieces:
-    def load(piece: int, position: int) -> tuple[Column, int]:
-        with reporting(blob, f"chunk {piece} of {names[position]!r}") as pyarrow:
-            values = decode(pyarrow, piece, position)
-            if len(values) != rows[piece]:
-                raise ValueError(f"it has {len(values)} rows and should have {rows[piece]}")
-        blob.check()
-        label = f"column {names[position]!r} of {blob.label}"
-        return import_column(values, label), values.get_total_buffer_size()
-
-    return DecodedPieces(load)
+@contextmanager
+def borrowed(idle: list[Any], make: Callable[[], Any]) -> Iterator[Any]:
+    """pyarrow's readers are costly to make, and serve one thread at a time."""
+    try:
+        item = idle.pop()
+    except IndexError:
+        item = make()
+    yield item
+    idle.append(item)
 
 
-def compressed_arrow(layout: Layout, format: str, names: Sequence[str]) -> DecodedPieces:
-    blob, messages = layout.blob, layout.messages
-    idle_readers: list[list[Any]] = [[] for _ in names]  # opening one reads the whole footer
+class DecodingReader(Reader):
+    """A file whose pieces pyarrow decodes. They are kept in the process's cache of pieces."""
 
-    def spliced(piece: int) -> bytes:
-        """A stream has no index, so this makes one of its schema, dictionaries and one batch."""
-        batch = layout.batches[piece]
-        before = messages[~layout.is_batch & (messages["start"] < batch["start"])]
-        spans = [
-            (0, messages["start"][0]),
-            *((each["start"], each["stop"]) for each in [*before, batch]),
-        ]
-        return b"".join(blob.read(int(start), int(stop - start)) for start, stop in spans)
+    def __init__(self, blob: Blob, format: str, piece_rows: Iterable[int]) -> None:
+        self.label, self.format, self._blob = blob.label, format, blob
+        self._starts = list(accumulate(piece_rows, initial=0))
+        self.rows = self._starts[-1]
+        self._cached = CachedPieces()
 
-    def decode(pyarrow: Any, piece: int, position: int) -> Any:
-        options = pyarrow.ipc.IpcReadOptions(included_fields=[position], use_threads=False)
-        if format == "Arrow":
-            try:
-                reader = idle_readers[position].pop()
-            except IndexError:
-                reader = pyarrow.ipc.open_file(BlobFile(blob), options=options)
-            batch = reader.get_batch(piece)
-            idle_readers[position].append(reader)
-        else:
-            batch = pyarrow.ipc.open_stream(spliced(piece), options=options).read_next_batch()
-        batch.validate(full=True)
-        return batch.column(0)
+    @abstractmethod
+    def _decode(self, position: int, piece: int) -> Any:
+        """As a pyarrow array."""
 
-    return cached(blob, names, layout.batches["rows"].tolist(), decode)
+    def _checked(self, position: int, piece: int) -> tuple[Column, int]:
+        rows = self._starts[piece + 1] - self._starts[piece]
+        with reporting(self._blob, f"chunk {piece} of {self.names[position]!r}"):
+            values = self._decode(position, piece)
+            if len(values) != rows:
+                raise ValueError(f"it has {len(values)} rows and should have {rows}")
+        self._blob.check()
+        return import_column(values, self.column_label(position)), values.get_total_buffer_size()
+
+    def pieces(self, position: int) -> Sequence[int]:
+        return self._starts
+
+    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
+        return [self._cached.get(self._checked, position, piece) for piece in pieces]

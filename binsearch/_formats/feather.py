@@ -8,7 +8,7 @@ from .. import _core
 from .._columns.column import Column, with_entries
 from .._columns.types import NULLABLE, ORDERED, Field, Kind, type_of_field
 from .._storage.blob import Blob
-from .reader import Source, source_of_columns
+from .reader import ColumnsReader, Reader
 
 # By the number of the type in feather.fbs.
 FORMATS = {**dict(enumerate("bcsilCSILfguz")), 17: "U", 18: "Z"}
@@ -58,7 +58,7 @@ def _format(blob: Blob, kind: int, annotation: int, unit: int, zone: str) -> str
     return "tdD" if annotation == DATE else FORMATS[kind]
 
 
-def read(blob: Blob, format: str) -> Source:
+def reader_of(blob: Blob, format: str) -> Reader:
     table, descriptions, arrays, *_ = _core.walk_feather(blob.mapped(), blob.label)
     version, rows, _ = table.tolist()
     stored = iter(arrays.reshape(-1, 5).tolist())
@@ -84,4 +84,4 @@ def read(blob: Blob, format: str) -> Source:
             column = with_entries(column, entries, column.type._replace(field=field))
         names.append(name)
         columns.append(column)
-    return source_of_columns(blob.label, format, names, columns)
+    return ColumnsReader(blob.label, format, names, columns)

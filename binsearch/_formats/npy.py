@@ -9,8 +9,8 @@ from numpy.lib import format as npy_format
 
 from .._storage.blob import Blob
 from ..errors import FormatError
-from .reader import Source, source_of_columns
-from .records import source_of_records, stored_column
+from .reader import ColumnsReader, Reader
+from .records import RecordReader, stored_column
 
 MOST_HEADER_BYTES = 1 << 20
 ALIGNMENT = 64
@@ -46,7 +46,7 @@ def _read_header(blob: Blob) -> tuple[np.dtype[Any], tuple[int, ...], bool, int]
     return dtype, shape, by_column, start + size
 
 
-def read(blob: Blob, format: str) -> Source:
+def reader_of(blob: Blob, format: str) -> Reader:
     dtype, shape, by_column, start = _read_header(blob)
     blob.watch_header(start)
     if dtype.hasobject:
@@ -62,14 +62,14 @@ def read(blob: Blob, format: str) -> Source:
     if size != blob.size:
         raise blob.damaged(f"its header calls for {size} bytes, and it has {blob.size}")
     if len(shape) == 1:
-        return source_of_records(blob, format, dtype, start, rows)
+        return RecordReader(blob, format, dtype, start, rows)
     gap, stride = (rows, 1) if by_column else (1, count)
     width = dtype.itemsize
     columns = [
         stored_column(blob, dtype, start + at * gap * width, rows, stride * width)
         for at in range(count)
     ]
-    return source_of_columns(blob.label, format, [f"f{at}" for at in range(count)], columns)
+    return ColumnsReader(blob.label, format, [f"f{at}" for at in range(count)], columns)
 
 
 def write_header(file: BinaryIO, record: np.dtype[Any], rows: int) -> None:

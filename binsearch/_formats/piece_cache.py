@@ -59,22 +59,24 @@ def reserve(holder: object, size: int) -> bool:
     return True
 
 
-class DecodedPieces:
-    """Wraps decode(piece, position), which gives a column and the bytes that it holds."""
+class CachedPieces:
+    """One reader's share of the cache, which is freed with it."""
 
-    def __init__(self, decode: Callable[[int, int], tuple[Column, int]]) -> None:
-        self._decode = decode
+    def __init__(self) -> None:
         self._owner = next(_owners)
         self._keys: set[tuple[int, int, int]] = set()
 
-    def __call__(self, piece: int, position: int) -> Column:
+    def get(
+        self, decode: Callable[[int, int], tuple[Column, int]], position: int, piece: int
+    ) -> Column:
+        """`decode` gives the piece, and the bytes that it holds."""
         global _used
         key = (self._owner, piece, position)
         with _lock:
             if key in _pieces:
                 _pieces.move_to_end(key)
                 return _pieces[key][0]
-        column, size = self._decode(piece, position)
+        column, size = decode(position, piece)
         most = capacity()
         with _lock:
             _drop(key)

@@ -1,70 +1,75 @@
-"""Named columns, in pieces. Mapped data is one piece; data that must be decoded is many."""
+"""Reader: the one interface between a format and everything that searches or copies its rows."""
 
 import operator
+from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._columns import gather
+from .._columns import gather, pyarrow_bridge
 from .._columns.column import Column, concatenate, empty_column
 from .._columns.types import Array, Type
 from .._runtime.parallel import in_order
+from .._storage import cache
 from .._storage.blob import FileBlob
 from ..errors import ColumnError
 
+__lazy_modules__ = ["binsearch._columns.pyarrow_bridge"]
+
 FEW_FILES = 64  # up to here, every search checks every file
-FEW_ROWS = 4096  # threads would cost more than copying these
 
 
-class Source:
-    """load(piece, position) gives a piece of a column. Unless `decoded`, it is called once."""
+class Schema(NamedTuple):
+    names: list[str]
+    types: list[Type]
+    stored_names: Sequence[str] = ()  # where they have been renamed
 
-    def __init__(
-        self,
-        label: str,
-        format: str,
-        names: Sequence[str],
-        types: Sequence[Type],
-        piece_rows: Sequence[int],
-        load: Callable[[int, int], Column],
-        *,
-        files: tuple[FileBlob, ...] = (),
-        decoded: bool = False,
-        metadata: Mapping[bytes, bytes] | None = None,
-    ) -> None:
-        self.label = label
-        self.format = format
-        self.names = list(names)
-        self.stored_names: list[str] | None = None  # where they have been renamed
-        self.types = list(types)
-        self.starts = [0]
-        for rows in piece_rows:
-            self.starts.append(self.starts[-1] + rows)
-        self.rows = self.starts[-1]
-        self.files = files
-        self.file_starts = [0]  # the first row of each file, where there are many
-        self.listed: tuple[FileBlob, ...] = ()  # the files before they were put in order
-        self.records: Column | None = None  # whole rows, where they are stored as such
-        self.decoded = decoded
-        self.metadata = metadata or {}
-        self.reading: object = None  # with the files, this says what the rows are; None if unknown
-        self._load = load
-        self._loaded: dict[int, Column] = {}
-        self.is_busy = False  # decoded, and asked so often that whole columns pay
-        self._whole: dict[int, Column | None] = {}
+
+class Provenance(NamedTuple):
+    """How the rows follow from files alone, so that another process can get the same rows."""
+
+    interpretation: object  # such as the format and the dtype
+    files: Sequence[FileBlob]  # in the order in which they were listed
+    are_shards: bool = False
+
+
+class Reader(ABC):
+    """Named columns of equally many rows. Each column comes in pieces, which are read alone.
+
+    A subclass gives `schema`, `pieces` and `read`. The other methods are built on those.
+    """
+
+    label: str  # for messages
+    format: str
+    rows: int
+    schema: Schema
+    is_mapped = False  # whether every column lies in memory as it is, with nothing to decode
+    metadata: Mapping[bytes, bytes] = {}
+    files: Sequence[FileBlob] = ()
+    file_starts: Sequence[int] = (0,)  # the first row of each
+    provenance: Provenance | None = None
+    records: Column | None = None  # whole rows, where they are stored as such
+
+    @abstractmethod
+    def pieces(self, position: int) -> Sequence[int]:
+        """The first row of each piece of a column, and then the row count."""
+
+    @abstractmethod
+    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
+        """Those pieces of a column."""
 
     @property
-    def piece_count(self) -> int:
-        return len(self.starts) - 1
+    def names(self) -> list[str]:
+        return self.schema.names
 
-    def add_column(self, name: str, type: Type, load: Callable[[int], Column]) -> None:
-        added, others = len(self.names), self._load
-        self.names.append(name)
-        self.types.append(type)
-        self._load = lambda piece, at: load(piece) if at == added else others(piece, at)
+    @property
+    def types(self) -> list[Type]:
+        return self.schema.types
 
     def position(self, column: Any) -> int:
         if isinstance(column, str):
@@ -82,117 +87,94 @@ class Source:
     def column_label(self, position: int) -> str:
         return f"column {self.names[position]!r} of {self.label}"
 
-    def piece(self, piece: int, position: int) -> Column:
-        column = None if self.decoded else self._loaded.get(position)
-        if column is None:
-            column = self._load(piece, position)
-            if not self.decoded:
-                column = column.retyped(column.type, column.entries)
-                column.label = self.column_label(position)
-                self._loaded[position] = column
-        return column
+    @cached_property
+    def _wholes(self) -> dict[int, Column]:
+        return {}
 
-    def column(self, position: int, threads: int = 0) -> Column:
-        if not self.decoded:
-            return self.piece(0, position)
-        pieces = range(self.piece_count)
-        parts = list(in_order(lambda piece: self.piece(piece, position), pieces, threads))
+    def _load(self, position: int, threads: int = 1) -> Column:
+        pieces = range(len(self.pieces(position)) - 1)
+        parts = list(in_order(lambda piece: self.read(position, [piece])[0], pieces, threads))
         label = self.column_label(position)
         return concatenate(parts) if parts else empty_column(self.types[position], label)
 
-    def _joined(self, position: int) -> Column | None:
-        from . import piece_cache
-
-        type, parts, size = self.types[position], [], 0
-        room = piece_cache.room_to_reserve()
-        if type.entries or type.is_nested or type.layout == _core.VIEWS:
-            return None
-        for piece in range(self.piece_count) if self.rows * type.width <= room else ():
-            parts.append(self.piece(piece, position))
-            size += gather.size_of(parts[-1])
-            if size > room:
-                return None
-        if not parts or not piece_cache.reserve(self, size):
-            return None
-        column = gather.gather(concatenate(parts))
-        column.label = self.column_label(position)
+    def whole(self, position: int) -> Column | None:
+        """The whole column, if it is at hand with no decoding."""
+        column = self._wholes.get(position)
+        if column is None and self.is_mapped:
+            column = self._wholes[position] = self._load(position).labelled(
+                self.column_label(position)
+            )
         return column
 
-    def whole(self, position: int) -> Column | None:
-        """The column in one piece, unless that would take decoding that does not pay or fit."""
-        if not self.decoded:
-            return self.piece(0, position)
-        if self.is_busy and position not in self._whole:
-            self._whole[position] = self._joined(position)
-        return self._whole.get(position)
+    def column(self, position: int, threads: int = 0) -> Column:
+        """The whole column, whatever that takes."""
+        return self.whole(position) or self._load(position, threads)
 
-    def pieces(self) -> Iterator[list[Column]]:
-        for piece in range(self.piece_count):
+    def between(self, position: int, start: int, stop: int) -> Column:
+        """A run of a column's rows, with no copy."""
+        if whole := self.whole(position):
+            return whole.slice(start, stop)
+        if start == stop:
+            return empty_column(self.types[position], self.column_label(position))
+        starts = self.pieces(position)
+        first = bisect_right(starts, start) - 1
+        parts = self.read(position, range(first, bisect_left(starts, stop)))
+        return concatenate(parts).slice(start - starts[first], stop - starts[first])
+
+    def spans(self, positions: Iterable[int]) -> list[int]:
+        """As `pieces`, for several columns: no span crosses the end of a piece of any of them."""
+        return sorted({0, self.rows}.union(*map(self.pieces, positions)))
+
+    def batches(self) -> Iterator[list[Column]]:
+        """All the rows, with as many at a time as can be had with no copy."""
+        positions = range(len(self.names))
+        for span in [(0, self.rows)] if self.is_mapped else pairwise(self.spans(positions)):
             self.check()
-            yield [self.piece(piece, position) for position in range(len(self.names))]
+            yield [self.between(position, *span) for position in positions]
         self.check()
-
-    def _among(self, position: int, pieces: Array, rows: Array) -> tuple[Column, Array] | None:
-        """The pieces side by side, if the cache can hold them all. They are likely there."""
-        from . import piece_cache
-
-        parts, room = [], piece_cache.capacity() // 2
-        shifts, total = np.zeros(self.piece_count + 1, np.int64), 0
-        for piece in sorted({*pieces.tolist()} - {-1}):
-            parts.append(self.piece(piece, position))
-            shifts[piece], total = total - self.starts[piece], total + parts[-1].rows
-            room -= gather.size_of(parts[-1])
-            if room < 0 or parts[-1].entries or parts[-1].type.layout == _core.VIEWS:
-                return None
-        return (concatenate(parts), rows + shifts[pieces]) if parts else None
 
     def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
         """A column that holds these rows, and where they are in it. Decodes only what it must."""
         if whole := self.whole(position):
             return whole, rows
+        starts = self.pieces(position)
         if len(rows) == 1 and rows[0] >= 0:
-            piece = bisect_right(self.starts, rows[0]) - 1
-            return self.piece(piece, position), rows - self.starts[piece]
-        pieces = _core.searchsorted(np.array(self.starts), rows, "right") - 1
-        if self.is_busy and len(rows) < FEW_ROWS and (near := self._among(position, pieces, rows)):
-            return near
-        groups = list(group_by_piece(pieces, self.piece_count).items())
+            piece = bisect_right(starts, rows[0]) - 1
+            return self.read(position, [piece])[0], rows - starts[piece]
+        groups = group_by_piece(pieces_of(starts, rows), len(starts) - 1)
 
-        def take_group(group: tuple[int, Array]) -> Column:
-            piece, members = group
-            return gather.take(self.piece(piece, position), rows[members] - self.starts[piece], 1)
+        def take_from(piece: int) -> Column:
+            (column,) = self.read(position, [piece])
+            return gather.take(column, rows[groups[piece]] - starts[piece], 1)
 
-        parts = list(in_order(take_group, groups, threads))
+        parts = list(in_order(take_from, list(groups), threads))
         places = np.full(len(rows), -1)
         if not parts:
             return empty_column(self.types[position], self.column_label(position)), places
-        members = np.concatenate([members for _, members in groups])
+        members = np.concatenate(list(groups.values()))
         places[members] = np.arange(len(members))
         if len({part.type for part in parts}) > 1:  # their dictionaries were merged differently
             parts = [gather.gather(part) for part in parts]
         return concatenate(parts), places
 
-    def slice(self, start: int, stop: int) -> Source:
-        first = bisect_right(self.starts, start, 0, max(self.piece_count, 1)) - 1
-        last = max(bisect_left(self.starts, stop), first + (not self.decoded))
-        edges = [min(max(edge, start), stop) for edge in self.starts[first : last + 1]]
+    def arrow_schema(self) -> Any:
+        """The schema as pyarrow's."""
+        return pyarrow_bridge.to_schema(self.names, self.types)
 
-        def load(piece: int, position: int) -> Column:
-            base = self.starts[first + piece]
-            column = self.piece(first + piece, position)
-            return column.slice(edges[piece] - base, edges[piece + 1] - base)
+    def to_arrow(self, positions: Sequence[int], rows: range | Array, threads: int = 1) -> Any:
+        """A pyarrow table with a copy of some rows, which rise. Its text may be laid out anew."""
+        columns = [
+            gather.take(self.between(position, rows.start, rows.stop), None)
+            if isinstance(rows, range)
+            else gather.take(*self.select(position, rows, threads))
+            for position in positions
+        ]
+        self.check()
+        return pyarrow_bridge.to_table([self.names[at] for at in positions], columns, self.label)
 
-        piece_rows = list(map(operator.sub, edges[1:], edges))
-        part = Source(
-            self.label, self.format, self.names, self.types, piece_rows, load, decoded=self.decoded
-        )
-        part.files = self.files
-        if len(self.files) > FEW_FILES:
-            low = bisect_right(self.file_starts, start) - 1
-            high = max(bisect_left(self.file_starts, stop), low + 1)
-            part.files = self.files[low:high]
-            part.file_starts = [max(edge - start, 0) for edge in self.file_starts[low:high]]
-        return part
+    def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
+        """The least and most value that the file claims for each piece; None where it does not."""
+        return [(None, None)] * (len(self.pieces(position)) - 1)
 
     @property
     def watched(self) -> tuple[_core.Mapping, ...]:
@@ -201,12 +183,49 @@ class Source:
 
     def check(self, rows: Array | None = None) -> None:
         """Raises if a file has changed: any file, or among many, one that holds these rows."""
-        files: Sequence[FileBlob] = self.files
+        files = self.files
         if rows is not None and FEW_FILES < len(files) > len(rows):
             holders = {bisect_right(self.file_starts, row) - 1 for row in rows.tolist()}
             files = [files[max(holder, 0)] for holder in holders]
         for file in files:
             file.check()
+
+    def cache_entry(self, topic: object) -> cache.Entry | None:
+        """Where to keep something that was found out about these rows, for later processes."""
+        if self.provenance is None or not cache.capacity():
+            return None
+        return cache.Entry(self.files, self.provenance.interpretation, topic)
+
+
+class MappedReader(Reader):
+    """Each column is one piece, which `_load` describes on first use."""
+
+    is_mapped = True
+
+    def pieces(self, position: int) -> Sequence[int]:
+        return 0, self.rows
+
+    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
+        return [self.column(position) for _ in pieces]
+
+
+class ColumnsReader(MappedReader):
+    """Columns that are described already."""
+
+    def __init__(
+        self, label: str, format: str, names: Iterable[str], columns: Sequence[Column]
+    ) -> None:
+        self.label, self.format, self._columns = label, format, columns
+        self.schema = Schema(list(names), [column.type for column in columns])
+        self.rows = columns[0].rows if columns else 0
+
+    def _load(self, position: int, threads: int = 1) -> Column:
+        return self._columns[position]
+
+
+def pieces_of(starts: Sequence[int], rows: Array) -> Array:
+    """The piece that holds each row, and -1 for a missing one."""
+    return np.asarray(_core.searchsorted(np.array(starts), rows, "right") - 1)
 
 
 def group_by_piece(pieces: Array, count: int) -> dict[int, Array]:
@@ -217,11 +236,3 @@ def group_by_piece(pieces: Array, count: int) -> dict[int, Array]:
     stops = np.cumsum(np.bincount(numbers, minlength=count + 2))
     used = np.flatnonzero(np.diff(stops[: count + 1])).tolist()
     return {piece: order[stops[piece] : stops[piece + 1]] for piece in used}
-
-
-def source_of_columns(
-    label: str, format: str, names: Sequence[str], columns: Sequence[Column], **options: Any
-) -> Source:
-    rows = columns[0].rows if columns else 0
-    types = [column.type for column in columns]
-    return Source(label, format, names, types, [rows], lambda _, at: columns[at], **options)

@@ -11,7 +11,7 @@ from .._columns.types import Array, DTypeLike, type_of_dtype
 from .._runtime.messages import option
 from .._storage.blob import Blob
 from ..errors import ArgumentError, FormatError
-from .reader import Source, source_of_columns
+from .reader import ColumnsReader, Reader
 
 
 def as_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
@@ -37,20 +37,17 @@ def stored_column(blob: Blob, dtype: np.dtype[Any], start: int, rows: int, strid
     return Column(type_of_dtype(dtype), chunks, blob, blob.label)
 
 
-def source_of_records(
-    blob: Blob, format: str, record: np.dtype[Any], start: int, rows: int
-) -> Source:
-    fields = _fields(record)
-    columns = [
-        stored_column(blob, dtype, start + at, rows, record.itemsize) for _, dtype, at in fields
-    ]
-    source = source_of_columns(blob.label, format, [field[0] for field in fields], columns)
-    whole = np.dtype(f"V{record.itemsize}")
-    source.records = stored_column(blob, whole, start, rows, record.itemsize)
-    return source
+class RecordReader(ColumnsReader):
+    def __init__(
+        self, blob: Blob, format: str, record: np.dtype[Any], start: int, rows: int
+    ) -> None:
+        fields, size = _fields(record), record.itemsize
+        columns = [stored_column(blob, dtype, start + at, rows, size) for _, dtype, at in fields]
+        super().__init__(blob.label, format, [field[0] for field in fields], columns)
+        self.records = stored_column(blob, np.dtype(f"V{size}"), start, rows, size)
 
 
-def read(blob: Blob, dtype: DTypeLike | None, offset: int) -> Source:
+def reader_of(blob: Blob, dtype: DTypeLike | None, offset: int) -> Reader:
     record = as_dtype(dtype)
     if not 0 <= operator.index(offset) <= blob.size:
         raise FormatError(
@@ -63,20 +60,20 @@ def read(blob: Blob, dtype: DTypeLike | None, offset: int) -> Source:
             f"{blob.label} has {blob.size} bytes{after}, which is no multiple of the "
             f"dtype's {record.itemsize}; check dtype and offset, or whether the file is cut short"
         )
-    return source_of_records(blob, "records", record, int(offset), rows)
+    return RecordReader(blob, "records", record, int(offset), rows)
 
 
-def check_agreement(source: Source, dtype: DTypeLike) -> None:
+def check_agreement(reader: Reader, dtype: DTypeLike) -> None:
     """A header rules. A dtype that says the same may still name the columns."""
     fields = _fields(as_dtype(dtype))
-    if [field[1] for field in fields] != [type.dtype for type in source.types]:
-        stored = ", ".join(map(str, source.types))
+    if [field[1] for field in fields] != [type.dtype for type in reader.types]:
+        stored = ", ".join(map(str, reader.types))
         raise FormatError(
-            f"{source.label} is {source.format} with columns of {stored}, which {option('dtype')} "
+            f"{reader.label} is {reader.format} with columns of {stored}, which {option('dtype')} "
             "contradicts; leave dtype out"
         )
-    if np.dtype(dtype).names and source.names == [f"f{at}" for at in range(len(fields))]:
-        source.names = [field[0] for field in fields]
+    if np.dtype(dtype).names and reader.names == [f"f{at}" for at in range(len(fields))]:
+        reader.schema = reader.schema._replace(names=[field[0] for field in fields])
 
 
 def record_dtype(names: Sequence[str], dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:

@@ -9,10 +9,9 @@ from .._columns.column import column_of_array, with_entries
 from .._columns.from_python import column_of, exact_array, holds_objects, is_arrow, is_pandas_vector
 from .._columns.types import Kind
 from .._runtime.settings import thread_option
-from .._table.questions import choice
 from ..errors import ArgumentError, FormatError, NotSortedError
 from .queries import as_parts, count_of, target_of
-from .request import LEFT, RIGHT
+from .request import LEFT, RIGHT, choice
 
 
 def searchsorted(

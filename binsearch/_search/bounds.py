@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._columns.column import Column, concatenate, make_column
+from .._columns.column import Column, make_column
 from .._columns.gather import gather, gather_raw
 from .._columns.types import Array, type_of_dtype
 from .key import Key
 from .queries import Target
 
 
-class Edges(NamedTuple):
+class Bounds(NamedTuple):
     """The rows at which a piece and its values begin and end, with their keys."""
 
     first: int
@@ -40,17 +40,13 @@ def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[
     return copies
 
 
-def find_edges(key: Key, columns: Sequence[Column], proof: int) -> Edges | int:
+def find_bounds(key: Key, columns: Sequence[Column], proof: int) -> Bounds | int:
     index = order_of(key.targets(columns), proof)
     if isinstance(index, int):
         return index
     count = columns[0].rows
     inner = [index.first, index.stop - 1] if index.first < index.stop else []
     rows = np.array([0, *inner, count - 1] if count else [], np.int64)
-    return Edges(
+    return Bounds(
         index.first, index.stop, bool(index.descending), rows, plain_keys(key, columns, rows)
     )
-
-
-def joined(groups: Sequence[Sequence[Column]]) -> list[Column]:
-    return [concatenate(columns) for columns in zip(*groups)]

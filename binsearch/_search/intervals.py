@@ -7,10 +7,12 @@ import numpy as np
 from .._columns import gather
 from .._columns.column import Column, column_of_array, with_entries
 from .._columns.types import Array
-from .._formats.reader import source_of_columns
+from .._columns.values import to_array
+from .._formats.reader import ColumnsReader
 from ..errors import OverlapError
+from .mapped import MappedSearcher
 from .request import MISSING, Request
-from .searcher import MappedSearcher, Searcher
+from .searcher import Searcher
 
 
 class Ranges(NamedTuple):
@@ -36,18 +38,19 @@ def _at(column: Column, rows: Array) -> Column:
 
 
 def _without_empty(searcher: Searcher, end: int) -> Ranges | None:
-    source, last = searcher.source, searcher.parts[-1]
-    columns = [source.column(at) for at in (*(part.position for part in searcher.parts), end)]
-    starts, ends = last.field_of(gather.to_array(columns[-2])), gather.to_array(columns[-1])
+    reader, last = searcher.reader, searcher.parts[-1]
+    columns = [reader.column(at) for at in (*(part.position for part in searcher.parts), end)]
+    starts, ends = last.field_of(to_array(columns[-2])), to_array(columns[-1])
     if starts.dtype.kind != ends.dtype.kind:  # NumPy would compare them as floats
         starts, ends = starts.astype(object), ends.astype(object)
-    differ = np.ma.filled(starts != ends, True).reshape(source.rows, -1).any(axis=1)
+    differ = np.ma.filled(starts != ends, True).reshape(reader.rows, -1).any(axis=1)
     rows = np.flatnonzero(differ)
-    if not 0 < len(rows) < source.rows:
+    if not 0 < len(rows) < reader.rows:
         return None
-    names = [source.names[part.position] for part in searcher.parts] + [source.names[end]]
+    names = [reader.names[part.position] for part in searcher.parts] + [reader.names[end]]
     kept = [_at(column, rows) for column in columns]
-    subset = source_of_columns(source.label, source.format, names, kept, files=source.files)
+    subset = ColumnsReader(reader.label, reader.format, names, kept)
+    subset.files, subset.file_starts = reader.files, [0] * len(reader.files)
     parts = [part._replace(position=at) for at, part in enumerate(searcher.parts)]
     return Ranges(MappedSearcher(subset, parts, False, searcher.threads, None), len(parts), rows)
 
@@ -64,7 +67,7 @@ def _find_ranges(searcher: Searcher, end: int, may_touch: bool) -> Ranges:
         row = int(ranges.rows[row])
     hint = "" if may_touch else "; if ranges only touch, pass inclusive='left'"
     raise OverlapError(
-        f"{searcher.source.column_label(end)}: the range in row {row} overlaps the next one "
+        f"{searcher.reader.column_label(end)}: the range in row {row} overlaps the next one "
         f"or ends before it starts{hint}",
         row,
     )

@@ -11,7 +11,7 @@ from .. import _core
 from .._columns import gather
 from .._columns.column import Column, column_of_array
 from .._columns.types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_dtype
-from .._formats.reader import Source
+from .._formats.reader import Reader
 from .._runtime.messages import option
 from ..errors import ArgumentError, FormatError, KeyTypeError
 from .queries import Target, is_many, target_of
@@ -24,6 +24,7 @@ MOST_MIXED_DICTIONARIES = 3
 class Bits:
     """A key that is a bit field of an integer column: `(value >> shift) & (2**width - 1)`."""
 
+    __module__ = "binsearch"
     __slots__ = {
         "column": "The column's name or position.",
         "shift": "How many low bits are left out.",
@@ -66,39 +67,39 @@ class Part(NamedTuple):
         return shifted
 
 
-def _resolve(source: Source, part: Any) -> Part:
+def _resolve(reader: Reader, part: Any) -> Part:
     if not isinstance(part, Bits):
-        return Part(source.position(part))
-    position = source.position(part.column)
-    type = source.types[position].values
+        return Part(reader.position(part))
+    position = reader.position(part.column)
+    type = reader.types[position].values
     if type.kind is not Kind.INTEGER:
-        raise KeyTypeError(f"{part} needs integers, and {source.column_label(position)} is {type}")
+        raise KeyTypeError(f"{part} needs integers, and {reader.column_label(position)} is {type}")
     if part.shift + part.width > 8 * type.width:
-        raise ArgumentError(f"{part} does not fit {source.column_label(position)}, which is {type}")
+        raise ArgumentError(f"{part} does not fit {reader.column_label(position)}, which is {type}")
     return Part(position, part.shift, part.width)
 
 
-def check_ordered(source: Source, position: int) -> None:
-    type = source.types[position]
+def check_ordered(reader: Reader, position: int) -> None:
+    type = reader.types[position]
     if type.is_nested or type.values.kind is Kind.OTHER:
-        if not source.files and not source.decoded:
-            source.piece(0, position)  # which may say better why
+        if not reader.files:
+            reader.whole(position)  # which may say better why
         raise KeyTypeError(
-            f"{source.column_label(position)} is {type}, which has no order; choose another key"
+            f"{reader.column_label(position)} is {type}, which has no order; choose another key"
         )
 
 
-def resolve_key(source: Source, key: KeySpec | None) -> tuple[Part, ...]:
-    if key is None and KEY_METADATA not in source.metadata:
-        return (Part(0),) if source.names else ()
+def resolve_key(reader: Reader, key: KeySpec | None) -> tuple[Part, ...]:
+    if key is None and KEY_METADATA not in reader.metadata:
+        return (Part(0),) if reader.names else ()
     if key is None:
-        key = _read_record(source)
+        key = _read_record(reader)
     given = key if isinstance(key, (tuple, list)) else [key]
     if not 1 <= len(given) <= _core.MAX_PARTS:
         raise ArgumentError(f"a key has from 1 to {_core.MAX_PARTS} parts, not {len(given)}")
-    parts = tuple(_resolve(source, part) for part in given)
+    parts = tuple(_resolve(reader, part) for part in given)
     for part in parts:
-        check_ordered(source, part.position)
+        check_ordered(reader, part.position)
     return parts
 
 
@@ -120,14 +121,14 @@ def key_record(names: Sequence[str], parts: Sequence[Part]) -> bytes:
     return json.dumps({"version": KEY_RECORD_VERSION, "key": key}).encode()
 
 
-def _read_record(source: Source) -> list[str | Bits]:
+def _read_record(reader: Reader) -> list[str | Bits]:
     import json
 
     try:
-        record = json.loads(source.metadata[KEY_METADATA])
+        record = json.loads(reader.metadata[KEY_METADATA])
         if record["version"] == KEY_RECORD_VERSION:
             fields = [(part["column"], part["shift"], part["width"]) for part in record["key"]]
-            names = dict(zip(source.stored_names or (), source.names))
+            names = dict(zip(reader.schema.stored_names, reader.names))
             return [
                 Bits(names.get(name, name), shift, width) if width else names.get(name, name)
                 for name, shift, width in fields
@@ -135,7 +136,7 @@ def _read_record(source: Source) -> list[str | Bits]:
     except ValueError, LookupError, TypeError, RecursionError:
         pass
     raise FormatError(
-        f"{source.label} records its key in a damaged or newer form; pass {option('key')}"
+        f"{reader.label} records its key in a damaged or newer form; pass {option('key')}"
     )
 
 
@@ -165,26 +166,30 @@ class Categories:
 
 
 class Key:
-    """A key under one reading of its dictionaries: by value, or by their order of entries."""
+    """A key whose dictionaries each sort by value, or else by their order of entries."""
 
-    def __init__(self, source: Source, parts: Sequence[Part], by_entry: Sequence[bool]) -> None:
+    def __init__(self, reader: Reader, parts: Sequence[Part], by_entry: Sequence[bool]) -> None:
         self.parts = tuple(parts)
         self.by_entry = tuple(by_entry)
         self.types: list[Type] = []
         self.labels: list[str] = []
         self.categories: list[Categories | None] = []
         for part, ranked in zip(parts, by_entry):
-            check_ordered(source, part.position)
-            label = source.column_label(part.position)
-            entries = source.piece(0, part.position).entries if ranked else None
+            check_ordered(reader, part.position)
+            label = reader.column_label(part.position)
+            entries = reader.between(part.position, 0, 1).entries if ranked else None
             self.labels.append(label)
             self.categories.append(Categories(entries, label) if entries else None)
-            values = source.types[part.position].values
+            values = reader.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 
-    def columns(self, source: Source, piece: int) -> list[Column]:
-        """A piece's key columns, with ranks in place of what sorts by rank."""
-        columns = [source.piece(piece, part.position) for part in self.parts]
+    def spans(self, reader: Reader) -> list[int]:
+        return reader.spans(part.position for part in self.parts)
+
+    def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
+        """The key's columns in some rows, with ranks in place of what sorts by rank."""
+        stop = reader.rows if stop is None else stop
+        columns = [reader.between(part.position, start, stop) for part in self.parts]
         return [
             gather.ranked(column, categories.ranks) if categories else column
             for column, categories in zip(columns, self.categories)
@@ -212,21 +217,21 @@ class Key:
                 )
 
 
-def readings(source: Source, parts: Sequence[Part]) -> Iterator[Key]:
-    """Each reading of the key, likeliest first."""
+def candidate_keys(reader: Reader, parts: Sequence[Part]) -> Iterator[Key]:
+    """Each order that the key's dictionaries could be in, likeliest first."""
     if not parts:
-        raise FormatError(f"{source.label} has no columns to search")
+        raise FormatError(f"{reader.label} has no columns to search")
     choices: list[tuple[bool, ...]] = []
     for part in parts:
-        type = source.types[part.position]
-        if type.entries is None or type.field is None or part.width or not source.rows:
+        type = reader.types[part.position]
+        if type.entries is None or type.field is None or part.width or not reader.rows:
             choices.append((False,))
         else:
             choices.append((True, False) if type.field.flags & ORDERED else (False, True))
     combinations: Any = itertools.product(*choices)
     if sum(len(choice) > 1 for choice in choices) > MOST_MIXED_DICTIONARIES:
         combinations = [[pick(choice) for choice in choices] for pick in (min, max)]
-    return (Key(source, parts, by_entry) for by_entry in combinations)
+    return (Key(reader, parts, by_entry) for by_entry in combinations)
 
 
 def sample_index(targets: tuple[Target, ...], descending: bool, most_fences: int) -> _core.Index:

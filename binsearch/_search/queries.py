@@ -10,8 +10,8 @@ from .._columns import scalars
 from .._columns.arrow_import import fields_as_columns, import_column
 from .._columns.column import Column, column_of_array
 from .._columns.from_python import column_of, holds_objects, is_arrow, is_pandas, is_pandas_vector
-from .._columns.gather import to_array
 from .._columns.types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, ZONE_METADATA, Kind, Type
+from .._columns.values import to_array
 from ..errors import ArgumentError, ColumnError, KeyTypeError
 
 Target = tuple[_core.Column, int, Any]  # a column, which objects it takes as they are, and adapt

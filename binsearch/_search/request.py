@@ -1,8 +1,10 @@
 """A question about keys, in the form that csrc/python/index.c reads."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _core
+from ..errors import ArgumentError
 
 MISSING = -(2**63)
 BACKWARD, FORWARD, NEAREST = range(3)
@@ -23,3 +25,9 @@ LEFT = Request(_core.POSITION)
 RIGHT = Request(_core.POSITION, after=True)
 FIND = Request(_core.FIND)
 CONTAINS = Request(_core.CONTAINS)
+
+
+def choice(name: str, value: object, options: Sequence[str]) -> int:
+    if not isinstance(value, str) or value not in options:
+        raise ArgumentError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}")
+    return options.index(value)

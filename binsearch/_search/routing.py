@@ -1,33 +1,36 @@
 """Searching data that is decoded a piece at a time.
 
-The outline, the first and last key of every piece, sends each key to the one piece that can
+The directory, the first and last key of every piece, sends each key to the one piece that can
 answer for it.
 """
 
 import io
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._columns.column import Column, empty_column, make_column
+from .._columns.column import Column, empty_column, joined, make_column
 from .._columns.gather import gather, gather_raw, gathered_type, ranked
 from .._columns.types import Array, type_of_dtype
-from .._formats.reader import FEW_FILES, Source, group_by_piece
+from .._dataset.views import Resident
+from .._formats.reader import FEW_FILES, group_by_piece, pieces_of
 from .._runtime.parallel import in_order
 from .._storage import cache
-from .bounds import Edges, find_edges, joined, order_of, plain_keys
-from .key import Key, readings, sample_index
+from .bounds import Bounds, find_bounds, order_of, plain_keys
+from .key import Key, candidate_keys, sample_index
+from .mapped import MappedSearcher
 from .queries import count_of
 from .request import BACKWARD, FORWARD, LEFT, MISSING, NEAREST, RIGHT, Request
-from .searcher import ALL_FENCES, MappedSearcher, Order, Searcher, ends_target, first_overlap
+from .searcher import ALL_FENCES, Order, Searcher, ends_target, first_overlap
 
 CACHED_ROWS = 1 << 16
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
 
 
-class Outline(NamedTuple):
+class Directory(NamedTuple):
     pieces: Array  # those that hold values
     firsts: Array  # the first row of each one's values, and then the row after all values
     columns: list[Column]  # two rows a piece
@@ -35,16 +38,25 @@ class Outline(NamedTuple):
 
 
 class RoutedSearcher(Searcher):
-    _outline: Outline
+    _directory: Directory
     _served = 0
 
     def _entry(self) -> cache.Entry | None:
-        return cache.entry_for(self.source, ("pieces", self.parts), self.source.rows >= CACHED_ROWS)
+        is_quick = self.reader.rows < CACHED_ROWS
+        return None if is_quick else self.reader.cache_entry(("pieces", self.parts))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """Here a piece is a span of rows within one piece of each of the key's columns."""
+        return self.reader.spans(part.position for part in self.parts)
+
+    def _columns(self, key: Key, piece: int) -> list[Column]:
+        return key.columns(self.reader, self._starts[piece], self._starts[piece + 1])
 
     def _adopt(
         self, key: Key, descending: bool, pieces: Array, firsts: Array, columns: list[Column]
     ) -> Order:
-        self._outline = Outline(
+        self._directory = Directory(
             pieces, firsts, columns, self._index(key, descending, columns, ALL_FENCES)
         )
         self.first, self.stop = int(firsts[0]), int(firsts[-1])
@@ -61,30 +73,30 @@ class RoutedSearcher(Searcher):
                 return index
         return sample_index(targets, descending, most_fences)
 
-    def _survey(self, key: Key) -> tuple[list[Edges], bool] | int:
-        """The edges of every piece and the direction, or else the first row out of order."""
-        source = self.source
-        edges: list[Edges] = []
+    def _survey(self, key: Key) -> tuple[list[Bounds], bool] | int:
+        """The bounds of every piece and the direction, or else the first row out of order."""
+        reader = self.reader
+        bounds: list[Bounds] = []
         with self.progress() as progress:
             for found in in_order(
-                lambda piece: find_edges(key, key.columns(source, piece), _core.PROVE),
-                range(source.piece_count),
+                lambda piece: find_bounds(key, self._columns(key, piece), _core.PROVE),
+                range(len(self._starts) - 1),
                 self.threads,
             ):
                 if isinstance(found, int):
                     break
-                edges.append(found)
-                progress(source.starts[len(edges)], source.rows)
-        faulty = len(edges)
-        descending = any(edge.descending for edge in edges) or bool(
+                bounds.append(found)
+                progress(self._starts[len(bounds)], reader.rows)
+        faulty = len(bounds)
+        descending = any(own.descending for own in bounds) or bool(
             self.inherited and self.inherited.descending
         )
-        if edges:
+        if bounds:
             overall = order_of(
-                key.targets(joined([edge.columns for edge in edges])), _core.PROVE, descending
+                key.targets(joined([own.columns for own in bounds])), _core.PROVE, descending
             )
             if isinstance(overall, int):
-                stops = np.cumsum([len(edge.rows) for edge in edges])
+                stops = np.cumsum([len(own.rows) for own in bounds])
                 faulty = int(stops.searchsorted(overall, "right"))
             else:
                 descending = bool(overall.descending)
@@ -92,31 +104,31 @@ class RoutedSearcher(Searcher):
                     (
                         at
                         for at in range(faulty)
-                        if self._runs_against(key, at, edges[at], descending)
+                        if self._runs_against(key, at, bounds[at], descending)
                     ),
                     faulty,
                 )
-        if faulty == source.piece_count:
-            return edges, descending
-        before = [edge.columns for edge in edges[:faulty]]
-        columns = joined([*before, plain_keys(key, key.columns(source, faulty), None)])
+        if faulty == len(self._starts) - 1:
+            return bounds, descending
+        before = [own.columns for own in bounds[:faulty]]
+        columns = joined([*before, plain_keys(key, self._columns(key, faulty), None)])
         row = order_of(key.targets(columns), _core.PROVE)
-        skipped = sum(len(edge.rows) for edge in edges[:faulty])
-        return source.starts[faulty] + (max(row - skipped, 0) if isinstance(row, int) else 0)
+        skipped = sum(len(own.rows) for own in bounds[:faulty])
+        return self._starts[faulty] + (max(row - skipped, 0) if isinstance(row, int) else 0)
 
-    def _runs_against(self, key: Key, piece: int, edge: Edges, descending: bool) -> bool:
-        """A piece's edges hide its direction only when it ends in NaN."""
+    def _runs_against(self, key: Key, piece: int, own: Bounds, descending: bool) -> bool:
+        """A piece's bounds hide its direction only when it ends in NaN."""
         may_hide = any(type.dtype.kind in "fMm" for type in key.types)
-        if edge.descending == descending or not may_hide:
+        if own.descending == descending or not may_hide:
             return False
-        index = order_of(key.targets(key.columns(self.source, piece)), _core.PROVE, descending)
+        index = order_of(key.targets(self._columns(key, piece)), _core.PROVE, descending)
         return isinstance(index, int) or bool(index.descending) != descending
 
     def _plain_types(self, key: Key) -> list[Any]:
         return [
             type_of_dtype(np.dtype(np.int64))
             if by_entry
-            else gathered_type(self.source.types[part.position])
+            else gathered_type(self.reader.types[part.position])
             for part, by_entry in zip(key.parts, key.by_entry)
         ]
 
@@ -129,12 +141,12 @@ class RoutedSearcher(Searcher):
             self.checked_ranges.clear()
             bad_row = 0
             for key in (
-                [self.inherited.key] if self.inherited else readings(self.source, self.parts)
+                [self.inherited.key] if self.inherited else candidate_keys(self.reader, self.parts)
             ):
                 survey = self._survey(key)
-                self.source.check()
+                self.reader.check()
                 if not isinstance(survey, int):
-                    order = self._outline_from(key, *survey)
+                    order = self._directory_from(key, *survey)
                     if entry:
                         entry.write(self._serialised(order))
                     return order
@@ -142,19 +154,19 @@ class RoutedSearcher(Searcher):
             self.order = None
             raise self.not_sorted(bad_row)
 
-    def _outline_from(self, key: Key, edges: list[Edges], descending: bool) -> Order:
-        starts = self.source.starts
-        pieces = [piece for piece, edge in enumerate(edges) if edge.first < edge.stop]
-        firsts = [starts[piece] + edges[piece].first for piece in pieces]
-        firsts.append(starts[pieces[-1]] + edges[pieces[-1]].stop if pieces else self.source.rows)
-        inner = [[column.slice(1, 3) for column in edges[piece].columns] for piece in pieces]
+    def _directory_from(self, key: Key, bounds: list[Bounds], descending: bool) -> Order:
+        starts = self._starts
+        pieces = [piece for piece, own in enumerate(bounds) if own.first < own.stop]
+        firsts = [starts[piece] + bounds[piece].first for piece in pieces]
+        firsts.append(starts[pieces[-1]] + bounds[pieces[-1]].stop if pieces else self.reader.rows)
+        inner = [[column.slice(1, 3) for column in bounds[piece].columns] for piece in pieces]
         empty = list(map(empty_column, self._plain_types(key), key.labels))
         columns = [gather(column) for column in joined(inner)] if inner else empty
         return self._adopt(key, descending, np.array(pieces, np.int64), np.array(firsts), columns)
 
     def _serialised(self, order: Order) -> bytes:
-        arrays = [np.array([order.descending, *order.key.by_entry]), *self._outline[:2]]
-        for column in self._outline.columns:
+        arrays = [np.array([order.descending, *order.key.by_entry]), *self._directory[:2]]
+        for column in self._directory.columns:
             data, heap, valid = gather_raw(column, None)
             arrays += [data, np.zeros(0, np.uint8) if heap is None else heap, valid]
         file = io.BytesIO()
@@ -168,8 +180,9 @@ class RoutedSearcher(Searcher):
         if not stored:
             return None
         file = io.BytesIO(stored.summary)
-        flags, pieces, firsts = (np.load(file) for _ in range(3))
-        key = Key(self.source, self.parts, flags[1:].tolist())
+        flags, _, firsts = (np.load(file) for _ in range(3))
+        pieces = pieces_of(self._starts, firsts[:-1])
+        key = Key(self.reader, self.parts, flags[1:].tolist())
         columns = []
         for type, label in zip(self._plain_types(key), key.labels):
             data, heap, valid = (np.load(file) for _ in range(3))
@@ -185,21 +198,21 @@ class RoutedSearcher(Searcher):
             return self.order or self.recall() or self.prove()
 
     def _piece_index(self, order: Order, number: int, key_count: int) -> tuple[_core.Index, int]:
-        piece = int(self._outline.pieces[number])
-        columns = order.key.columns(self.source, piece)
+        piece = int(self._directory.pieces[number])
+        columns = self._columns(order.key, piece)
         fences = _core.fences_worth_building(key_count)
-        return self._index(order.key, order.descending, columns, fences), self.source.starts[piece]
+        return self._index(order.key, order.descending, columns, fences), self._starts[piece]
 
     def _route(self, order: Order, request: Request, keys: _core.Keys) -> tuple[Any, Any]:
-        """Each key's piece in the outline, and its answer where that is no piece."""
+        """Each key's piece in the directory, and its answer where that is no piece."""
         if request.question == _core.ASOF:
             before = (request.direction == BACKWARD) != order.descending
             after = before == request.allow_exact
         else:
             before = after = request.after
-        places = self._outline.tree.answer(RIGHT if after else LEFT, keys, self.threads)
-        if request.question == _core.POSITION:  # between two pieces, the outline has the answer
-            return (places // 2 + 1) * (places % 2) - 1, self._outline.firsts[places // 2]
+        places = self._directory.tree.answer(RIGHT if after else LEFT, keys, self.threads)
+        if request.question == _core.POSITION:  # between two pieces, the directory has the answer
+            return (places // 2 + 1) * (places % 2) - 1, self._directory.firsts[places // 2]
         return (places - before) // 2, False if request.question == _core.CONTAINS else MISSING
 
     def _in_piece(
@@ -210,43 +223,27 @@ class RoutedSearcher(Searcher):
             return answer
         return answer + base * (answer >= 0)
 
-    def _settle(self, keys: Any) -> None:
+    def _count_use(self, keys: Any) -> None:
         """Once routing has cost about as much as decoding would, the key stays in memory."""
-        source = self.source
-        count = count_of(keys)
-        self._served += ROWS_PER_VISIT * min(count, source.piece_count) + ROWS_PER_KEY * count
-        if source.is_busy or self._served < source.rows + 4 * ROWS_PER_VISIT:
+        count, reader = count_of(keys), self.reader
+        self._served += ROWS_PER_VISIT * min(count, len(self._starts) - 1) + ROWS_PER_KEY * count
+        if self._served < reader.rows + 4 * ROWS_PER_VISIT or len(reader.files) > FEW_FILES:
             return
         with self.lock:
-            if source.is_busy or len(source.files) > FEW_FILES:
+            if isinstance(self.reader, Resident):
                 return
-            source.is_busy = True
-            wholes = {part.position: source.whole(part.position) for part in self.parts}
-            columns = {position: column for position, column in wholes.items() if column}
-            if len(columns) == len(wholes):
-                types = [
-                    columns[at].type if at in columns else type
-                    for at, type in enumerate(source.types)
-                ]
-                kept = Source(
-                    source.label,
-                    source.format,
-                    source.names,
-                    types,
-                    [source.rows],
-                    lambda _, at: columns[at],
-                    files=source.files,
-                )
-                resident = MappedSearcher(kept, self.parts, False, self.threads, self.order)
-                resident.prepare(source.rows)
+            self.reader = Resident(reader)
+            if all(self.reader.whole(part.position) for part in self.parts):
+                resident = MappedSearcher(self.reader, self.parts, False, self.threads, self.order)
+                resident.prepare(reader.rows)
                 self.resident = resident
 
     def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         order = self.prepare()
-        self._settle(keys)
+        self._count_use(keys)
         if self.resident:
             return self.resident.answer_each(requests, keys)
-        converted = self._outline.tree.convert(keys)
+        converted = self._directory.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
         if isinstance(routes[0][0], np.ndarray):
             answers = self._answer_many(order, requests, converted, routes)
@@ -255,10 +252,10 @@ class RoutedSearcher(Searcher):
                 self._answer_one(order, request, converted, *route)
                 for request, route in zip(requests, routes)
             ]
-        firsts = self._outline.firsts
-        self.source.check(
+        firsts = self._directory.firsts
+        self.reader.check(
             np.ravel(firsts[np.minimum(routes[0][0], len(firsts) - 1)])
-            if len(self.source.files) > 1
+            if len(self.reader.files) > 1
             else None
         )
         return answers
@@ -266,7 +263,7 @@ class RoutedSearcher(Searcher):
     def _answer_one(
         self, order: Order, request: Request, keys: _core.Keys, number: int, otherwise: Any
     ) -> Any:
-        if 0 <= number < len(self._outline.pieces):
+        if 0 <= number < len(self._directory.pieces):
             otherwise = self._in_piece(request, *self._piece_index(order, number, 1), keys)
         if otherwise is None or otherwise == MISSING:
             return None if request.missing == MISSING else request.missing
@@ -279,7 +276,7 @@ class RoutedSearcher(Searcher):
         keys: _core.Keys,
         routes: Sequence[tuple[Array, Any]],
     ) -> list[Array]:
-        count = len(self._outline.pieces)
+        count = len(self._directory.pieces)
         answers = [np.full(numbers.shape, otherwise) for numbers, otherwise in routes]
         groups = [group_by_piece(numbers.reshape(-1), count) for numbers, _ in routes]
 
@@ -320,13 +317,13 @@ class RoutedSearcher(Searcher):
         rows = rows[rows >= 0]
         columns = []
         for part, categories in zip(self.parts, order.key.categories):
-            column, places = self.source.select(part.position, rows, self.threads)
+            column, places = self.reader.select(part.position, rows, self.threads)
             columns.append(
                 gather(ranked(column, categories.ranks) if categories else column, places)
             )
         if end is not None:
-            ends = gather(*self.source.select(end, rows, self.threads))
-            request = request._replace(detail=ends_target(self.source, end, ends))
+            ends = gather(*self.reader.select(end, rows, self.threads))
+            request = request._replace(detail=ends_target(self.reader, end, ends))
         index = self._index(order.key, order.descending, columns, ALL_FENCES)
         answer = np.append(rows, request.missing)[
             index.answer(request._replace(missing=-1), keys, self.threads)
@@ -338,14 +335,14 @@ class RoutedSearcher(Searcher):
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         order = self.prepare()
         carried: list[Column] = []  # the last row of the piece before
-        for piece in self._outline.pieces.tolist():
-            columns = plain_keys(order.key, order.key.columns(self.source, piece), None)
-            columns.append(gather(self.source.piece(piece, end)))
+        for piece in self._directory.pieces.tolist():
+            columns = plain_keys(order.key, self._columns(order.key, piece), None)
+            columns.append(gather(self.reader.between(end, *self._starts[piece : piece + 2])))
             *starts, ends = joined([carried, columns]) if carried else columns
             index = self._index(order.key, order.descending, starts, 0)
-            target = ends_target(self.source, end, ends)
+            target = ends_target(self.reader, end, ends)
             row = first_overlap(index, order.key, starts, target, may_touch, self.threads)
             if row is not None:
-                return self.source.starts[int(piece)] + row - bool(carried)
+                return self._starts[int(piece)] + row - bool(carried)
             carried = [gather(column, np.array([column.rows - 1])) for column in columns]
         return None

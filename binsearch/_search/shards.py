@@ -1,5 +1,7 @@
 """Many sorted files as one table, in the order of their keys."""
 
+import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -7,60 +9,36 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._columns.column import Column, concatenate
-from .._columns.gather import gather, to_array
-from .._dataset.alignment import add_folder_columns, aligned
-from .._formats.reader import Source
+from .._columns.column import Column, joined
+from .._columns.gather import gather
+from .._columns.values import to_array
+from .._dataset.alignment import aligned, with_folder_columns
+from .._dataset.folder_columns import folder_values
+from .._dataset.sources import read_source
+from .._dataset.views import Concatenated
+from .._formats.reader import Provenance, Reader
 from .._runtime.messages import writing
 from .._runtime.parallel import in_order
-from .._storage import cache
+from .._storage.blob import is_path
+from .._storage.listing import list_shards
 from ..errors import OverlapError
-from .bounds import Edges, find_edges, joined, order_of, plain_keys
-from .key import Key, KeySpec, Part, readings, resolve_key
+from .bounds import Bounds, find_bounds, order_of, plain_keys
+from .key import Key, KeySpec, Part, candidate_keys, resolve_key
+
+OPEN_SHARDS = 16  # so few keep their descriptors, by which they are quicker to watch
 
 
-def _concatenated(shards: Sequence[Source], model: Source, label: str) -> Source:
-    pieces = [(shard, piece) for shard in shards for piece in range(shard.piece_count)]
-
-    def load_piece(piece: int, position: int) -> Column:
-        shard, own = pieces[piece]
-        return shard.piece(own, position)
-
-    def load_whole(_: int, position: int) -> Column:
-        return concatenate([shard.piece(piece, position) for shard, piece in pieces])
-
-    decoded = any(shard.decoded for shard in shards)
-    piece_rows = [rows for shard in shards for rows in np.diff(shard.starts).tolist()]
-    source = Source(
-        label,
-        f"{len(shards)} shards of {', '.join(sorted({shard.format for shard in shards}))}",
-        model.names,
-        model.types,
-        piece_rows if decoded else [sum(piece_rows)],
-        load_piece if decoded else load_whole,
-        files=tuple(file for shard in shards for file in shard.files),
-        decoded=decoded,
-        metadata=model.metadata,
-    )
-    source.stored_names, source.reading = model.stored_names, model.reading
-    source.listed = model.listed
-    starts = np.cumsum([0, *(shard.rows for shard in shards)]).tolist()
-    source.file_starts = [start for start, shard in zip(starts, shards) for _ in shard.files]
-    return source
-
-
-def _edges(key: Key, shard: Source) -> Edges:
+def _bounds_of(key: Key, shard: Reader) -> Bounds:
     """From the first and last pieces alone. A shard in no order is left for the pass to find."""
-    used = np.flatnonzero(np.diff(shard.starts)).tolist() if shard.decoded else [0]
-    groups = [key.columns(shard, piece) for piece in dict.fromkeys([used[0], used[-1]])]
-    columns = (
-        joined([plain_keys(key, group, None) for group in groups]) if len(groups) > 1 else groups[0]
-    )
-    edges = find_edges(key, columns, _core.GUESS)
-    if isinstance(edges, int):
+    starts = [0, shard.rows] if shard.is_mapped else key.spans(shard)
+    ends = dict.fromkeys([(starts[0], starts[1]), (starts[-2], starts[-1])])
+    groups = [key.columns(shard, *span) for span in ends]
+    columns = joined([plain_keys(key, own, None) for own in groups]) if groups[1:] else groups[0]
+    bounds = find_bounds(key, columns, _core.GUESS)
+    if isinstance(bounds, int):
         rows = np.array([0, 0, *[columns[0].rows - 1] * 2])
-        edges = Edges(0, columns[0].rows, False, rows, plain_keys(key, columns, rows))
-    return edges
+        return Bounds(0, columns[0].rows, False, rows, plain_keys(key, columns, rows))
+    return bounds
 
 
 def _ranks(column: Column, part: Part, descending: bool) -> list[Any]:
@@ -77,41 +55,42 @@ def _ranks(column: Column, part: Part, descending: bool) -> list[Any]:
     return list(ranks.tolist())
 
 
-def _arrange(edges: Sequence[Edges], key: Key) -> list[int]:
-    descending = any(edge.descending for edge in edges)
-    columns = joined([edge.columns for edge in edges])
+def _arrange(bounds: Sequence[Bounds], key: Key, descending: bool) -> list[int]:
+    columns = joined([own.columns for own in bounds])
     rows = list(
         zip(*(_ranks(column, part, descending) for column, part in zip(columns, key.parts)))
     )
-    nulls_trail = any(edge.first < edge.stop <= edge.rows[-1] for edge in edges)
-    nulls_lead = any(0 < edge.first < edge.stop for edge in edges)
-    nulls_lead |= edges[0].first == edges[0].stop and not nulls_trail  # then the names decide
+    nulls_trail = any(own.first < own.stop <= own.rows[-1] for own in bounds)
+    nulls_lead = any(0 < own.first < own.stop for own in bounds)
+    nulls_lead |= bounds[0].first == bounds[0].stop and not nulls_trail  # then the names decide
     standing: list[tuple[Any, ...]] = []
     start = 0
-    for edge in edges:
-        if edge.first == edge.stop:
+    for own in bounds:
+        if own.first == own.stop:
             standing.append((-2 if nulls_lead else 2, (), (), False))
         else:
-            trails = int(edge.rows[-1] >= edge.stop)
-            standing.append((0, rows[start + 1], rows[start + 2], trails - (edge.first > 0)))
-        start += len(edge.rows)
-    return sorted(range(len(edges)), key=standing.__getitem__)
+            trails = int(own.rows[-1] >= own.stop)
+            standing.append((0, rows[start + 1], rows[start + 2], trails - (own.first > 0)))
+        start += len(own.rows)
+    return sorted(range(len(bounds)), key=standing.__getitem__)
 
 
 def _order_by_key(
-    whole: Source, shards: Sequence[Source], parts: Sequence[Part], threads: int
+    whole: Reader, shards: Sequence[Reader], parts: Sequence[Part], threads: int
 ) -> list[int]:
-    clash = (0, 0)
-    for key in readings(whole, parts):
-        edges = list(in_order(partial(_edges, key), shards, threads if whole.decoded else 1))
-        order = _arrange(edges, key)
-        outline = [gather(column) for column in joined([edges[at].columns for at in order])]
-        bad_row = order_of(key.targets(outline), _core.PROVE)
-        if not isinstance(bad_row, int):
-            return order
-        stops = np.cumsum([len(edges[at].rows) for at in order])
-        later = max(int(stops.searchsorted(bad_row, "right")), 1)
-        clash = order[later - 1], order[later]
+    clash: tuple[int, ...] = ()
+    for key in candidate_keys(whole, parts):
+        bounds = list(in_order(partial(_bounds_of, key), shards, 1 if whole.is_mapped else threads))
+        # Shards that each hold one value show no direction.
+        for descending in [True] if any(own.descending for own in bounds) else [False, True]:
+            order = _arrange(bounds, key, descending)
+            ends = [gather(column) for column in joined([bounds[at].columns for at in order])]
+            bad_row = order_of(key.targets(ends), _core.PROVE)
+            if not isinstance(bad_row, int):
+                return order
+            stops = np.cumsum([len(bounds[at].rows) for at in order])
+            later = max(int(stops.searchsorted(bad_row, "right")), 1)
+            clash = clash or (order[later - 1], order[later])
     first, second = (shards[at].label for at in clash)
     raise OverlapError(
         f"the shards {first} and {second} overlap, or run in different directions; merge them with "
@@ -119,28 +98,36 @@ def _order_by_key(
     )
 
 
-def join_shards(
-    shards: Sequence[Source], label: str, key: KeySpec | None, as_listed: bool, threads: int
-) -> Source:
-    folders = add_folder_columns(shards)
-    given, shards = shards, aligned(shards)
-    whole = _concatenated(shards, shards[0], label)
-    whole.metadata, whole.listed, whole.reading = given[0].metadata, whole.files, None
-    if stored_names := given[0].stored_names:
-        whole.stored_names = [*stored_names, *whole.names[len(stored_names) :]]
-    if all(shard.reading is not None and shard.files for shard in given):
-        whole.reading = given[0].reading, folders, whole.piece_count
+def _opened(member: Any, is_one_of_many: bool, options: dict[str, Any]) -> Reader:
+    shard = read_source(member, **options)
+    for file in shard.files if is_path(member) and is_one_of_many else ():
+        file.close_descriptor()
+    return shard
+
+
+def read_shards(
+    source: Any, key: KeySpec | None, as_listed: bool, threads: int, options: dict[str, Any]
+) -> Reader:
+    """`options` are for each shard. Unless `as_listed`, they are put in the order of their keys."""
+    members, label = list_shards(source)
+    given = [_opened(member, len(members) > OPEN_SHARDS, options) for member in members]
+    paths = [shard.files[0].path if shard.provenance else None for shard in given]
+    folders = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
+    shards = aligned(with_folder_columns(given, folders))
+    whole = Concatenated(shards, label, None)
+    if given[0].provenance and all(shard.provenance for shard in given):
+        interpretation = given[0].provenance.interpretation, folders if any(folders) else None
+        whole.provenance = Provenance(interpretation, whole.files, are_shards=True)
     filled = [shard for shard in shards if shard.rows]
     if as_listed or len(filled) < 2:
         return whole
-    identities = [file.version[:2] for file in whole.files]
-    if len(set(identities)) < len(identities):
-        twice = next(file for file in whole.files if identities.count(file.version[:2]) > 1)
-        raise OverlapError(f"{label} names {twice.label} twice, perhaps through a link")
+    inodes = Counter(file.version[:2] for file in whole.files)
+    for file in (file for file in whole.files if inodes[file.version[:2]] > 1):
+        raise OverlapError(f"{label} names {file.label} twice, perhaps through a link")
     parts = resolve_key(whole, key)
-    entry = cache.entry_for(whole, ("shards", parts), whole.decoded or len(shards) > 16)
-    stored = entry and entry.read()
-    if stored:
+    is_quick = whole.is_mapped and len(shards) <= OPEN_SHARDS
+    entry = None if is_quick else whole.cache_entry(("shards", parts))
+    if stored := entry and entry.read():
         order = np.frombuffer(stored.summary, np.int64).tolist()
     else:
         if entry:
@@ -148,5 +135,7 @@ def join_shards(
         order = _order_by_key(whole, filled, parts, threads)
         if entry:
             entry.write(np.array(order, np.int64).tobytes())
-    arranged = [filled[at] for at in order]
-    return _concatenated([*arranged, *(shard for shard in shards if not shard.rows)], whole, label)
+    empty = [shard for shard in shards if not shard.rows]
+    arranged = Concatenated([*(filled[at] for at in order), *empty], label, whole.provenance)
+    arranged.metadata = whole.metadata  # of the first shard as listed, whose recorded key counts
+    return arranged

@@ -9,11 +9,11 @@ import os
 import struct
 import time
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from .. import _core
-from .._formats.reader import Source
 from .._runtime.settings import from_environment
 from .._runtime.system import CACHES, expose_next_write, is_private
 from ..errors import Error
@@ -54,16 +54,16 @@ class Stored(NamedTuple):
 
 
 class Entry:
-    """The place for what is known about one key of one source."""
+    """The place for what is known about one key of some files."""
 
-    def __init__(self, source: Source, topic: object) -> None:
-        identities = [tuple(file.version) for file in source.files]
-        self._changed = max(identity[4] for identity in identities)
-        self._subject = repr((identities, source.reading, topic)).encode()
+    def __init__(self, files: Sequence[FileBlob], interpretation: object, topic: object) -> None:
+        versions = [tuple(file.version) for file in files]
+        self._changed = max(file.version.changed for file in files)
+        self._subject = repr((versions, interpretation, topic)).encode()
         # Named without the times, so that a file's new contents replace its old entry.
-        name = repr(([identity[:2] for identity in identities], source.reading, topic)).encode()
+        name = repr(([version[:2] for version in versions], interpretation, topic)).encode()
         self._name = f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
-        self._files = source.files
+        self._files = files
         self._settled = False
 
     @property
@@ -122,11 +122,6 @@ class Entry:
 
 def _body_start(text: bytes) -> int:
     return -(-(HEADER.size + len(text)) // PAGE) * PAGE
-
-
-def entry_for(source: Source, topic: object, worthwhile: bool) -> Entry | None:
-    is_file = source.files and source.reading is not None
-    return Entry(source, topic) if worthwhile and is_file and capacity() else None
 
 
 def entries() -> list[tuple[float, int, str]]:

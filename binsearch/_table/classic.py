@@ -5,10 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from .. import _core, _formats
+from .. import _core
 from .._columns.column import DATA, ROWS
+from .._formats.arrow import Layout
+from .._formats.binsrc import read_header
+from .._formats.detection import identify, read_blob
 from .._storage.blob import Blob, FileBlob, Path
 from ..errors import ArgumentError, FormatError
+
+__lazy_modules__ = ["binsearch._formats.arrow", "binsearch._formats.binsrc"]
 
 # In the order of the operations in csrc/python/classic.c, each with the rows that it takes.
 OPERATIONS = {
@@ -53,16 +58,14 @@ def _beyond_classic(blob: Blob, what: str) -> FormatError:
 def _columns_in(blob: Blob, format: str) -> tuple[int, int, int, list[int]]:
     """Where the data starts, its length, its rows, and where each column starts."""
     if format == "BINSRC1":
-        from .._formats.binsrc import read_header
-
         header = read_header(blob)
         return header.size, blob.size - header.size, header.rows, header.offsets
     if format in ("Parquet", "npy"):
         raise _beyond_classic(blob, f"is a {format} file")
-    source = _formats.read(blob, None, 0)
-    if source.decoded:
+    reader = read_blob(blob)
+    if not reader.is_mapped:
         raise _beyond_classic(blob, "is compressed")
-    columns = [source.column(position) for position in range(len(source.names))]
+    columns = [reader.column(position) for position in range(len(reader.names))]
     if any(len(column.chunks) != 1 for column in columns):
         raise _beyond_classic(blob, "is not one batch")
     if any(
@@ -78,8 +81,6 @@ def _columns_in(blob: Blob, format: str) -> tuple[int, int, int, list[int]]:
     if format == "Feather v1":
         start, stop = 8, int(_core.walk_feather(blob.mapped(), blob.label)[0][2])
     else:
-        from .._formats.arrow import Layout
-
         start, stop = Layout(blob, format).batches[["body", "stop"]][0].tolist()
     return start, stop - start, int(columns[0].chunks[0, ROWS]) if columns else 0, offsets
 
@@ -92,7 +93,7 @@ def mmap_binfile(
     if min(widths, default=0) < 0:
         raise ArgumentError("mmap_binfile(): ctbytes cannot be negative")
     blob = FileBlob.open(file)
-    format = _formats.identify(blob)
+    format = identify(blob)
     if format:
         start, length, rows, offsets = _columns_in(blob, format)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._columns import gather
 from .._columns.plain_values import plain_values
-from .._formats.reader import Source
+from .._formats.reader import Reader
 from .._runtime.messages import printable
 from .._search.key import describe_key
 from .._search.searcher import Searcher
@@ -30,10 +30,10 @@ def order_in_words(searcher: Searcher) -> str:
 
 
 def _summary(searcher: Searcher) -> str:
-    source = searcher.source
-    key = describe_key(source.names, searcher.parts)
-    rows = f"{source.rows:,} row{'s' * (source.rows != 1)}"
-    return f"{source.label}: {source.format}, {rows}, key {key!r}, {order_in_words(searcher)}"
+    reader = searcher.reader
+    key = describe_key(reader.names, searcher.parts)
+    rows = f"{reader.rows:,} row{'s' * (reader.rows != 1)}"
+    return f"{reader.label}: {reader.format}, {rows}, key {key!r}, {order_in_words(searcher)}"
 
 
 def cell_text(value: Any) -> str:
@@ -45,21 +45,21 @@ def _short(value: Any) -> str:
     return text if len(text) <= MOST_CHARACTERS else text[: MOST_CHARACTERS - 1] + GAP
 
 
-def _grid(source: Source) -> list[list[str]]:
+def _grid(reader: Reader) -> list[list[str]]:
     """Names, types, and then the first and last rows."""
-    is_cut = source.rows > 2 * END_ROWS
+    is_cut = reader.rows > 2 * END_ROWS
     rows = (
-        np.r_[:END_ROWS, source.rows - END_ROWS : source.rows] if is_cut else np.arange(source.rows)
+        np.r_[:END_ROWS, reader.rows - END_ROWS : reader.rows] if is_cut else np.arange(reader.rows)
     )
     columns = [["", "", *map(str, rows)]]
-    for at, name in enumerate(source.names[:MOST_COLUMNS]):
+    for at, name in enumerate(reader.names[:MOST_COLUMNS]):
         try:
-            values = plain_values(gather.take(*source.select(at, rows)))
+            values = plain_values(gather.take(*reader.select(at, rows)))
         except Error:
             values = ["?"] * len(rows)
-        columns.append(list(map(_short, [name, source.types[at], *values])))
-    if len(source.names) > MOST_COLUMNS:
-        columns.append([f"{len(source.names) - MOST_COLUMNS} more", "", *[GAP] * len(rows)])
+        columns.append(list(map(_short, [name, reader.types[at], *values])))
+    if len(reader.names) > MOST_COLUMNS:
+        columns.append([f"{len(reader.names) - MOST_COLUMNS} more", "", *[GAP] * len(rows)])
     grid = list(map(list, zip(*columns)))
     if is_cut:
         grid.insert(2 + END_ROWS, [GAP] * len(columns))
@@ -84,7 +84,7 @@ def aligned(grid: Sequence[Sequence[str]], widths: list[int]) -> str:
 
 
 def as_text(searcher: Searcher) -> str:
-    grid = _grid(searcher.source)
+    grid = _grid(searcher.reader)
     return f"<binsearch.Table of {_summary(searcher)}>\n{aligned(grid, [0] * len(grid[0]))}"
 
 
@@ -95,7 +95,7 @@ def as_html(searcher: Searcher) -> str:
         rest = "".join(f"<{tag}{style}>{escape(cell)}</{tag}>" for cell in cells[1:])
         return f"<tr><th>{escape(cells[0])}</th>{rest}</tr>"
 
-    names, types, *rows = _grid(searcher.source)
+    names, types, *rows = _grid(searcher.reader)
     head = row_of(names, "th") + row_of(types, "td", ' style="opacity: 0.6"')
     body = "".join(row_of(row, "td") for row in rows)
     # These classes keep a notebook from reading dollar signs in the data as mathematics.

@@ -11,7 +11,8 @@ from .._columns import gather
 from .._columns.column import Column, concatenate, make_column
 from .._columns.scalars import is_null, stored_bytes
 from .._columns.types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Array, Kind
-from .._formats.reader import Source
+from .._columns.values import as_view, python_time, to_array, to_list
+from .._formats.reader import Reader
 from .._search.request import Request
 from ..errors import ArgumentError, KeyTypeError, RowError
 
@@ -24,12 +25,12 @@ class _NoDefault:
 NO_DEFAULT: Any = _NoDefault()
 
 
-def direct_lookup(source: Source, position: int, default: Any) -> Request | None:
+def direct_lookup(reader: Reader, position: int, default: Any) -> Request | None:
     """A request that has the core copy the values as it finds them, where it can."""
-    type = source.types[position]
+    type = reader.types[position]
     if not type.is_viewable or type.dtype.shape or not type.width or is_null(default):
         return None
-    column = source.whole(position)
+    column = reader.whole(position)
     if column is None or column.may_have_nulls:
         return None
     fill = None if default is NO_DEFAULT else stored_bytes(default, type, column.label)
@@ -47,17 +48,17 @@ def _filler(value: Any, like: Column) -> Column:
 
 
 def _locate(
-    source: Source, position: int, rows: Array, fill: Any, threads: int
+    reader: Reader, position: int, rows: Array, fill: Any, threads: int
 ) -> tuple[Column, Array]:
     """A column and rows of it that give the values, fills included."""
     any_missing = len(rows) > 0 and rows.min() < 0
     if any_missing and fill is NO_DEFAULT:
         raise RowError(
             f"the row at position {np.argmax(rows < 0)} is missing (negative), and rows of "
-            f"{source.label} never count from the end; pass a fill_value= for "
-            f"{source.names[position]!r}, or keep rows >= 0"
+            f"{reader.label} never count from the end; pass a fill_value= for "
+            f"{reader.names[position]!r}, or keep rows >= 0"
         )
-    column, places = source.select(position, rows, threads)
+    column, places = reader.select(position, rows, threads)
     if fill is NO_DEFAULT or is_null(fill):
         return column, places
     filler = _filler(fill, column)
@@ -67,15 +68,15 @@ def _locate(
     return concatenate([found, filler]), np.where(rows < 0, len(rows), np.arange(len(rows)))
 
 
-def values_at(source: Source, position: int, rows: Any, default: Any, threads: int) -> Any:
+def values_at(reader: Reader, position: int, rows: Any, default: Any, threads: int) -> Any:
     if isinstance(rows, np.ndarray):
         flat = rows.reshape(-1)
-        values = gather.to_array(*_locate(source, position, flat, default, threads), threads)
-        source.check(flat)
+        values = to_array(*_locate(reader, position, flat, default, threads), threads)
+        reader.check(flat)
         return values.reshape(rows.shape + values.shape[1:])
     one = np.array([-1 if rows is None else rows])
-    value = gather.to_list(*_locate(source, position, one, default, threads))[0]
-    source.check(one)
+    value = to_list(*_locate(reader, position, one, default, threads))[0]
+    reader.check(one)
     return value
 
 
@@ -90,22 +91,22 @@ class Lookup(NamedTuple):
     values_at: Callable[[Any], Any]
 
 
-def plan_lookup(source: Source, position: int, default: Any, threads: int) -> Lookup:
-    type, column = source.types[position].values, source.whole(position)
+def plan_lookup(reader: Reader, position: int, default: Any, threads: int) -> Lookup:
+    type, column = reader.types[position].values, reader.whole(position)
     is_number = type.kind in (*NUMBER_KINDS, *TIME_KINDS) and type.width == type.dtype.itemsize
-    is_cell = (is_number or type.kind in STRING_KINDS) and not source.types[position].is_nested
-    at = partial(values_at, source, position, default=default, threads=threads)
+    is_cell = (is_number or type.kind in STRING_KINDS) and not reader.types[position].is_nested
+    at = partial(values_at, reader, position, default=default, threads=threads)
     return Lookup(
-        direct_lookup(source, position, default),
+        direct_lookup(reader, position, default),
         column.core if column and is_cell else None,
         np.empty(0, type.dtype) if is_number else type.kind is Kind.TEXT,
-        partial(gather.python_time, type=type) if type.kind in TIME_KINDS else None,
+        partial(python_time, type=type) if type.kind in TIME_KINDS else None,
         at(None) if is_cell and default is not NO_DEFAULT else ...,
         at,
     )
 
 
-def _as_rows(rows: Any, source: Source) -> Array:
+def _as_rows(rows: Any, reader: Reader) -> Array:
     if rows is None or isinstance(rows, (list, tuple)):
         rows = [-1 if row is None else row for row in ([None] if rows is None else rows)]
     array = np.asanyarray(rows)
@@ -117,31 +118,31 @@ def _as_rows(rows: Any, source: Source) -> Array:
     if array.ndim > 1:
         raise ArgumentError("rows must have one dimension; flatten them first")
     present = array if type(array) is np.ndarray else np.ma.filled(array, 0)
-    if array.size and int(present.max()) >= source.rows:
-        raise RowError(f"{source.label} has {source.rows} rows, so no row {present.max()}")
+    if array.size and int(present.max()) >= reader.rows:
+        raise RowError(f"{reader.label} has {reader.rows} rows, so no row {present.max()}")
     flat = array.astype(np.int64, copy=False).reshape(-1)
     return np.ascontiguousarray(flat if type(flat) is np.ndarray else np.ma.filled(flat, -1))
 
 
 def rows_of(
-    source: Source, positions: Sequence[int], rows: Any, fill: Any, threads: int
+    reader: Reader, positions: Sequence[int], rows: Any, fill: Any, threads: int
 ) -> list[Column]:
-    flat = _as_rows(rows, source)
+    flat = _as_rows(rows, reader)
     fills = dict.fromkeys(positions, fill)
     if isinstance(fill, Mapping):
         fills = dict.fromkeys(positions, NO_DEFAULT)
-        fills.update((source.position(name), value) for name, value in fill.items())
+        fills.update((reader.position(name), value) for name, value in fill.items())
     columns = [
-        gather.take(*_locate(source, position, flat, fills[position], threads), threads)
+        gather.take(*_locate(reader, position, flat, fills[position], threads), threads)
         for position in positions
     ]
-    source.check(flat)
+    reader.check(flat)
     return columns
 
 
 def read_only(column: Column) -> Array:
-    array = gather.as_view(column)
+    array = as_view(column)
     if array is None:
-        array = gather.to_array(column)
+        array = to_array(column)
         array.flags.writeable = False
     return array

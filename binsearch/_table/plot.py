@@ -8,6 +8,7 @@ import numpy as np
 from .._columns import gather
 from .._columns.plain_values import plain_values
 from .._columns.types import NUMBER_KINDS, Kind
+from .._columns.values import to_array
 from .._runtime.extras import require
 from .._search.key import describe_key
 from .._search.searcher import Searcher
@@ -26,19 +27,19 @@ def plot_key(searcher: Searcher, axes: Any, samples: int) -> Any:
     if samples < 2:
         raise ArgumentError(f"samples must be 2 or more, not {samples}")
     pyplot = require("matplotlib.pyplot", "plot")
-    source = searcher.source
+    reader = searcher.reader
     try:
         order = searcher.prove() if searcher.assume_sorted else searcher.prepare()
         bad_row, verdict = None, "descending" if order.descending else "ascending"
     except NotSortedError as error:
         bad_row, verdict = error.row, "not sorted"
-    rows = np.linspace(0, source.rows - 1, min(samples, source.rows)).astype(np.int64)
+    rows = np.linspace(0, reader.rows - 1, min(samples, reader.rows)).astype(np.int64)
     if bad_row is not None:
         rows = np.union1d(rows, [bad_row - 1, bad_row])
     part = searcher.parts[0]
-    column = gather.gather(*source.select(part.position, rows))
+    column = gather.gather(*reader.select(part.position, rows))
     axes = axes or pyplot.subplots(layout="constrained")[1]
-    array = gather.to_array(column)
+    array = to_array(column)
     if column.type.kind in (*NUMBER_KINDS, Kind.DECIMAL, Kind.DURATION):
         heights = np.ma.filled(part.field_of(array).astype(np.float64), np.nan)
     elif column.type.kind is Kind.TIME:
@@ -65,8 +66,8 @@ def plot_key(searcher: Searcher, axes: Any, samples: int) -> Any:
     axes.set_xlabel("row")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.locator_params("x", integer=True, nbins=6)
-    axes.set_ylabel(_as_words(cell_text(describe_key(source.names, [part]))))
+    axes.set_ylabel(_as_words(cell_text(describe_key(reader.names, [part]))))
     axes.set_title(
-        _as_words(f"{os.path.basename(source.label)}: {verdict}" if source.files else verdict)
+        _as_words(f"{os.path.basename(reader.label)}: {verdict}" if reader.files else verdict)
     )
     return axes

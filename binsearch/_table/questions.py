@@ -5,20 +5,21 @@ call's options once, for the core to use again; None leaves such calls to Python
 """
 
 import datetime
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from .. import _core
-from .._columns import gather, scalars
+from .._columns import scalars
 from .._columns.types import STRING_KINDS, TIME_KINDS, Kind
+from .._columns.values import python_values
 from .._formats.reader import FEW_FILES
 from .._search.intervals import Ranges, ranges_apart
 from .._search.key import check_ordered, describe_key
+from .._search.mapped import MappedSearcher
 from .._search.queries import as_parts, is_many
-from .._search.request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request
-from .._search.searcher import MappedSearcher, Searcher, ends_target
+from .._search.request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request, choice
+from .._search.searcher import Searcher, ends_target
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError, RowError
 from . import fetching
 from .fetching import NO_DEFAULT
@@ -27,12 +28,6 @@ Inclusive = Literal["both", "neither", "left", "right"]
 Direction = Literal["backward", "forward", "nearest"]
 Plan = tuple[Any, ...] | None
 UNCHANGING = (int, float, str, bytes, np.number, np.datetime64, datetime.date, datetime.timedelta)
-
-
-def choice(name: str, value: object, options: Sequence[str]) -> int:
-    if not isinstance(value, str) or value not in options:
-        raise ArgumentError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}")
-    return options.index(value)
 
 
 def _included_ends(inclusive: str) -> tuple[bool, bool]:
@@ -67,10 +62,10 @@ class Questions(_core.TableBase):
     def _searcher(self) -> Searcher:
         raise NotImplementedError
 
-    def _arm(self, searcher: Searcher) -> None:
+    def _share_index(self, searcher: Searcher) -> None:
         """Lets the core answer the next calls by itself."""
         searcher = searcher.resident or searcher
-        if isinstance(searcher, MappedSearcher) and len(searcher.source.files) <= FEW_FILES:
+        if isinstance(searcher, MappedSearcher) and len(searcher.reader.files) <= FEW_FILES:
             order = searcher.order
             self._settled = searcher.settled and order is not None and not any(order.key.by_entry)
             self._index = searcher.index
@@ -82,7 +77,7 @@ class Questions(_core.TableBase):
         try:
             return searcher.answer(request, keys)
         finally:
-            self._arm(searcher)
+            self._share_index(searcher)
 
     def _plan_searchsorted(self, k: Any, side: str = "left") -> tuple[Request]:
         return ((LEFT, RIGHT)[choice("side", side, ("left", "right"))],)
@@ -108,7 +103,7 @@ class Questions(_core.TableBase):
         try:
             start, stop = searcher.answer_each((LEFT, RIGHT), as_parts(k, searcher.part_names))
         finally:
-            self._arm(searcher)
+            self._share_index(searcher)
         return start, stop
 
     def _count(self, k: Any) -> Any:
@@ -117,26 +112,26 @@ class Questions(_core.TableBase):
         return stop
 
     def _plan_lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Plan:
-        source = self._searcher.source
+        reader = self._searcher.reader
         if not (_is_unchanging(column) and _is_unchanging(default)):
             return None
-        return fetching.plan_lookup(source, source.position(column), default, self._threads)
+        return fetching.plan_lookup(reader, reader.position(column), default, self._threads)
 
     def _lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Any:
-        source = self._searcher.source
-        position = source.position(column)
+        reader = self._searcher.reader
+        position = reader.position(column)
         k = as_parts(k, self._searcher.part_names)
-        is_direct = not source.decoded or self._searcher.resident
-        direct = fetching.direct_lookup(source, position, default) if is_direct else None
+        is_direct = reader.is_mapped or self._searcher.resident
+        direct = fetching.direct_lookup(reader, position, default) if is_direct else None
         try:
             if direct is None:
-                return fetching.values_at(source, position, self.find(k), default, self._threads)
+                return fetching.values_at(reader, position, self.find(k), default, self._threads)
             values = self._ask(direct, k)
         except RowError:
             raise self._first_miss(k) from None
         if values.ndim:
             return values
-        return gather.python_values(values.reshape(1), source.types[position])[0]
+        return python_values(values.reshape(1), reader.types[position])[0]
 
     def _first_miss(self, keys: Any) -> MissingKeyError:
         rows = self._ask(FIND, keys)
@@ -148,7 +143,7 @@ class Questions(_core.TableBase):
             if isinstance(keys, (list, np.ndarray)) and rows.ndim == 1 and len(misses):
                 what += f" ({keys[misses[0]]})"
         return MissingKeyError(
-            f"{self._searcher.source.label} lacks {what}; pass default= to fill misses"
+            f"{self._searcher.reader.label} lacks {what}; pass default= to fill misses"
         )
 
     def _plan_between(self, lo: Any, hi: Any, inclusive: Inclusive = "both") -> Plan:
@@ -214,11 +209,11 @@ class Questions(_core.TableBase):
         self, k: Any, end: str | int, inclusive: str, missing: int | None
     ) -> tuple[Request, Ranges]:
         searcher = self._searcher
-        position, count = searcher.source.position(end), len(searcher.parts)
-        check_ordered(searcher.source, position)
+        position, count = searcher.reader.position(end), len(searcher.parts)
+        check_ordered(searcher.reader, position)
         with_start, with_end = _included_ends(inclusive)
         if count > 1 and not (isinstance(k, tuple) and len(k) == count):
-            key = describe_key(searcher.source.names, searcher.parts)
+            key = describe_key(searcher.reader.names, searcher.parts)
             raise ArgumentError(f"find_interval needs a tuple with every part of {key!r}")
         request = Request(
             _core.INTERVAL,
@@ -232,9 +227,9 @@ class Questions(_core.TableBase):
         self, k: Any, end: str | int, inclusive: Inclusive = "both", *, missing: int | None = None
     ) -> Plan:
         request, (_, position, rows) = self._interval_request(k, end, inclusive, missing)
-        source = self._searcher.source
-        ends = source.whole(position) if rows is None and _is_unchanging(end) else None
-        return (request._replace(detail=ends_target(source, position, ends)),) if ends else None
+        reader = self._searcher.reader
+        ends = reader.whole(position) if rows is None and _is_unchanging(end) else None
+        return (request._replace(detail=ends_target(reader, position, ends)),) if ends else None
 
     def _find_interval(
         self, k: Any, end: str | int, inclusive: Inclusive = "both", *, missing: int | None = None
@@ -246,5 +241,5 @@ class Questions(_core.TableBase):
             rows = ranges.answer(request, k)
             self._interval_request(k, end, inclusive, missing)  # it may have found the rows changed
         finally:
-            self._arm(searcher)
+            self._share_index(searcher)
         return rows

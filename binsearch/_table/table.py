@@ -6,17 +6,29 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _core
-from .._columns import gather
+from .._columns.arrow_export import export_stream, schema_of
 from .._columns.types import Array
-from .._formats.reader import FEW_FILES, Source
+from .._columns.values import as_view, to_array
+from .._formats.reader import FEW_FILES, Reader
 from .._search.key import KeySpec, Part, describe_key
-from .._search.searcher import Order, Searcher, searcher_for
+from .._search.opening import searcher_for
+from .._search.searcher import Order, Searcher
 from ..errors import ArgumentError, KeyTypeError
-from . import fetching
+from . import fetching, pickling
+from .display import as_html, as_text
 from .fetching import NO_DEFAULT
-from .pickling import Recipe, reduce_table
+from .pickling import FileReference
+from .plot import plot_key
 from .questions import Plan, Questions
-from .row_views import Taken, Whole
+from .slices import Copied, Opened
+from .to_pandas import to_frame
+
+__lazy_modules__ = [
+    "binsearch._columns.arrow_export",
+    "binsearch._table.display",
+    "binsearch._table.plot",
+    "binsearch._table.to_pandas",
+]
 
 Columns = Sequence[str | int] | str | None
 
@@ -29,24 +41,26 @@ class Table(Questions):
     """
 
     __module__ = "binsearch"
-    _whole: Whole | None = None  # a slice or a take has none until it needs one
+    _whole: Opened | None = None  # a slice or a take has none until it needs one
     _label = ""  # once it is closed
     _owns_files = False
 
     def __init__(
         self,
-        source: Source,
+        reader: Reader,
         parts: Sequence[Part],
         assume_sorted: bool = False,
         threads: int = 0,
-        recipe: Recipe | None = None,
+        reference: FileReference | None = None,
         inherited: Order | None = None,
     ) -> None:
         self._threads = threads
-        self._whole = Whole(searcher_for(source, parts, assume_sorted, threads, inherited), recipe)
+        self._whole = Opened(
+            searcher_for(reader, parts, assume_sorted, threads, inherited), reference
+        )
         self._rows = self._whole.rows()
 
-    def _completed(self) -> Whole:
+    def _completed(self) -> Opened:
         whole, rows = self._whole, self._rows
         if rows is None or self._label:
             raise ArgumentError(f"the table of {self._label} is closed; open it again")
@@ -62,29 +76,29 @@ class Table(Questions):
         return (self._whole or self._completed()).searcher
 
     @property
-    def _source(self) -> Source:
-        return self._searcher.source
+    def _reader(self) -> Reader:
+        return self._searcher.reader
 
     def _positions(self, columns: Columns) -> list[int]:
-        source = self._source
+        reader = self._reader
         wanted = [columns] if isinstance(columns, (str, int)) else columns
-        return [*(range(len(source.names)) if wanted is None else map(source.position, wanted))]
+        return [*(range(len(reader.names)) if wanted is None else map(reader.position, wanted))]
 
     def _plan_take(self, rows: Any, columns: Columns = None, fill_value: Any = NO_DEFAULT) -> Plan:
         is_fixed = columns is None or isinstance(columns, (str, int, tuple))
         is_usual = fill_value is NO_DEFAULT or fill_value is None
-        if not (is_fixed and is_usual) or len(self._source.files) > FEW_FILES:
+        if not (is_fixed and is_usual) or len(self._reader.files) > FEW_FILES:
             return None
         positions = self._positions(columns)
-        return Taken.of(self._searcher, positions).plan(self._source, positions)
+        return Copied.of(self._searcher, positions).plan(self._reader, positions)
 
     def _take(
         self, rows: Any, columns: Columns = None, fill_value: Any | Mapping[str, Any] = NO_DEFAULT
     ) -> Table:
         positions = self._positions(columns)
-        taken = Taken.of(self._searcher, positions)
-        copies = fetching.rows_of(self._source, positions, rows, fill_value, self._threads)
-        return Table(taken.source(copies), taken.parts, threads=self._threads)
+        taken = Copied.of(self._searcher, positions)
+        copies = fetching.rows_of(self._reader, positions, rows, fill_value, self._threads)
+        return Table(taken.reader(copies), taken.parts, threads=self._threads)
 
     def column(self, name: str | int, copy: bool | None = None) -> Array:
         """A column as a NumPy array: a read-only view wherever its bytes allow.
@@ -94,27 +108,27 @@ class Table(Questions):
         return self[name] if copy is None and type(name) is str else self._column(name, copy)
 
     def _column(self, name: str | int, copy: bool | None) -> Array:
-        source = self._source
-        position = source.position(name)
-        view = None if copy or source.decoded else gather.as_view(source.piece(0, position))
+        reader = self._reader
+        position = reader.position(name)
+        view = as_view(reader.column(position)) if reader.is_mapped and not copy else None
         if view is None and copy is False:
             raise ArgumentError(
-                f"{source.column_label(position)} is not one run of NumPy values, so it has no "
+                f"{reader.column_label(position)} is not one run of NumPy values, so it has no "
                 "view; use chunks(), or allow a copy"
             )
         if view is None:
-            view = gather.to_array(source.column(position, self._threads), None, self._threads)
+            view = to_array(reader.column(position, self._threads), None, self._threads)
             view.flags.writeable = bool(copy)
-        source.check()
+        reader.check()
         return view
 
     def chunks(self, name: str | int) -> list[Array]:
         """A column as one array for each batch, row group or shard; views where they can be."""
-        source = self._source
-        column = source.column(source.position(name), self._threads)
+        reader = self._reader
+        column = reader.column(reader.position(name), self._threads)
         parts = (column.pick_chunks(slice(at, at + 1)) for at in range(len(column.chunks)))
         arrays = [fetching.read_only(part) for part in parts if part.rows]
-        source.check()
+        reader.check()
         return arrays
 
     def _item(self, item: Any) -> Array:
@@ -133,22 +147,22 @@ class Table(Questions):
     @property
     def columns(self) -> list[str]:
         """The names of the columns."""
-        return list(self._source.names)
+        return list(self._reader.names)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """A structured dtype with the type of the array that each column gives."""
-        source = self._source
+        reader = self._reader
         names = [
-            name if source.names.count(name) == 1 else f"{name}.{at}"
-            for at, name in enumerate(source.names)
+            name if reader.names.count(name) == 1 else f"{name}.{at}"
+            for at, name in enumerate(reader.names)
         ]
-        return np.dtype({"names": names, "formats": [type.values.dtype for type in source.types]})
+        return np.dtype({"names": names, "formats": [type.values.dtype for type in reader.types]})
 
     @property
     def key(self) -> KeySpec:
         """The key, as `open` takes it."""
-        return describe_key(self._source.names, self._searcher.parts)  # type: ignore[no-any-return]
+        return describe_key(self._reader.names, self._searcher.parts)  # type: ignore[no-any-return]
 
     @property
     def descending(self) -> bool:
@@ -161,7 +175,7 @@ class Table(Questions):
         try:
             searcher.prove()
         finally:
-            self._arm(searcher)
+            self._share_index(searcher)
 
     def close(self) -> None:
         """Lets go of the file. Views and slices that were taken stay valid."""
@@ -170,7 +184,7 @@ class Table(Questions):
             self._label = rows[0].maker.label
         self._rows = self._whole = self._index = None
         if whole is not None and self._owns_files:
-            for file in whole.searcher.source.files:
+            for file in whole.searcher.reader.files:
                 file.close_descriptor()
 
     def __enter__(self) -> Self:
@@ -181,43 +195,38 @@ class Table(Questions):
 
     def to_pandas(self) -> Any:
         """A copy as a pandas DataFrame. Integers with nulls stay integers."""
-        from .to_pandas import to_frame
-
-        return to_frame(self._source, self._threads)
+        return to_frame(self._reader, self._threads)
 
     def __arrow_c_schema__(self) -> object:
-        from .._columns.arrow_export import schema_of
-
-        return _core.export_schema(schema_of(self._source.names, self._source.types))
+        return _core.export_schema(schema_of(self._reader.names, self._reader.types))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        from .._columns.arrow_export import export_stream, schema_of
-
-        source = self._source
-        source.check()
-        return export_stream(schema_of(source.names, source.types), source.pieces())
+        reader = self._reader
+        reader.check()
+        return export_stream(schema_of(reader.names, reader.types), reader.batches())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_table(*self._completed())
+        return restore_table, pickling.state_of(*self._completed())
 
     def plot(self, ax: Any = None, samples: int = 2000) -> Any:
         """Draws a sample of the key against the row, and marks where the order breaks."""
-        from .plot import plot_key
-
         return plot_key(self._searcher, ax, samples)
 
     def __repr__(self) -> str:
-        from .display import as_text
-
         is_closed = self._rows is None
         return (
             f"<closed binsearch.Table of {self._label}>" if is_closed else as_text(self._searcher)
         )
 
     def _repr_html_(self) -> str | None:
-        from .display import as_html
-
         return as_html(self._searcher) if self._rows else None
 
     def _ipython_key_completions_(self) -> list[str]:
         return self.columns if self._rows else []
+
+
+def restore_table(version: int, rows: Any, *state: Any) -> Table:
+    """Pickles name this function."""
+    table = Table(*pickling.arguments_of(version, rows, *state))
+    table._owns_files = True
+    return table

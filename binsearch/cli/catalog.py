@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from .. import catalog
-from .._build import TextOptions, build, has_header, save_pipe
+from .._build.building import build, has_header, save_pipe
+from .._build.options import TextOptions
 from .._runtime.messages import printable
 from .._runtime.settings import memory_option
 from .._runtime.units import duration_text, size_text
@@ -227,7 +228,7 @@ def read(options: Namespace) -> int:
 def lookup(options: Namespace) -> int:
     texts = [text for batch in typed_keys(options.keys) for text in batch]
     with given.open_tables(options) as (table,):
-        source = table.lookup(options.column, [], options.column)._source
+        source = table.lookup(options.column, [], options.column)._reader
         type = source.types[source.position(options.column)]
         keys = read_values(texts, type, f"the column {options.column!r}")
         rows = table.lookup(

@@ -14,7 +14,7 @@ from .._build.writer import write
 from .._columns import gather
 from .._columns.column import Column
 from .._columns.types import Array
-from .._formats.reader import Source
+from .._formats.reader import Reader
 from .._runtime.messages import printable
 from .._search.key import Bits
 from .._storage.blob import STANDARD_INPUT
@@ -61,21 +61,21 @@ def _open(options: Namespace) -> Table:
     return table
 
 
-def print_rows(options: Namespace, source: Source, batches: Iterable[Array]) -> None:
+def print_rows(options: Namespace, reader: Reader, batches: Iterable[Array]) -> None:
     positions = _with_key(
-        lambda chosen: list(map(source.position, chosen or range(len(source.names)))),
+        lambda chosen: list(map(reader.position, chosen or range(len(reader.names)))),
         options.columns and tuple(options.columns),
     )
-    names = ["row"] * options.row_numbers + [source.names[at] for at in positions]
+    names = ["row"] * options.row_numbers + [reader.names[at] for at in positions]
     printer = Printer(names, options.format, not options.no_header)
     if printer.format == "hex" and options.row_numbers:
         raise ArgumentError("hex rows have no room for --row-numbers")
     for rows in batches:
-        if printer.format == "hex" and source.records and not options.columns:
-            columns: list[Column] = [gather.gather(source.records, rows)]
+        if printer.format == "hex" and reader.records and not options.columns:
+            columns: list[Column] = [gather.gather(reader.records, rows)]
         else:
-            columns = [gather.take(*source.select(at, rows)) for at in positions]
-        source.check(rows)
+            columns = [gather.take(*reader.select(at, rows)) for at in positions]
+        reader.check(rows)
         printer.print(columns, rows if options.row_numbers else None)
     printer.finish()
 
@@ -91,35 +91,35 @@ def _runs(starts: Any, stops: Any) -> Iterator[Array]:
 
 
 def print_table(options: Namespace, table: Table) -> None:
-    print_rows(options, table._source, _runs([0], [len(table)]))
+    print_rows(options, table._reader, _runs([0], [len(table)]))
 
 
 def info(options: Namespace) -> int:
     from .._table.display import order_in_words
 
     table = _open(options)
-    source = table._source
+    reader = table._reader
     facts = {
-        "file": source.label,
-        "format": source.format,
-        "bytes": f"{sum(file.size for file in source.files):,}",
-        "rows": f"{source.rows:,}",
+        "file": reader.label,
+        "format": reader.format,
+        "bytes": f"{sum(file.size for file in reader.files):,}",
+        "rows": f"{reader.rows:,}",
         "key": ",".join(
-            source.names[part.position] + f":{part.shift}:{part.width}" * bool(part.width)
+            reader.names[part.position] + f":{part.shift}:{part.width}" * bool(part.width)
             for part in table._searcher.parts
         ),
         "order": order_in_words(table._searcher).removeprefix("order "),
     }
-    columns = [("column", f"{name}: {type}") for name, type in zip(source.names, source.types)]
+    columns = [("column", f"{name}: {type}") for name, type in zip(reader.names, reader.types)]
     for name, fact in [*facts.items(), *columns]:
         print(f"{name:7} {printable(fact)}")
     return 0
 
 
 def head(options: Namespace) -> int:
-    source = _open(options)._source
-    count = min(options.rows, source.rows)
-    print_rows(options, source, _runs([0], [count]))
+    reader = _open(options)._reader
+    count = min(options.rows, reader.rows)
+    print_rows(options, reader, _runs([0], [count]))
     return 0
 
 
@@ -151,7 +151,7 @@ def find(options: Namespace) -> int:
             elif found.any():
                 yield (starts if options.keep == "first" else stops - 1)[found]
 
-    print_rows(options, table._source, matches())
+    print_rows(options, table._reader, matches())
     return 0 if all_found else 1
 
 
@@ -163,7 +163,7 @@ def between(options: Namespace) -> int:
         for text in (options.low, options.high)
     )
     start, stop = table._rows_between(low, high, options.inclusive)
-    print_rows(options, table._source, _runs([start], [stop]))
+    print_rows(options, table._reader, _runs([start], [stop]))
     return 0 if stop > start else 1
 
 
@@ -171,7 +171,7 @@ def verify(options: Namespace) -> int:
     table = _open(options)
     table.verify()
     direction = "descending" if table.descending else "ascending"
-    print(printable(f"{table._source.label}: {len(table):,} rows, {direction} by {table.key!r}"))
+    print(printable(f"{table._reader.label}: {len(table):,} rows, {direction} by {table.key!r}"))
     return 0
 
 

@@ -7,7 +7,7 @@
 
 #include "python/index.h"
 
-/* Some rows of a list of columns, which binsearch/_origins.py describes. */
+/* Some rows of a list of columns, which _table/slices.py describes. */
 typedef struct {
     PyObject *origin, *arrays; /* NULL once closed */
     int64_t start, stop;

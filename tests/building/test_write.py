@@ -11,7 +11,6 @@ from model import TYPES, arrow_array
 from test_formats import NESTED
 
 import binsearch as bs
-from binsearch import _build
 
 READERS = {"arrow": lambda path: pa.ipc.open_file(path).read_all(), "parquet": pq.read_table}
 
@@ -28,7 +27,7 @@ def given(request, tmp_path, monkeypatch):
         return tmp_path / "input"
 
     if request.param == "large file":
-        monkeypatch.setattr(_build, "IN_MEMORY_SHARE", 10**12)
+        monkeypatch.setattr("binsearch._build.sorter.SORT_BYTES", 10**8)  # so that rows spill
     return give
 
 
@@ -46,8 +45,8 @@ def test_sorting_is_stable_and_keeps_types(tmp_path, given, name):
         assert bs.open(path).lookup(values[expected[150]], "row") == values.index(
             values[expected[150]]
         )
-    assert str(bs.open(tmp_path / "out.arrow")._source.types[1]) == str(
-        bs.open(data)._source.types[1]
+    assert str(bs.open(tmp_path / "out.arrow")._reader.types[1]) == str(
+        bs.open(data)._reader.types[1]
     )
 
 

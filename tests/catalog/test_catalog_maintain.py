@@ -57,7 +57,6 @@ def test_merging_moving_expiring_and_dropping(catalog, tmp_path, wait):
 @pytest.mark.parametrize("spread", [3, 10**6, None])
 def test_sorting_past_memory(tmp_path, monkeypatch, spread):
     monkeypatch.setattr(ordering, "MEMORY", 4000)
-    monkeypatch.setattr(ordering, "RUN_BATCH_BYTES", 300)
     rng = np.random.default_rng(3)
     keys = rng.integers(0, spread, 3000) if spread else np.arange(3000) % 1000
     table = pa.table({"k": pa.array(keys, mask=rng.random(3000) < 0.05), "n": range(3000)})

@@ -49,8 +49,8 @@ KEYS = {
 def file_sizes(request, monkeypatch):
     """Has small files treated as large ones are."""
     if request.param == "large":
-        for module in _data_files, reading:
-            monkeypatch.setattr(module, "SMALL_FILE", 0)
+        for module in "_formats.parquet", "catalog.rows.reading":
+            monkeypatch.setattr(f"binsearch.{module}.SMALL_FILE", 0)
         monkeypatch.setattr(new_files, "GROUP_ROWS", 5)
         monkeypatch.setattr(_data_files, "BATCH_ROWS", 7)
 

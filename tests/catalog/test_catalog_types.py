@@ -28,7 +28,6 @@ from random_arrow import (
 
 import binsearch as bs
 from binsearch.catalog import Entry
-from binsearch.catalog.rows import data_files as _data_files
 from binsearch.errors import KeyTypeError
 
 
@@ -40,8 +39,8 @@ def table(tmp_path):
 
 @pytest.fixture
 def large_files(monkeypatch):
-    for module in _data_files, reading:
-        monkeypatch.setattr(module, "SMALL_FILE", 0)
+    for module in "_formats.parquet", "catalog.rows.reading":
+        monkeypatch.setattr(f"binsearch.{module}.SMALL_FILE", 0)
 
 
 def values(found, column="v"):

@@ -208,3 +208,13 @@ def test_folders_with_a_log_are_refused(tmp_path, capsys, monkeypatch, log, name
                 use(source)
     assert main(["info", str(root)]) == 2 and name in capsys.readouterr().err
     assert bs.open(folder / "a.parquet")["time"].tolist() == [0]
+
+
+def test_shards_of_one_value_may_run_down_from_nulls():
+    assert bs.open([pa.table({"k": [5]}), pa.table({"k": [None, 9]})]).find(5) == 2
+
+
+def test_folder_values_of_19_digits_are_integers_where_they_fit(tmp_path):
+    (tmp_path / f"ns={2**63 - 1}/big={2**63}").mkdir(parents=True)
+    bs.write(tmp_path / f"ns={2**63 - 1}/big={2**63}/a.arrow", {"k": [1]})
+    assert pa.table(bs.open(tmp_path)).to_pylist() == [{"k": 1, "ns": 2**63 - 1, "big": str(2**63)}]

@@ -19,7 +19,7 @@ def python(isa, *arguments):
 def test_the_searches_agree_on_every_instruction_set(isa, run_python):
     assert run_python("print(bs._core.ISA)", BINSEARCH_ISA=isa) == isa
     tests = [
-        Path(__file__).with_name(f"test_{name}.py")
+        next(Path(__file__).parents[1].glob(f"*/test_{name}.py"))
         for name in ("properties", "traps", "classic", "streaming")
     ]
     done = python(isa, "-m", "pytest", "-qx", "-k", "not parquet and not come_out", *tests)

@@ -307,7 +307,7 @@ def test_a_containers_quota_limits_the_threads(run_python, tmp_path, own, files,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     script = """
-        from binsearch import _system
+        from binsearch._runtime import system as _system
         _system.CONTROL_GROUPS, _system.OWN_GROUPS = ".", "own"
         print(_system.allowed_cores())
     """

@@ -18,7 +18,7 @@ from ..._columns.column import (
     with_entries,
 )
 from ..._columns.types import NULLABLE, ORDERED, Array, Field, Type, type_of_field
-from ..._formats.reader import source_of_columns
+from ..._formats.reader import ColumnsReader
 from ..._runtime.parallel import in_order
 from ..._search.key import Part
 from ..._table.table import Table
@@ -155,7 +155,7 @@ class ChangeColumns:
 
     def table(self, batches: Sequence[list[Column]]) -> Table:
         columns = [concatenate(parts) for parts in zip(*(batches or [self.empty]))]
-        return Table(source_of_columns(self.label, "binlog", self.names, columns), BY_POSITION)
+        return Table(ColumnsReader(self.label, "binlog", self.names, columns), BY_POSITION)
 
 
 def _slot_of(type: Type, value: Any) -> tuple[Array, Array, Array]:
@@ -234,5 +234,5 @@ def event_table(files: Sequence[LogFile]) -> Table:
     parts = list(in_order(_header_columns, files, 0))
     columns = [concatenate([part[name] for part in parts]) for name in parts[0]]
     return Table(
-        source_of_columns("the log's events", "binlog", list(parts[0]), columns), (Part(0), Part(1))
+        ColumnsReader("the log's events", "binlog", list(parts[0]), columns), (Part(0), Part(1))
     )

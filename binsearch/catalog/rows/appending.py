@@ -12,8 +12,8 @@ from ..._columns.from_python import is_pandas
 from ..._columns.promotion import NANOSECONDS, plain, promoted
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ..._table.opening import open_source
-from ..._table.questions import choice
+from ..._search.opening import open_reader
+from ..._search.request import choice
 from ..._table.table import Table
 from ...errors import ArgumentError, ConflictError, Error, KeyTypeError, UnknownOutcomeError
 from ..index.table_index import BY_HAND, TableIndex
@@ -103,10 +103,10 @@ class Addition:
 def _as_tables(data: Any) -> Iterator[Any]:
     """At least one, so that the columns are seen."""
     if not hasattr(data, "__arrow_c_stream__") or is_pandas(data, "DataFrame", "Series"):
-        source = open_source(data, None, as_listed=True)
-        for position in range(len(source.names)) if source.format == "memory" else ():
-            source.piece(0, position)  # a column that was refused says why
-        data = Table(source, [])
+        given = open_reader(data, None, as_listed=True)
+        for position in range(len(given.names)) if given.format == "memory" else ():
+            given.column(position)  # a column that was refused says why
+        data = Table(given, [])
     try:
         reader = pa.RecordBatchReader.from_stream(data)
         tables = (pa.Table.from_batches([batch]) for batch in reader if len(batch))

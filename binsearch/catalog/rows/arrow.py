@@ -4,5 +4,4 @@ from ..._runtime.extras import require
 
 PURPOSE = "reading and writing a catalog's rows"
 pa = require("pyarrow", PURPOSE)
-parquet = require("pyarrow.parquet", PURPOSE)
 compute = require("pyarrow.compute", PURPOSE)

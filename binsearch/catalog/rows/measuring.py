@@ -1,8 +1,12 @@
 """Finds the bounds of a file's columns while its rows pass by."""
 
+import json
 import math
+from itertools import pairwise
 from typing import Any
 
+from ..._columns.promotion import cast, plain
+from ..._formats.reader import Reader
 from ..model.bounds import storable
 from . import table_schema
 from .arrow import compute, pa
@@ -52,3 +56,24 @@ class Measure:
         highs = {name: _shortened(ends[1], True) for name, ends in self.ends.items()}
         bounds = {"min": storable(lows, -math.inf), "max": storable(highs, math.inf)}
         return {"row_count": self.rows, **bounds}
+
+
+def measured_bounds(reader: Reader, position: int) -> list[Any]:
+    """Those of each piece of a column. They are found once, and kept as a proof of order is."""
+    name, starts = reader.names[position], reader.pieces(position)
+    entry = reader.cache_entry(("row group bounds", name))
+    if entry is None:
+        return [(None, None)] * (len(starts) - 1)
+    if stored := entry.read():
+        return list(json.loads(stored.summary))
+    entry.wait_until_settled()
+    bounds = []
+    for start, stop in pairwise(starts):
+        values, measure = reader.to_arrow([position], range(start, stop))[0], Measure()
+        measure.add(
+            pa.table({name: cast(values, plain(values.type), reader.column_label(position))})
+        )
+        fields = measure.fields()
+        bounds.append((fields["min"].get(name), fields["max"].get(name)))
+    entry.write(json.dumps(bounds).encode())
+    return bounds

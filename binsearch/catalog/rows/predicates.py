@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -31,6 +31,21 @@ def runs(starts: Array, stops: Array) -> Array:
     return rows + np.arange(len(rows))
 
 
+class Predicate(Protocol):
+    """Picks rows by their values in one column."""
+
+    column: str
+
+    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
+        """For each pair of bounds, whether a wanted value may lie between them."""
+
+    def search(self, table: Table) -> Array:
+        """The rows, by binary search. Raises NotSortedError."""
+
+    def pick(self, values: Any) -> Array:
+        """The rows, among decoded values in any order."""
+
+
 class Period:
     def __init__(self, column: str, tick: int, after: int, before: int) -> None:
         self.column, self._after, self._before = column, after, before
@@ -40,7 +55,7 @@ class Period:
         return [overlaps(least, most, self._after, self._before) for least, most in bounds]
 
     def search(self, table: Table) -> Array:
-        type = table._source.types[table._searcher.parts[0].position].values
+        type = table._reader.types[table._searcher.parts[0].position].values
         ends: list[Any] = [max(self._first, 1 - 2**63), self._last]
         if type.dtype.kind == "M":
             ends = [np.array(end).view(type.dtype.newbyteorder("="))[()] for end in ends]
@@ -68,7 +83,7 @@ def _nearest(keys: Any, empty: Table, type: Any) -> Any:
             return _as_array(given.cast(type, safe=False))
     except Error, pa.ArrowException:
         pass  # such as huge integers, or UUIDs
-    own, values = empty._source.types[0], []
+    own, values = empty._reader.types[0], []
     for key in keys:
         try:
             values.append(scalars.stored_bytes(key, own, ""))
@@ -113,7 +128,7 @@ class Keys:
         if getattr(keys, "type", None) == type:
             return cls(column, _sorted_distinct(_as_array(keys)))
         empty = open_table({column: pa.nulls(0, type)})
-        empty._source.label = label
+        empty._reader.label = label
         empty.contains(keys)  # a key of the wrong kind is an error
         values = _sorted_distinct(_nearest(keys, empty, type))
         rows = open_table({column: values}).find(keys)

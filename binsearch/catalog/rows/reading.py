@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from ..._formats.parquet import SMALL_FILE
 from ..._runtime.parallel import in_order
 from ..._runtime.settings import thread_count
 from ..._table.opening import open as open_table
@@ -18,8 +19,8 @@ from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, table_schema
 from .arrow import pa
-from .data_files import SMALL_FILE, Listed, Selector, opened, picked
-from .predicates import Keys, Period
+from .data_files import Listed, opened, picked
+from .predicates import Keys, Period, Predicate
 from .snapshot import Columns, listed
 
 TASK_FILES, TASK_BYTES = 64, 8 << 20
@@ -29,10 +30,10 @@ REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
 class Task(NamedTuple):
     files: Sequence[Listed]
     is_whole: Sequence[bool]  # for each file: nothing is gained by looking for parts to skip
-    selector: Selector | None
+    predicate: Predicate | None
     schema: Any
     expected: frozenset[str] | None
-    threads: bool = False
+    threads: int = 1
 
 
 def run(task: Task) -> Any:
@@ -44,14 +45,14 @@ def run(task: Task) -> Any:
             with opened(each) as file:
                 if task.expected:
                     file.check_has_only(task.expected)
-                if is_whole or not task.selector:
-                    tables.append(file.read(task.schema, task.threads))
+                if is_whole or not task.predicate:
+                    tables.append(file.read(task.schema, threads=task.threads))
                 else:
-                    tables += file.select(task.selector, task.schema, task.threads)
-        if tables and task.selector and is_whole:
+                    tables += file.select(task.predicate, task.schema, task.threads)
+        if tables and task.predicate and is_whole:
             table = pa.concat_tables(tables)
             table = table.combine_chunks() if len(tables) > 1 else table
-            tables = [picked(table, task.selector.pick(table.column(task.selector.column)))]
+            tables = [picked(table, task.predicate.pick(table.column(task.predicate.column)))]
         found += tables
     return pa.concat_tables(found) if found else task.schema.empty_table()
 
@@ -84,15 +85,15 @@ def _gather(tasks: Sequence[Task], schema: Any, executor: Executor | None = None
             for future in futures:
                 future.cancel()
     elif len(tasks) == 1:
-        tables = [run(tasks[0]._replace(threads=thread_count(0) > 1))]
+        tables = [run(tasks[0]._replace(threads=thread_count(0)))]
     else:
         tables = list(in_order(run, tasks, 0))
     return pa.concat_tables(tables) if tables else schema.empty_table()
 
 
 def _answer(rows: Any, order: Sequence[str], names: Sequence[str]) -> Table:
-    rows = rows.combine_chunks() if len(rows) <= 8 * ordering.FEW_ROWS else rows
-    rows = ordering.in_order(rows, order).select(names)
+    rows = rows.combine_chunks() if len(rows) <= ordering.FEW_ROWS else rows
+    rows = ordering.in_order(rows, order).select(names).replace_schema_metadata()
     return open_table(rows, order[0] if order[0] in names else None)
 
 
@@ -131,7 +132,7 @@ class Range:
             columns = Columns(table, table._store.read(Selection()), None, columns.is_asked)
         roles, self.names = columns.roles, columns.chosen(names)
         self.order = [name for name in roles.sorting(roles.time) if name in columns.schema.names]
-        self.selector, self._expected = None, columns.expected(names)
+        self.predicate, self._expected = None, columns.expected(names)
         if not columns.schema.names:
             return
         if is_described:
@@ -142,7 +143,7 @@ class Range:
         self.entries, trusted = _with_changed(table, columns.view, entries)
         tick = table_schema.time_tick(columns.schema, roles.time, columns.label)
         if (after, before) != (EARLIEST, LATEST):
-            self.selector = Period(roles.time, tick, after, before)
+            self.predicate = Period(roles.time, tick, after, before)
         self._is_inside = [
             is_described and at < trusted and after <= entry.min_time and entry.max_time <= before
             for at, entry in enumerate(self.entries)
@@ -156,8 +157,8 @@ class Range:
         entries, inside = self.entries[part], self._is_inside[part]
         is_whole = [is_inside or _is_small(entry) for entry, is_inside in zip(entries, inside)]
         is_certain = all(inside) and not any(entry.source for entry in entries)
-        selector = None if is_certain else self.selector
-        return Task(self.files[part], is_whole, selector, self.schema, self._expected)
+        predicate = None if is_certain else self.predicate
+        return Task(self.files[part], is_whole, predicate, self.schema, self._expected)
 
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:

@@ -8,7 +8,7 @@ from ..._dataset.folder_columns import folder_values
 from ..._runtime.messages import printable
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ..._storage.blob import is_path
+from ..._storage.blob import Version, is_path
 from ..._storage.listing import is_shards, list_shards
 from ..._storage.table_folders import refuse_table_folders
 from ...errors import ArgumentError, ConflictError, FileChangedError, NoFilesError
@@ -51,7 +51,7 @@ def _files_of(paths: Any) -> list[str]:
 
 
 def _check_unchanged(merged: Entry) -> None:
-    if has_changed(merged) or os.path.getsize(merged.source or "") != merged.size_bytes:
+    if has_changed(merged) or Version.at(merged.source or "").size != merged.size_bytes:
         raise FileChangedError(
             f"{merged.source!r} changed after its rows were merged into the table; append just "
             "the new rows, and move the file away"
@@ -94,8 +94,8 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
         name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
         path = f"{folder_at(first)}/{name}.1.{file.suffix}"
         fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
-        mtime = None if immutable else file.written
-        return Entry(path, first, last, file.size, source_mtime=mtime, **fields)
+        mtime = None if immutable else file.version.modified
+        return Entry(path, first, last, file.version.size, source_mtime=mtime, **fields)
 
     entries = []
     with Progress("Registering", "files") as progress:

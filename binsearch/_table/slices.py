@@ -13,10 +13,13 @@ from .. import _core
 from .._columns import gather
 from .._columns.column import Column, make_column
 from .._columns.types import Type
-from .._formats.reader import FEW_FILES, Source, source_of_columns
+from .._columns.values import as_view
+from .._dataset.views import Sliced
+from .._formats.reader import FEW_FILES, ColumnsReader, Reader
 from .._search.key import Part
-from .._search.searcher import Searcher, searcher_for
-from .pickling import Recipe
+from .._search.opening import searcher_for
+from .._search.searcher import Searcher
+from .pickling import FileReference
 
 
 def _positions(names: Sequence[str]) -> dict[str, int]:
@@ -26,45 +29,45 @@ def _positions(names: Sequence[str]) -> dict[str, int]:
     return positions
 
 
-class Whole(NamedTuple):
+class Opened(NamedTuple):
     """The rows of a complete table."""
 
     searcher: Searcher
-    recipe: Recipe | None  # how another process can open them
+    reference: FileReference | None  # how another process can open them
 
     @property
     def label(self) -> str:
-        return self.searcher.source.label
+        return self.searcher.reader.label
 
     def rows(self) -> tuple[_core.Origin, list[Any], int, int]:
-        source = self.searcher.source
+        reader = self.searcher.reader
         origin = _core.Origin(
-            _positions(source.names), tuple(file.mapping for file in source.files), self
+            _positions(reader.names), tuple(file.mapping for file in reader.files), self
         )
-        return origin, [None] * len(source.names), 0, source.rows
+        return origin, [None] * len(reader.names), 0, reader.rows
 
     def view(self, position: int) -> Any:
-        source = self.searcher.source
-        column = source.whole(position)
+        reader = self.searcher.reader
+        column = reader.whole(position)
         if column is None:
             return None  # but it may come to be kept in memory
         type = column.type
-        if column.may_have_nulls or not type.is_viewable or len(source.files) > FEW_FILES:
+        if column.may_have_nulls or not type.is_viewable or len(reader.files) > FEW_FILES:
             return False
-        view = gather.as_view(column)
+        view = as_view(column)
         if view is None and type.width and not type.dtype.shape:
             return column.core, type.dtype
         return False if view is None else view
 
-    def part(self, arrays: list[Any], start: int, stop: int) -> Whole:
+    def part(self, arrays: list[Any], start: int, stop: int) -> Opened:
         own = self.searcher
-        source, order = own.source.slice(start, stop), own.order or own.inherited
-        searcher = searcher_for(source, own.parts, own.assume_sorted, own.threads, order)
+        reader, order = Sliced(own.reader, start, stop), own.order or own.inherited
+        searcher = searcher_for(reader, own.parts, own.assume_sorted, own.threads, order)
         searcher.parent = None if order else own
-        return Whole(searcher, self.recipe and self.recipe.sliced(start, stop))
+        return Opened(searcher, self.reference and self.reference.sliced(start, stop))
 
 
-class Taken(NamedTuple):
+class Copied(NamedTuple):
     """Columns that rows are copied from. It holds none of their data."""
 
     label: str
@@ -74,19 +77,19 @@ class Taken(NamedTuple):
     threads: int
 
     @classmethod
-    def of(cls, searcher: Searcher, positions: Sequence[int]) -> Taken:
-        source, parts = searcher.source, [Part(0)] if positions else []
+    def of(cls, searcher: Searcher, positions: Sequence[int]) -> Copied:
+        reader, parts = searcher.reader, [Part(0)] if positions else []
         if all(part.position in positions for part in searcher.parts):
             parts = [own._replace(position=positions.index(own.position)) for own in searcher.parts]
-        names = [source.names[at] for at in positions]
-        types = [gather.gathered_type(source.types[at]) for at in positions]
-        return cls(f"rows taken from {source.label}", names, types, parts, searcher.threads)
+        names = [reader.names[at] for at in positions]
+        types = [gather.gathered_type(reader.types[at]) for at in positions]
+        return cls(f"rows taken from {reader.label}", names, types, parts, searcher.threads)
 
-    def plan(self, source: Source, positions: Sequence[int]) -> tuple[Any, ...] | None:
+    def plan(self, reader: Reader, positions: Sequence[int]) -> tuple[Any, ...] | None:
         """As csrc/python/table_rows.c takes it."""
         sources = []
         for type, position in zip(self.types, positions):
-            column = source.whole(position)
+            column = reader.whole(position)
             if column is None or column.entries or type.is_nested or not type.width:
                 return None
             is_array = type.is_viewable and not column.may_have_nulls
@@ -94,14 +97,14 @@ class Taken(NamedTuple):
         origin = _core.Origin(_positions(self.names), (), self)
         return (None, origin, tuple(sources)) if sources else None
 
-    def source(self, columns: Sequence[Column]) -> Source:
-        return source_of_columns(self.label, "memory", self.names, columns)
+    def reader(self, columns: Sequence[Column]) -> Reader:
+        return ColumnsReader(self.label, "memory", self.names, columns)
 
-    def part(self, arrays: list[Any], start: int, stop: int) -> Whole:
+    def part(self, arrays: list[Any], start: int, stop: int) -> Opened:
         columns = []
         for type, item in zip(self.types, arrays):
             is_raw = isinstance(item, tuple)
             data, heap, valid = gather.as_rows(item, type) if is_raw else (item, None, None)
             columns.append(make_column(type, data, self.label, valid, heap))
-        source = self.source([column.slice(start, stop) for column in columns])
-        return Whole(searcher_for(source, self.parts, threads=self.threads), None)
+        reader = self.reader([column.slice(start, stop) for column in columns])
+        return Opened(searcher_for(reader, self.parts, threads=self.threads), None)
