@@ -273,7 +273,7 @@ def save_shards(rng, folder, container, columns, falls):
     is_in_folders = (
         kind == "folder"
         and 0 < len(set(values)) <= 6
-        and all(abs(value or 0) < 10**18 for value in values)  # longer numbers are taken as text
+        and all(abs(value or 0) < 2**63 for value in values)
         and not (falls and set(falls) <= set(edges))
     )
     edges = edges if is_in_folders else []

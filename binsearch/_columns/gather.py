@@ -1,5 +1,6 @@
 """Copying rows out of a column into a new one."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -238,6 +239,10 @@ def flat_values(column: Column, rows: Array | None = None, threads: int = 0) -> 
             return _core.unpack_strings(data, heap, type.kind is Kind.TEXT), valid
         except UnicodeDecodeError as error:
             raise FormatError(f"{column.label} holds text that is not UTF-8: {error}") from None
+    if type.layout == _core.UCS4 and data.size:
+        points = data.view(np.dtype("u4").newbyteorder(type.dtype.byteorder))
+        if points.max() > sys.maxunicode:
+            raise FormatError(f"{column.label} holds text that is not Unicode")
     if type.kind is Kind.DECIMAL:
         return _decimals(data, type), valid
     if type.width != type.dtype.itemsize:

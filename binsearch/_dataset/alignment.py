@@ -58,7 +58,9 @@ def _shape(type: Type) -> Any:
             of_field(field.dictionary),
         )
 
-    nested = of_field(type.field) if type.is_nested else None
+    # Only the format tells a decimal's precision, a time of day from a duration, or a date.
+    is_told = type.field and type.field.format.startswith(("d:", "tt", "tdm"))
+    nested = of_field(type.field) if type.is_nested or is_told else None
     return type._replace(field=None, entries=None), type.entries and _shape(type.entries), nested
 
 

@@ -19,11 +19,14 @@ from .._runtime.messages import printable
 from .._search.key import Bits
 from .._storage.blob import STANDARD_INPUT
 from .._storage.cache import capacity, entries, folder, trim
+from .._table.display import order_in_words
 from .._table.opening import open as open_table
 from .._table.table import Table
 from ..errors import ArgumentError, ColumnError
 from .keys import read_keys
 from .output import BATCH_ROWS, Printer
+
+__lazy_modules__ = ["binsearch._table.display"]
 
 BATCH_CHARACTERS = 1 << 19
 
@@ -95,8 +98,6 @@ def print_table(options: Namespace, table: Table) -> None:
 
 
 def info(options: Namespace) -> int:
-    from .._table.display import order_in_words
-
     table = _open(options)
     reader = table._reader
     facts = {

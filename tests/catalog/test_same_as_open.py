@@ -50,8 +50,6 @@ def comparable(type):
         return pa.large_string()
     if type == pa.float16():
         return pa.float32()
-    if pa.types.is_decimal(type):
-        return pa.decimal128(38, type.scale)
     return type
 
 

@@ -218,3 +218,9 @@ def test_folder_values_of_19_digits_are_integers_where_they_fit(tmp_path):
     (tmp_path / f"ns={2**63 - 1}/big={2**63}").mkdir(parents=True)
     bs.write(tmp_path / f"ns={2**63 - 1}/big={2**63}/a.arrow", {"k": [1]})
     assert pa.table(bs.open(tmp_path)).to_pylist() == [{"k": 1, "ns": 2**63 - 1, "big": str(2**63)}]
+
+
+def test_decimals_take_the_most_digits_of_any_shard():
+    shards = [pa.table({"k": pa.array([10**n], pa.decimal128(n + 3, 2))}) for n in (1, 30)]
+    joined = pa.table(bs.open(shards))
+    assert (joined.schema.types, joined["k"].to_pylist()) == ([pa.decimal128(33, 2)], [10, 10**30])

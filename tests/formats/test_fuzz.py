@@ -12,14 +12,14 @@ from fuzz import targets
 from fuzz.seeds import seeds
 
 import binsearch as bs
-from binsearch import _search
+from binsearch._search import mapped
 
 FOUND = sorted(Path(__file__).parents[1].glob("fuzz/found/*/*"))
 
 
 @pytest.fixture
 def folder(private_cache, monkeypatch):
-    monkeypatch.setattr(_search, "CACHED_ROWS", _search.CACHED_ROWS)  # a target lowers it
+    monkeypatch.setattr(mapped, "CACHED_ROWS", mapped.CACHED_ROWS)  # a target lowers it
     private_cache.mkdir(0o700)
     return private_cache
 

@@ -17,7 +17,7 @@ from unittest import mock
 import numpy as np
 
 import binsearch as bs
-from binsearch import _search
+from binsearch._search import mapped
 from binsearch._storage import cache as _cache
 from binsearch.cli import main
 
@@ -65,7 +65,7 @@ def file(data, folder):
 @cache
 def indexed_files(folder):
     """Each with its keys and the path of its cache entry."""
-    _search.CACHED_ROWS, found = 1, []
+    mapped.CACHED_ROWS, found = 1, []
     numbers = np.arange(3000) * 3
     for name, keys in [("numbers", numbers), ("texts", np.char.zfill(numbers.astype("S"), 24))]:
         np.save(path := folder / f"{name}.npy", keys)
