@@ -30,6 +30,7 @@ from ..schema.tokenizer import Name
 from .files import LogFile, Resolve
 from .index import Index, Selection, within
 
+PACKAGE = os.path.dirname(os.path.dirname(__file__))  # a warning names the caller outside it
 GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
 GROUP_TRANSACTIONS = 1 << 13
 MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
@@ -164,7 +165,7 @@ class Engine:
             if reason not in self._warned:
                 self._warned.add(reason)
                 message = f"{option('schema')} cannot be used for {printable(reason)}"
-                warnings.warn(message, skip_file_prefixes=(os.path.dirname(__file__),))
+                warnings.warn(message, skip_file_prefixes=(PACKAGE,))
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
         """Only DDL says which columns are generated, so SQL needs it even with full metadata."""

@@ -77,7 +77,7 @@ def _fields(
         return {"database": statement.database, "query": statement.text, "status": statement.status}
     if type in events.GTIDS:
         time = time_at(min(committed, LATEST_MICROSECONDS))
-        gtid = f"{parts[0].decode(errors='backslashreplace')}{number}" if parts[0] else None
+        gtid = f"{events.as_text(parts[0])}{number}" if parts[0] else None
         return {"gtid": gtid, "commit_time": time if committed else None}
     if type == "Table_map":
         return {"table": mapped[body].table.name, "columns": list(mapped[body].names)}

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -29,6 +29,7 @@ GTID = re.compile(
 Selection = range | Array  # numbers of transactions, rising
 
 
+@lru_cache(16)  # as neighbouring events share their second
 def time_at(microseconds: int) -> datetime.datetime:
     return EPOCH + int(microseconds) * MICROSECOND
 
@@ -114,7 +115,7 @@ class Index:
         order = np.lexsort((numbers, sources))
         return open_table({"source": sources[order], "number": numbers[order], "at": order}, (0, 1))
 
-    def file_number(self, position: Position) -> int:
+    def file_number(self, position: tuple[Any, ...]) -> int:
         name = log_name(position[0])
         if name not in self._numbers:
             names = f"{self.files[0].name} to {self.files[-1].name}"
