@@ -1,0 +1,29 @@
+"""Shards that store a column in different ways give the values that each gives alone."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+import binsearch as bs
+
+
+@pytest.mark.xfail(strict=True, reason="records after an Arrow shard are exported as if contiguous")
+def test_records_beside_arrow_are_exported_as_arrow(tmp_path):
+    bs.write(tmp_path / "a.arrow", {"k": [1, 2], "v": [10, None]})
+    bs.write(tmp_path / "b.npy", {"k": [3, 4, 5], "v": [30, 40, 50]})
+    exported = pa.table(bs.open(tmp_path)).to_pydict()
+    assert exported == {"k": [1, 2, 3, 4, 5], "v": [10, None, 30, 40, 50]}
+
+
+@pytest.mark.xfail(strict=True, reason="the first shard's precision is taken for all")
+def test_decimals_take_the_greatest_precision():
+    shards = [
+        pa.table(
+            {"k": [digits], "v": pa.array([Decimal(10**digits)], pa.decimal128(digits + 3, 2))}
+        )
+        for digits in (2, 30)
+    ]
+    exported = pa.table(bs.open(shards))
+    assert exported["v"].type == pa.decimal128(33, 2)
+    assert exported["v"].to_pylist() == [100, 10**30]
