@@ -32,9 +32,10 @@ demo: $(VENV)/built ## Write a file, look keys up, and time a large search besid
 test: $(VENV)/built $(VENV)/with-test ## Run the tests
 	$(BIN)/pytest -n auto $(TESTS)
 
-lint: $(VENV)/built $(VENV)/with-lint ## Run ruff, mypy, clang-format and clang-tidy
+lint: $(VENV)/built $(VENV)/with-lint ## Run ruff, import-linter, mypy, clang-format and clang-tidy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 4 -I {} \

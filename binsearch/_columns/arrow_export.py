@@ -15,6 +15,7 @@ from .. import _core
 from ..errors import FormatError, KeyTypeError
 from .arrow_layout import as_bits
 from .column import (
+    DATA,
     FIRST_ENTRY,
     ROWS,
     Column,
@@ -120,11 +121,9 @@ def _lies_as_arrow_wants(column: Column, type: Type) -> bool:
 
 
 def _buffer(column: Column, address: int, count: int, width: int) -> Array:
-    """A guarded copy of some integers, in this machine's byte order."""
+    """A guarded copy of some integers."""
     raw = view_of(address, count * width, 1, np.dtype(np.uint8), column.owner)
-    stored = np.frombuffer(_core.read(raw, 0, raw.size, column.label), np.uint8).reshape(-1, width)
-    native = np.ascontiguousarray(stored[:, ::-1]) if column.type.swap else stored
-    return native.view(f"i{width}" if width <= 8 else f"V{width}").ravel()
+    return np.frombuffer(_core.read(raw, 0, raw.size, column.label), f"i{width}")
 
 
 def _reaches_within(column: Column, field: Field) -> bool:
@@ -163,16 +162,21 @@ def _with_no_rows(column: Column, field: Field) -> Column:
     return empty
 
 
-def _is_stored_otherwise(type: Type, field: Field) -> bool:
-    return type.field is not None and type.field.format != field.format
+def _must_be_copied(column: Column) -> bool:
+    """Arrow takes one chunk at a time, aligned, in this machine's byte order."""
+    type = column.type
+    if type.field is None or type.width < 2 or type.kind is Kind.DIGEST:
+        return len(column.chunks) > 1
+    misaligned = column.chunks[0, DATA] % min(type.width, MOST_ALIGNMENT)
+    return bool(len(column.chunks) > 1 or type.swap or misaligned)
 
 
 def _describe(column: Column, field: Field, kept: list[object]) -> tuple[Any, ...]:
     """One chunk as the core exports it. What its buffers need alive is added to kept."""
-    if column.rows and (len(column.chunks) > 1 or _is_stored_otherwise(column.type, field)):
-        column = laid_out(
-            take(column, None) if len(column.chunks) > 1 else column, type_of_field(field)
-        )
+    if column.rows and _must_be_copied(column):
+        column = laid_out(take(column, None), type_of_field(field))
+    elif column.rows and column.type.field and column.type.field.format != field.format:
+        column = laid_out(column, type_of_field(field))
     if column.rows == 0:
         column = _with_no_rows(column, field)
     elif column.type.field is None:
@@ -187,18 +191,9 @@ def _describe(column: Column, field: Field, kept: list[object]) -> tuple[Any, ..
         raise FormatError(f"{column.label} is damaged: it points past its nested values")
     kept.append(column)
     type = column.type
-    rows, offset, validity, data, _, heap, heap_size, first_entry, entries = column.chunks[
-        0
-    ].tolist()
+    (chunk,) = column.chunks.tolist()
+    rows, offset, validity, data, _, heap, heap_size, first_entry, entries = chunk
     head = field.format.partition(":")[0]
-    if type.swap and (type.layout == _core.VIEWS or head in ("tiD", "tin", "+ud", "+vl", "+vL")):
-        raise FormatError(f"{column.label}: this type cannot be converted from its byte order")
-    misaligned = type.width and data % min(type.width, MOST_ALIGNMENT)
-    if (type.swap or misaligned) and type.width > 1 and type.kind is not Kind.DIGEST:
-        has_offsets = type.layout == _core.OFFSETS or head in ("+l", "+L", "+m")
-        native = _buffer(column, data, offset + rows + has_offsets, type.width)
-        kept.append(native)
-        data = address_of(native)
     data, heap = data or address_of(_ZEROS), heap or address_of(_ZEROS)
     buffers: tuple[int, ...] = (validity, data)
     if type.layout == _core.VIEWS:

@@ -218,9 +218,10 @@ def laid_out(column: Column, type: Type) -> Column:
         return as_bits(type, data.view(bool), valid, label)
     if type.layout == NESTED:
         return take(column, None)
-    swapped = data.view(np.uint8).reshape(len(data), type.width)[:, ::-1]
-    stored = np.ascontiguousarray(swapped).view(data.dtype).reshape(-1)
-    return make_column(type, data if type.kind is Kind.DIGEST else stored, label, valid)
+    if own.swap != type.swap and type.kind is not Kind.DIGEST:
+        swapped = data.view(np.uint8).reshape(len(data), type.width)[:, ::-1]
+        data = np.ascontiguousarray(swapped).view(data.dtype).reshape(-1)
+    return make_column(type, data, label, valid)
 
 
 def _decimals(data: Array, type: Type) -> Array:

@@ -54,10 +54,6 @@ def to_valid_text(column: Column) -> Any:
     return values
 
 
-def to_objects(column: Column) -> list[Any]:
-    return list(to_chunked(column).to_pylist())
-
-
 def _type_of_times(pyarrow: Any, items: list[Any], label: str) -> Any:
     """pyarrow would drop nanoseconds, times of day and zones to make the items agree."""
     times = [item for item in items if isinstance(item, (date, timedelta)) and item == item]

@@ -31,7 +31,7 @@ def _masked(values: Array, valid: Array) -> Array:
 def to_array(column: Column, rows: Array | None = None, threads: int = 0) -> Array:
     """A new array of the values, masked if any is null."""
     if column.type.is_nested:
-        items = pyarrow_bridge.to_objects(take_as_stored(column, rows))
+        items = pyarrow_bridge.to_chunked(take_as_stored(column, rows)).to_pylist()
         valid = np.array([item is not None for item in items], bool)
         return mask_nulls(np.fromiter(items, OBJECT, len(items)), valid)
     if column.entries is not None and column.type.values.dtype == OBJECT:

@@ -10,7 +10,7 @@ from .._columns.from_python import column_of, exact_array, holds_objects, is_arr
 from .._columns.types import Kind
 from .._runtime.settings import thread_option
 from ..errors import ArgumentError, FormatError, NotSortedError
-from .queries import as_parts, count_of, target_of
+from .queries import as_parts, column_target, count_of
 from .request import LEFT, RIGHT, choice
 
 
@@ -40,7 +40,7 @@ def searchsorted(
             raise ArgumentError("sorter must be an integer array as long as a")
         column = with_entries(column_of_array(rows, "the array"), column) if rows.size else column
     keys = list(v) if isinstance(v, tuple) else as_parts(v)
-    targets = (target_of(column.core, column.type.values, "the array"),)
+    targets = (column_target(column),)
     fences = _core.fences_worth_building(count_of(keys))
     try:
         index = _core.build_index(targets, (), _core.TRUST, False, fences, True, workers, None)

@@ -14,7 +14,7 @@ from .._columns.types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_d
 from .._formats.reader import Reader
 from .._runtime.messages import option
 from ..errors import ArgumentError, FormatError, KeyTypeError
-from .queries import Target, is_many, target_of
+from .queries import Target, column_target, is_many, target_of
 from .request import FIND
 
 KEY_RECORD_VERSION = 1
@@ -151,7 +151,7 @@ class Categories:
         by_value = _core.sort_order((distinct.core,), 0)
         self._rank_at = np.append(by_value, -1)
         values = gather.gather(distinct, by_value)
-        self._index = sample_index((target_of(values.core, values.type, label),), False, 2**62)
+        self._index = sample_index((column_target(values.labelled(label)),), False, 2**62)
 
     def rank_of(self, keys: Any) -> Any:
         """-1 for a value that is not a category."""
@@ -194,9 +194,6 @@ class Key:
             gather.ranked(column, categories.ranks) if categories else column
             for column, categories in zip(columns, self.categories)
         ]
-
-    def last_column(self, columns: Sequence[Column]) -> _core.Column:
-        return self.targets(columns)[-1][0]
 
     def targets(self, columns: Sequence[Column]) -> tuple[Target, ...]:
         targets = []

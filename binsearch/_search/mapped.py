@@ -10,9 +10,9 @@ from .._runtime.system import available_memory
 from .._storage import cache
 from ..errors import FileChangedError, StaleIndex
 from .key import Key, candidate_keys
-from .queries import Target, count_of
+from .queries import Target, column_target, count_of
 from .request import LEFT, Request
-from .searcher import ALL_FENCES, Order, Searcher, ends_target, first_overlap
+from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 20  # with fewer, the pass is about as quick as reading its result
 ROWS_PER_KEY = 64  # an index pays once a key has been sought for this many rows
@@ -40,10 +40,9 @@ class MappedSearcher(Searcher):
         return self.order
 
     def _expect_dense_use(self) -> None:
+        reader = self.reader
         for file in (
-            self.reader.files[:FEW_FILES]
-            if self.reader.provenance and self.reader.is_mapped
-            else ()
+            reader.files if reader.provenance and reader.is_mapped and reader.watched else ()
         ):
             if DENSE_BYTES < file.size < available_memory() // 8:
                 file.mapping.expect_dense_use()
@@ -64,31 +63,15 @@ class MappedSearcher(Searcher):
                 progress,
             )
 
-    def prove(self) -> Order:
-        with self.lock:
-            self.inherit()
-            entry = self._entry()
-            if entry:
-                entry.wait_until_settled()
-            self.index, self._stored, self.settled = None, None, False
-            self.checked_ranges.clear()
-            keys = (
-                [self.inherited.key] if self.inherited else candidate_keys(self.reader, self.parts)
-            )
-            bad_row = 0
-            for key in keys:
-                index = self._build(key, _core.PROVE, ALL_FENCES)
-                self.reader.check()
-                if isinstance(index, _core.Index):
-                    if entry:
-                        entry.write(bytes(key.by_entry) + index.plan, index)
-                    return self._adopt(index, key, True, True)
-                bad_row = max(bad_row, index)
-            self.order = self.inherited = None
-            self.assume_sorted = False
-            if entry:
-                entry.remove()
-            raise self.not_sorted(bad_row)
+    def _prove(self, key: Key, entry: cache.Entry | None) -> Order | int:
+        self.index, self._stored, self.settled = None, None, False
+        index = self._build(key, _core.PROVE, ALL_FENCES)
+        self.reader.check()
+        if isinstance(index, int):
+            return index
+        if entry:
+            entry.write(bytes(key.by_entry) + index.plan, index)
+        return self._adopt(index, key, True, True)
 
     def _load(self, copy: bool) -> Order | None:
         if self._stored is None:
@@ -168,13 +151,13 @@ class MappedSearcher(Searcher):
         raise FileChangedError(f"{self.reader.label} keeps changing while it is searched")
 
     def answer_intervals(self, request: Request, keys: Any, end: int) -> Any:
-        ends = ends_target(self.reader, end, self.reader.column(end))
+        ends = column_target(self.reader.column(end))
         return self.answer(request._replace(detail=ends), keys)
 
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         with self.lock:
             key = self.prepare().key
             assert self.index is not None
-            ends = ends_target(self.reader, end, self.reader.column(end))
+            ends = column_target(self.reader.column(end))
             columns = key.columns(self.reader)
             return first_overlap(self.index, key, columns, ends, may_touch, self.threads)

@@ -226,6 +226,10 @@ def _comparable(given: Type, wanted: Type) -> bool:
     return (given.kind, given.width, given.scale) == (wanted.kind, wanted.width, wanted.scale)
 
 
+def column_target(column: Column) -> Target:
+    return target_of(column.core, column.type.values, column.label)
+
+
 def target_of(column: _core.Column, type: Type, label: str) -> Target:
     is_usual_decimal = type.kind is Kind.DECIMAL and type.width == 16
     family = _core.DECIMALS if is_usual_decimal else FAMILIES.get(type.kind, _core.ADAPTED)

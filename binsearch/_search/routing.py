@@ -20,11 +20,11 @@ from .._formats.reader import FEW_FILES, group_by_piece, pieces_of
 from .._runtime.parallel import in_order
 from .._storage import cache
 from .bounds import Bounds, find_bounds, order_of, plain_keys
-from .key import Key, candidate_keys, sample_index
+from .key import Key, sample_index
 from .mapped import MappedSearcher
-from .queries import count_of
+from .queries import column_target, count_of
 from .request import BACKWARD, FORWARD, LEFT, MISSING, NEAREST, RIGHT, Request
-from .searcher import ALL_FENCES, Order, Searcher, ends_target, first_overlap
+from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 16
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
@@ -100,14 +100,12 @@ class RoutedSearcher(Searcher):
                 faulty = int(stops.searchsorted(overall, "right"))
             else:
                 descending = bool(overall.descending)
-                faulty = next(
-                    (
-                        at
-                        for at in range(faulty)
-                        if self._runs_against(key, at, bounds[at], descending)
-                    ),
-                    faulty,
+                against = (
+                    at
+                    for at, own in enumerate(bounds)
+                    if self._runs_against(key, at, own, descending)
                 )
+                faulty = next(against, faulty)
         if faulty == len(self._starts) - 1:
             return bounds, descending
         before = [own.columns for own in bounds[:faulty]]
@@ -132,27 +130,15 @@ class RoutedSearcher(Searcher):
             for part, by_entry in zip(key.parts, key.by_entry)
         ]
 
-    def prove(self) -> Order:
-        with self.lock:
-            self.inherit()
-            entry = self._entry()
-            if entry:
-                entry.wait_until_settled()
-            self.checked_ranges.clear()
-            bad_row = 0
-            for key in (
-                [self.inherited.key] if self.inherited else candidate_keys(self.reader, self.parts)
-            ):
-                survey = self._survey(key)
-                self.reader.check()
-                if not isinstance(survey, int):
-                    order = self._directory_from(key, *survey)
-                    if entry:
-                        entry.write(self._serialised(order))
-                    return order
-                bad_row = max(bad_row, survey)
-            self.order = None
-            raise self.not_sorted(bad_row)
+    def _prove(self, key: Key, entry: cache.Entry | None) -> Order | int:
+        survey = self._survey(key)
+        self.reader.check()
+        if isinstance(survey, int):
+            return survey
+        order = self._directory_from(key, *survey)
+        if entry:
+            entry.write(self._serialised(order))
+        return order
 
     def _directory_from(self, key: Key, bounds: list[Bounds], descending: bool) -> Order:
         starts = self._starts
@@ -323,7 +309,7 @@ class RoutedSearcher(Searcher):
             )
         if end is not None:
             ends = gather(*self.reader.select(end, rows, self.threads))
-            request = request._replace(detail=ends_target(self.reader, end, ends))
+            request = request._replace(detail=column_target(ends))
         index = self._index(order.key, order.descending, columns, ALL_FENCES)
         answer = np.append(rows, request.missing)[
             index.answer(request._replace(missing=-1), keys, self.threads)
@@ -340,7 +326,7 @@ class RoutedSearcher(Searcher):
             columns.append(gather(self.reader.between(end, *self._starts[piece : piece + 2])))
             *starts, ends = joined([carried, columns]) if carried else columns
             index = self._index(order.key, order.descending, starts, 0)
-            target = ends_target(self.reader, end, ends)
+            target = column_target(ends)
             row = first_overlap(index, order.key, starts, target, may_touch, self.threads)
             if row is not None:
                 return self._starts[int(piece)] + row - bool(carried)

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,9 +17,10 @@ from .._formats.reader import Reader
 from .._runtime.messages import writing
 from .._runtime.progress import Progress
 from .._runtime.system import after_fork
+from .._storage import cache
 from ..errors import NotSortedError
-from .key import Key, Part, describe_key
-from .queries import Adapter, Target, target_of
+from .key import Key, Part, candidate_keys, describe_key
+from .queries import Target
 from .request import Request
 
 ALL_FENCES = 2**62
@@ -32,7 +34,7 @@ class Order(NamedTuple):
     proven: bool
 
 
-class Searcher:
+class Searcher(ABC):
     """Proves a key's order when first asked, once, and then answers requests."""
 
     resident: Searcher | None = None  # over the same rows, once they are kept in memory
@@ -58,28 +60,52 @@ class Searcher:
         self.checked_ranges: dict[tuple[int, bool], Any] = {}  # by their end, and may_touch
         _searchers.add(self)
 
+    @abstractmethod
     def prepare(self, key_count: int = 0) -> Order:
-        raise NotImplementedError
+        """Gets ready to answer that many keys, proving the order if nothing has yet."""
 
+    @abstractmethod
     def recall(self) -> Order | None:
         """The order, if an earlier process has proved it."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def answer(self, request: Request, keys: Any) -> Any: ...
+
+    @abstractmethod
+    def answer_intervals(self, request: Request, keys: Any, end: int) -> Any: ...
+
+    @abstractmethod
+    def find_overlap(self, end: int, may_touch: bool) -> int | None: ...
+
+    @abstractmethod
+    def _entry(self) -> cache.Entry | None:
+        """Where the proof is kept, if it is worth keeping."""
+
+    @abstractmethod
+    def _prove(self, key: Key, entry: cache.Entry | None) -> Order | int:
+        """Adopts and stores the order, or else gives the first row that breaks it."""
 
     def prove(self) -> Order:
         """Makes the pass, whatever is known or assumed."""
-        raise NotImplementedError
-
-    def answer(self, request: Request, keys: Any) -> Any:
-        raise NotImplementedError
+        with self.lock:
+            self.inherit()
+            entry, inherited, bad_row = self._entry(), self.inherited, 0
+            if entry:
+                entry.wait_until_settled()
+            self.checked_ranges.clear()
+            for key in [inherited.key] if inherited else candidate_keys(self.reader, self.parts):
+                found = self._prove(key, entry)
+                if isinstance(found, Order):
+                    return found
+                bad_row = max(bad_row, found)
+            self.order = self.inherited = None
+            self.assume_sorted = False
+            if entry:
+                entry.remove()
+            raise self._not_sorted(bad_row)
 
     def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         return [self.answer(request, keys) for request in requests]
-
-    def answer_intervals(self, request: Request, keys: Any, end: int) -> Any:
-        raise NotImplementedError
-
-    def find_overlap(self, end: int, may_touch: bool) -> int | None:
-        raise NotImplementedError
 
     def _shows_direction(self) -> bool:
         rows = np.array([0, self.reader.rows - 1])
@@ -97,14 +123,13 @@ class Searcher:
             with suppress(NotSortedError):
                 self.inherited = parent.prepare()
 
-    def not_sorted(self, row: int) -> NotSortedError:
+    def _not_sorted(self, row: int) -> NotSortedError:
         key = describe_key(self.reader.names, self.parts)
         has_nan = any(self.reader.types[part.position].dtype.kind in "fMm" for part in self.parts)
         rule = " (NaN and NaT must come last)" * has_nan
         return NotSortedError(
             f"{self.reader.label} is not sorted by {key!r}: row {row} is out of order{rule}; "
-            "choose another key, or make a sorted copy with "
-            f"{writing()}",
+            f"choose another key, or make a sorted copy with {writing()}",
             row,
         )
 
@@ -124,18 +149,14 @@ def _unlock_in_child() -> None:
 after_fork(_unlock_in_child)
 
 
-def ends_target(reader: Reader, end: int, column: Any) -> Target:
-    return target_of(column.core, column.type.values, reader.column_label(end))
-
-
 def first_overlap(
     index: _core.Index, key: Key, columns: Any, ends: Target, may_touch: bool, threads: int
 ) -> int | None:
     """The starts are put to the column of ends as if they were keys."""
     starts = columns[-1]
-    adapter = Adapter(ends[2].type, ends[2].label)
+    adapter = ends[2]
     adapted = adapter(starts)
-    core = key.last_column(columns)
+    core = key.targets(columns)[-1][0]
     if not isinstance(adapted[0], _core.Column) or key.by_entry[-1]:
         if not starts.rows:
             return None

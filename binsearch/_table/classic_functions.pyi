@@ -1,4 +1,4 @@
-"""The types of the functions that _classic.py makes when binsearch is imported."""
+"""The types of the functions that classic.py makes when binsearch is imported."""
 
 from typing import Protocol
 

@@ -17,9 +17,9 @@ from .._formats.reader import FEW_FILES
 from .._search.intervals import Ranges, ranges_apart
 from .._search.key import check_ordered, describe_key
 from .._search.mapped import MappedSearcher
-from .._search.queries import as_parts, is_many
+from .._search.queries import as_parts, column_target, is_many
 from .._search.request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request, choice
-from .._search.searcher import Searcher, ends_target
+from .._search.searcher import Searcher
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError, RowError
 from . import fetching
 from .fetching import NO_DEFAULT
@@ -72,10 +72,8 @@ class Questions(_core.TableBase):
 
     def _ask(self, request: Request, keys: Any) -> Any:
         searcher = self._searcher
-        if len(searcher.parts) > 1 or not isinstance(keys, np.ndarray):
-            keys = as_parts(keys, searcher.part_names)
         try:
-            return searcher.answer(request, keys)
+            return searcher.answer(request, as_parts(keys, searcher.part_names))
         finally:
             self._share_index(searcher)
 
@@ -229,7 +227,7 @@ class Questions(_core.TableBase):
         request, (_, position, rows) = self._interval_request(k, end, inclusive, missing)
         reader = self._searcher.reader
         ends = reader.whole(position) if rows is None and _is_unchanging(end) else None
-        return (request._replace(detail=ends_target(reader, position, ends)),) if ends else None
+        return (request._replace(detail=column_target(ends)),) if ends else None
 
     def _find_interval(
         self, k: Any, end: str | int, inclusive: Inclusive = "both", *, missing: int | None = None

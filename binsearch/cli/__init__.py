@@ -13,16 +13,17 @@ from typing import NoReturn
 from .. import __version__
 from .._runtime.messages import as_commands_do, printable
 from ..errors import Error
-from .arguments import COMMANDS, Commands, Parser
+from .arguments import COMMANDS, Parser
 
 # Each has a module of its own, which is imported only if the group is chosen.
 GROUPS = {"binlog": "read MySQL and MariaDB binlogs", "catalog": "keep tables of many files"}
 
 
 def _run(
-    program: str, about: str, commands: Commands, groups: dict[str, str], words: Sequence[str]
+    program: str, about: str, module: str, groups: dict[str, str], words: Sequence[str]
 ) -> int:
     """Start-up time counts, so this makes only the parser that the words need."""
+    commands = COMMANDS[import_module(f".{module}", __package__).__name__]
     summaries = {name: command[0] for name, command in commands.items()} | groups
     if not words or words[0] not in summaries:
         listing = "\n".join(f"  {name:8} {summary}" for name, summary in summaries.items())
@@ -39,13 +40,11 @@ def _run(
         parser.parse_args(words[:1])  # prints the help or the version, or raises
     name, *rest = words
     if name in groups:
-        group = import_module(f".{name}", __package__).COMMANDS
-        return _run(f"{program} {name}", f"Commands that {groups[name]}.", group, {}, rest)
-    summary, *option_groups, run = commands[name]
+        return _run(f"{program} {name}", f"Commands that {groups[name]}.", name, {}, rest)
+    summary, option_groups, run = commands[name]
     parser = Parser(f"{program} {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     for add_options in option_groups:
         add_options(parser)
-    parser.set_defaults(run=run)
     return run(parser.parse_intermixed_args(rest))
 
 
@@ -77,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with as_commands_do(), warnings.catch_warnings():
             warnings.showwarning = _warn
             words = sys.argv[1:] if arguments is None else arguments
-            status = _run("binsearch", "Look keys up in sorted files.", COMMANDS, GROUPS, words)
+            status = _run("binsearch", "Look keys up in sorted files.", "commands", GROUPS, words)
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -1,4 +1,4 @@
-"""How a command declares its options, and those of the commands on sorted files."""
+"""How a command declares its options, and the options that several share."""
 
 import argparse
 import re
@@ -6,16 +6,14 @@ from collections.abc import Callable
 from operator import methodcaller
 from typing import Any, NoReturn
 
-from .._build.writer import FORMATS
 from .._search.key import Bits
 from ..errors import ArgumentError
-from . import commands
 
 type AddOptions = Callable[[Parser], object]
 type Run = Callable[[argparse.Namespace], int]
-# By name: a summary, the functions that add the options, and the one that gives the exit status.
-type Commands = dict[str, tuple[str, *tuple[AddOptions, ...], Run]]
 
+# By module and name: a summary, the functions that add the options, and the one that runs.
+COMMANDS: dict[str, dict[str, tuple[str, list[AddOptions], Run]]] = {}
 KEYS_HELP = "with none, or -, one a line from standard input"
 KEY_HELP = "columns by name or position, parted by commas; COLUMN:SHIFT:WIDTH is a bit field"
 
@@ -45,12 +43,12 @@ class Parser(argparse.ArgumentParser):
         raise ArgumentError(f"{message}; see {self.prog} --help")
 
 
-def command(table: Commands, summary: str, *shared: AddOptions) -> Callable[[Run], Run]:
-    """Enters a function in the table by its name, with shared options and then its own."""
+def command(summary: str, *shared: AddOptions) -> Callable[[Run], Run]:
+    """Enters a function in COMMANDS by its name, with shared options and then its own."""
 
     def enter(run: Run) -> Run:
-        options: list[AddOptions] = [*shared, *vars(run).get("options", ())]
-        table[run.__name__.rstrip("_")] = (summary, *options, run)
+        options = [*shared, *vars(run).get("options", ())]
+        COMMANDS.setdefault(run.__module__, {})[run.__name__.rstrip("_")] = summary, options, run
         return run
 
     return enter
@@ -97,9 +95,13 @@ def _types(text: str) -> list[tuple[str, str]]:
     return [(pair[1], pair[2]) for pair in pairs if pair]
 
 
-def _add_source(parser: Parser) -> None:
-    parser.add_argument("file", help="a file, or a folder or quoted pattern of shards")
+def add_key(parser: Parser) -> None:
     parser.add_argument("-k", "--key", type=_key, help=KEY_HELP)
+
+
+def add_source(parser: Parser) -> None:
+    parser.add_argument("file", help="a file, or a folder or quoted pattern of shards")
+    add_key(parser)
     parser.add_argument("--dtype", type=_dtype, help="headerless records, as 'key:>u4,value:>u4'")
     parser.add_argument("--offset", type=count, default=0, help="bytes before the first record")
     parser.add_argument("--names", type=listed, help="new names for the columns")
@@ -123,39 +125,10 @@ def add_output(parser: Parser) -> None:
     parser.set_defaults(row_numbers=False)
 
 
-def _add_rows(parser: Parser) -> None:
-    _add_source(parser)
+def add_rows(parser: Parser) -> None:
+    add_source(parser)
     add_output(parser)
     parser.add_argument("--row-numbers", action="store_true", help="add each row's number")
-
-
-def _head(parser: Parser) -> None:
-    _add_rows(parser)
-    parser.add_argument("-n", "--rows", type=count, default=10, help="default: 10")
-
-
-def _find(parser: Parser) -> None:
-    _add_rows(parser)
-    parser.add_argument("keys", nargs="*", help=KEYS_HELP)
-    parser.add_argument(
-        "--keep", choices=["all", "first", "last"], default="all", help="default: all"
-    )
-
-
-def _range(parser: Parser) -> None:
-    _add_rows(parser)
-    parser.add_argument("low", help="- for no bound")
-    parser.add_argument("high", help="- for no bound")
-    parser.add_argument("--inclusive", choices=["both", "left", "right", "neither"], default="both")
-
-
-def _build(parser: Parser) -> None:
-    add = parser.add_argument
-    add("input", help="CSV, TSV, JSON Lines, Parquet or Arrow; a folder; or - for standard input")
-    add("output", help=f"its suffix gives the format: {', '.join(FORMATS)}")
-    add("-k", "--key", type=_key, help=KEY_HELP)
-    add("-f", "--format", choices=FORMATS, help="in place of the suffix")
-    add_text_options(parser)
 
 
 def add_text_options(parser: Parser) -> None:
@@ -171,18 +144,3 @@ def add_text_options(parser: Parser) -> None:
     add("--date-format", help="such as %%d/%%m/%%Y")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--null", action="append", help="text that stands for a null; may be repeated")
-
-
-def _cache(parser: Parser) -> None:
-    parser.add_argument("action", nargs="?", choices=["info", "clear"], default="info")
-
-
-COMMANDS: Commands = {
-    "info": ("describe a file", _add_source, commands.info),
-    "head": ("print the first rows", _head, commands.head),
-    "find": ("print the rows that have these keys", _find, commands.find),
-    "range": ("print the rows between two keys", _range, commands.between),
-    "verify": ("prove that a file is sorted", _add_source, commands.verify),
-    "build": ("make a sorted file", _build, commands.build),
-    "cache": ("show or clear the remembered proofs", _cache, commands.cache),
-}

@@ -22,11 +22,10 @@ from ..binlog import Change, Event, Position
 from ..binlog.reader.event_reader import TEXT_BYTES, read_as_text, spell_edits
 from ..binlog.reader.index import GTID, time_at
 from ..errors import ArgumentError
-from .arguments import Commands, Parser, add_format, command, option
+from .arguments import Parser, add_format, command, option
 from .catalog_options import add_index, open_catalog
 from .output import PRINTED_ROWS, Printer, print_records
 
-COMMANDS: Commands = {}
 CHANGE_FIELDS = ["time", "position", "gtid", "op", "table", "old", "new"]
 EVENT_LINE = "{{" + ", ".join(f'"{name}": {{}}' for name in Event._fields) + "}}\n"
 EVENT_BATCH = PRINTED_ROWS // 10  # as one event may hold many rows
@@ -100,7 +99,7 @@ def _record(change: Change) -> tuple[Any, ...]:
     return change.time, str(change.position), change.gtid, *change[:4]
 
 
-@command(COMMANDS, "describe a log", _add_log)
+@command("describe a log", _add_log)
 def info(options: Namespace) -> int:
     log = _open(options)
     index = log._engine.index
@@ -117,7 +116,7 @@ def info(options: Namespace) -> int:
     return 0
 
 
-@command(COMMANDS, "print decoded events", _add_range, add_format)
+@command("print decoded events", _add_range, add_format)
 def events(options: Namespace) -> int:
     log, (start, stop) = _open(options), _range(options)
     printer, status = Printer(Event._fields, options.format, True), 1
@@ -138,7 +137,7 @@ def events(options: Namespace) -> int:
     return status
 
 
-@command(COMMANDS, "print committed row changes", _add_range, add_format, _add_table)
+@command("print committed row changes", _add_range, add_format, _add_table)
 def changes(options: Namespace) -> int:
     log, (start, stop) = _open(options), _range(options)
     printer, status = Printer(CHANGE_FIELDS, options.format, True), 1
@@ -173,7 +172,7 @@ def _like(example: Any, text: str) -> Any:
     return getattr(type(example), "fromisoformat", type(example))(text)
 
 
-@command(COMMANDS, "print the changes of one row", _add_range, add_format)
+@command("print the changes of one row", _add_range, add_format)
 @option("-t", "--table", required=True, help="as DATABASE.TABLE")
 @option("-k", "--key", action="append", required=True, help="COLUMN=VALUE; may be repeated")
 def history(options: Namespace) -> int:
@@ -195,7 +194,7 @@ def history(options: Namespace) -> int:
     return print_records(options.format, CHANGE_FIELDS, map(_record, found))
 
 
-@command(COMMANDS, "print statements that redo or undo changes", _add_range, _add_table)
+@command("print statements that redo or undo changes", _add_range, _add_table)
 @option("--undo", action="store_true", help="in reverse, to take the changes back")
 @option("--ignore-cascades", action="store_true", help=CASCADES_HELP)
 def sql(options: Namespace) -> int:
@@ -212,16 +211,15 @@ def sql(options: Namespace) -> int:
     return 0 if count else 1
 
 
-def _add_targets(parser: Parser) -> None:
-    add = parser.add_argument
-    add_format(parser)
-    _add_table(parser)
-    add("-o", "--output", help="an .arrow or .parquet file")
-    add("--catalog", dest="root", help="append to this catalog, and remember how far")
-    add_index(parser)
-
-
-@command(COMMANDS, "write changes as Arrow or Parquet, or to a catalog", _add_range, _add_targets)
+@command(
+    "write changes as Arrow or Parquet, or to a catalog",
+    _add_range,
+    add_format,
+    _add_table,
+    add_index,
+)
+@option("-o", "--output", help="an .arrow or .parquet file")
+@option("--catalog", dest="root", help="append to this catalog, and remember how far")
 def export(options: Namespace) -> int:
     if bool(options.root) == bool(options.output) or not (options.root or options.table):
         raise ArgumentError("export takes --catalog ROOT, or else --table and --output")

@@ -8,7 +8,6 @@ import time
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import (
     KEYS_HELP,
-    Commands,
     Parser,
     add_format,
     add_output,
@@ -45,8 +43,6 @@ from .output import print_records
 
 PLAN_FIELDS = ["table", "kind", "state", "folder", "from", "to", "files", "bytes"]
 PLAN_OPTIONS = given.add_tables, add_format, given.add_policy
-COMMANDS: Commands = {}
-_command = partial(command, COMMANDS)
 
 
 def _iso(nanoseconds: int | None) -> str | None:
@@ -67,7 +63,7 @@ def _totals(entries: list[Entry]) -> tuple[Any, ...]:
     )
 
 
-@_command("list the tables, or one table's folders", given.add_tables, add_format)
+@command("list the tables, or one table's folders", given.add_tables, add_format)
 def ls(options: Namespace) -> int:
     groups: dict[str, list[Entry]] = {}
     with given.open_tables(options) as tables:
@@ -98,7 +94,7 @@ def _where(text: str) -> tuple[str, tuple[Any, Any]]:
     return name, (_bound(low), _bound(high if is_range else low))
 
 
-@_command("list the files that may hold some rows", given.add_table, given.add_times, add_format)
+@command("list the files that may hold some rows", given.add_table, given.add_times, add_format)
 @option("--folder", help="such as date=2025-04-10 or date=2025-04-10/hour=14")
 @option("--level", type=count, help="the merge level")
 @option("--where", type=_where, action="append", help="COLUMN=VALUE or COLUMN=LOW..HIGH")
@@ -140,7 +136,7 @@ def _leased(table: CatalogTable) -> Iterator[Plan]:
                 yield Plan(id, inputs, lease.path, lease.layer, lease.kind)
 
 
-@_command("list the merges, moves and drops that are due or leased", *PLAN_OPTIONS)
+@command("list the merges, moves and drops that are due or leased", *PLAN_OPTIONS)
 def plans(options: Namespace) -> int:
     records: list[Any] = []
     with given.open_tables(options) as tables:
@@ -176,7 +172,7 @@ def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, t
     return rows
 
 
-@_command("add rows to a table", given.add_new_table, add_format, add_text_options)
+@command("add rows to a table", given.add_new_table, add_format, add_text_options)
 @option("input", nargs="+", help="CSV, JSON Lines, Parquet or Arrow; - for standard input")
 @option("--store", choices=["parquet", "arrow"], default="parquet", help="default: parquet")
 def append(options: Namespace) -> int:
@@ -194,7 +190,7 @@ def append(options: Namespace) -> int:
         return _print_added(options, table.append(data, format=options.store))
 
 
-@_command("adopt files where they lie", given.add_new_table, add_format)
+@command("adopt files where they lie", given.add_new_table, add_format)
 @option("path", nargs="+", help="files, folders or quoted patterns")
 @option("--manage", action="store_true", help="let maintain merge and move them")
 @option("--immutable", action="store_true", help="promise that they never change")
@@ -204,7 +200,7 @@ def register(options: Namespace) -> int:
     return _print_added(options, entries)
 
 
-@_command(
+@command(
     "print the rows in a range of time",
     given.add_table,
     add_output,
@@ -222,7 +218,7 @@ def read(options: Namespace) -> int:
     return 0 if len(rows) else 1
 
 
-@_command("print the rows that have these keys", given.add_table, add_output)
+@command("print the rows that have these keys", given.add_table, add_output)
 @option("column", help="the column to search")
 @option("keys", nargs="*", help=KEYS_HELP)
 def lookup(options: Namespace) -> int:
@@ -238,7 +234,7 @@ def lookup(options: Namespace) -> int:
     return 0 if len(rows) and open_table(rows, options.column).contains(keys).all() else 1
 
 
-@_command("carry out the merges, moves and drops that are due", *PLAN_OPTIONS)
+@command("carry out the merges, moves and drops that are due", *PLAN_OPTIONS)
 @option("--dry-run", action="store_true", help="list what is due, and do nothing")
 def maintain(options: Namespace) -> int:
     records: list[Any] = []
@@ -250,7 +246,7 @@ def maintain(options: Namespace) -> int:
     return 0
 
 
-@_command(
+@command(
     "show the stored settings, or change them", given.add_catalog, given.add_policy, add_format
 )
 @option("--no-merges", action="store_true", help="store no merge levels, so that nothing is merged")
@@ -287,7 +283,7 @@ def _add_origin(parser: Parser) -> None:
     given.add_catalog(parser)
 
 
-@_command("copy another catalog's index into this one", _add_origin, add_format)
+@command("copy another catalog's index into this one", _add_origin, add_format)
 @option("--gigapi", action="store_true", help="read GigAPI's keys, even beside ours")
 def import_(options: Namespace) -> int:
     source, options.root = (

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._build.writer import write
+from .._build.writer import FORMATS, write
 from .._columns import gather
 from .._columns.column import Column
 from .._columns.types import Array
@@ -23,6 +23,16 @@ from .._table.display import order_in_words
 from .._table.opening import open as open_table
 from .._table.table import Table
 from ..errors import ArgumentError, ColumnError
+from .arguments import (
+    KEYS_HELP,
+    add_key,
+    add_rows,
+    add_source,
+    add_text_options,
+    command,
+    count,
+    option,
+)
 from .keys import read_keys
 from .output import BATCH_ROWS, Printer
 
@@ -97,6 +107,7 @@ def print_table(options: Namespace, table: Table) -> None:
     print_rows(options, table._reader, _runs([0], [len(table)]))
 
 
+@command("describe a file", add_source)
 def info(options: Namespace) -> int:
     table = _open(options)
     reader = table._reader
@@ -117,6 +128,8 @@ def info(options: Namespace) -> int:
     return 0
 
 
+@command("print the first rows", add_rows)
+@option("-n", "--rows", type=count, default=10, help="default: 10")
 def head(options: Namespace) -> int:
     reader = _open(options)._reader
     count = min(options.rows, reader.rows)
@@ -136,6 +149,9 @@ def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
             yield keys
 
 
+@command("print the rows that have these keys", add_rows)
+@option("keys", nargs="*", help=KEYS_HELP)
+@option("--keep", choices=["all", "first", "last"], default="all", help="default: all")
 def find(options: Namespace) -> int:
     table = _open(options)
     key = table._searcher.prepare().key
@@ -156,7 +172,11 @@ def find(options: Namespace) -> int:
     return 0 if all_found else 1
 
 
-def between(options: Namespace) -> int:
+@command("print the rows between two keys", add_rows)
+@option("low", help="- for no bound")
+@option("high", help="- for no bound")
+@option("--inclusive", choices=["both", "left", "right", "neither"], default="both")
+def range_(options: Namespace) -> int:
     table = _open(options)
     key = table._searcher.prepare().key
     low, high = (
@@ -168,6 +188,7 @@ def between(options: Namespace) -> int:
     return 0 if stop > start else 1
 
 
+@command("prove that a file is sorted", add_source)
 def verify(options: Namespace) -> int:
     table = _open(options)
     table.verify()
@@ -176,10 +197,13 @@ def verify(options: Namespace) -> int:
     return 0
 
 
+@command("make a sorted file", add_key, add_text_options)
+@option("input", help="CSV, TSV, JSON Lines, Parquet or Arrow; a folder; or - for standard input")
+@option("output", help=f"its suffix gives the format: {', '.join(FORMATS)}")
+@option("-f", "--format", choices=FORMATS, help="in place of the suffix")
 def build(options: Namespace) -> int:
     given = vars(options).copy()
     source, output, key = given.pop("input"), given.pop("output"), given.pop("key")
-    del given["run"]
     given["types"] = dict(options.types or ())
     if source == "-":  # which can be read only once
         write(output, STANDARD_INPUT, key and _by_position(key), **given)
@@ -190,6 +214,8 @@ def build(options: Namespace) -> int:
     return 0
 
 
+@command("show or clear the remembered proofs")
+@option("action", nargs="?", choices=["info", "clear"], default="info")
 def cache(options: Namespace) -> int:
     if options.action == "clear":
         trim(0)
