@@ -7,6 +7,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
+from .._build.batching import regrouped
+from .._build.sink import ARROW_FORMATS, Sink
 from .._storage.blob import Path
 from .._table.table import Table
 from ..errors import ArgumentError
@@ -22,6 +24,8 @@ from .sql import scripts
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
+
+__lazy_modules__ = ["binsearch._build.batching", "binsearch._build.sink"]
 
 BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
 
@@ -148,9 +152,6 @@ class Binlog:
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
     ) -> None:
         """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
-        from .._build.batching import regrouped
-        from .._build.sink import ARROW_FORMATS, Sink
-
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")

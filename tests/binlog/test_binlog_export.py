@@ -322,3 +322,18 @@ def test_a_name_cannot_start_a_formula(server, capsys):
         main(["binlog", "changes", str(file), "--format", format])
         rows = csv.DictReader(io.StringIO(capsys.readouterr().out))
         assert [row["table"] for row in rows] == [start + name for name in ("t", "t", "*")]
+
+
+def test_settings_for_one_statement_hide_no_ddl(server):
+    if not server.is_mariadb:
+        pytest.skip("only MariaDB has SET STATEMENT")
+    once = "SET STATEMENT max_statement_time = 60, lock_wait_timeout = 5 FOR"
+    path = server.record(
+        f"CREATE TABLE once (id INT); {once} ALTER TABLE once ADD n INT;"
+        f"INSERT INTO once VALUES (1, 2); {once} TRUNCATE once"
+    )
+    changes = bs.binlog.open(path).changes("app.once")
+    assert [(each.op, each.new) for each in changes] == [
+        ("insert", {"id": 1, "n": 2}),
+        ("truncate", None),
+    ]
