@@ -16,7 +16,6 @@ def test_records_beside_arrow_are_exported_as_arrow(tmp_path):
     assert exported == {"k": [1, 2, 3, 4, 5], "v": [10, None, 30, 40, 50]}
 
 
-@pytest.mark.xfail(strict=True, reason="the first shard's precision is taken for all")
 def test_decimals_take_the_greatest_precision():
     shards = [
         pa.table(
