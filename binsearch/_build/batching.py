@@ -13,12 +13,11 @@ from .._search.opening import searcher_for
 from .._storage.blob import Path
 from ..errors import NotSortedError
 from .sink import Sink
-from .sorter import Batch, Sorter, size_of, sliced
+from .sorter import UNLIMITED, Batch, Sorter, grouped
 
 BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
 PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
-UNLIMITED = 2**62
 
 
 def is_ascending(reader: Reader, parts: Sequence[Part]) -> bool:
@@ -48,31 +47,11 @@ def regrouped(
     batches: Iterable[Batch], most_rows: int, most_bytes: int, copy: bool = False
 ) -> Iterator[Batch]:
     """Cuts and joins batches, since each becomes a chunk of the file."""
-
-    def whole(group: Sequence[Batch]) -> Batch:
-        return [
+    for group in grouped(batches, most_rows, most_bytes):
+        yield [
             gather.take(column, None) if copy or len(column.chunks) > 1 else column
             for column in joined(group)
         ]
-
-    group: list[Batch] = []
-    rows_left, bytes_left = most_rows, most_bytes
-    for batch in batches:
-        done, rows = 0, batch[0].rows
-        row_bytes = max(size_of(batch) // max(rows, 1), 1)
-        while done < rows:
-            count = min(rows - done, rows_left, max(bytes_left // row_bytes, 1))
-            group.append(sliced(batch, done, done + count))
-            done, rows_left, bytes_left = (
-                done + count,
-                rows_left - count,
-                bytes_left - count * row_bytes,
-            )
-            if not rows_left or bytes_left < row_bytes:
-                yield whole(group)
-                group, rows_left, bytes_left = [], most_rows, most_bytes
-    if group:
-        yield whole(group)
 
 
 def write_sorted(

@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import batched, chain
@@ -15,11 +16,12 @@ from .._columns import gather
 from .._columns.column import Column, joined
 from .._columns.packing import pack_column, unpack_column
 from .._columns.types import ORDERED, Array, Type
-from .._runtime.parallel import ahead, in_background
+from .._runtime.parallel import ahead
 from .._search.key import Part
 
 Batch = Sequence[Column]
 
+UNLIMITED = 2**62
 SORT_BYTES = 40  # that the core needs for each row
 BLOCKS_PER_RUN = 256
 LEAST_BLOCK_BYTES = 32 << 10  # for each column; with less, the time goes to Python
@@ -46,6 +48,33 @@ def sliced(batch: Batch, start: int, stop: int) -> list[Column]:
     return [column.slice(start, min(stop, column.rows)) for column in batch]
 
 
+def grouped(
+    batches: Iterable[Batch], most_rows: int, most_bytes: int, row_overhead: int = 0
+) -> Iterator[list[Batch]]:
+    """Cuts batches, with no copy, into groups that are each as full as the limits allow."""
+    group: list[Batch] = []
+    rows_left, bytes_left = most_rows, most_bytes
+    for batch in batches:
+        done, rows = 0, batch[0].rows
+        row_bytes = max(size_of(batch) // max(rows, 1), 1) + row_overhead
+        while done < rows:
+            if group and (not rows_left or bytes_left < row_bytes):
+                yield group
+                group, rows_left, bytes_left = [], most_rows, most_bytes
+            count = min(rows - done, rows_left, max(bytes_left // row_bytes, 1))
+            group.append(sliced(batch, done, done + count))
+            done, rows_left = done + count, rows_left - count
+            bytes_left -= count * row_bytes
+    if group:
+        yield group
+
+
+def _taken(whole: Batch, order: Array, most_rows: int, most_bytes: int) -> Iterator[Batch]:
+    step = max(min(most_rows, whole[0].rows * most_bytes // max(size_of(whole), 1)), 1)
+    for start in range(0, len(order), step):
+        yield [gather.take(column, order[start : start + step]) for column in whole]
+
+
 class Sorter:
     """Takes batches of rows, and gives them back in order. Equal keys keep their order.
 
@@ -66,6 +95,7 @@ class Sorter:
             if type.entries and not type.is_nested
         }
         self._held: list[Batch] = []
+        self._has_all = False
         self._runs: list[Run] = []
         self._files = ExitStack()
 
@@ -94,29 +124,16 @@ class Sorter:
 
     def _sorted(self, batches: Sequence[Batch], most_rows: int, most_bytes: int) -> Iterator[Batch]:
         whole = joined(batches)
-        order = self._order(self._keys(whole))
-        step = max(min(most_rows, len(order) * most_bytes // max(size_of(whole), 1)), 1)
-        for start in range(0, len(order), step):
-            yield [gather.take(column, order[start : start + step]) for column in whole]
+        return _taken(whole, self._order(self._keys(whole)), most_rows, most_bytes)
 
-    def _full_runs(self, batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-        """Leaves the last rows, which fill no run, in memory."""
-        room = self._run_bytes
+    def _encoded(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
-            batch = [
+            self.rows += batch[0].rows
+            yield [
                 self._dictionaries[at].encode(column) if at in self._dictionaries else column
                 for at, column in enumerate(batch)
             ]
-            done, rows = 0, batch[0].rows
-            row_bytes = size_of(batch) // max(rows, 1) + SORT_BYTES
-            while done < rows:
-                count = min(rows - done, max(room // row_bytes, 1))
-                self._held.append(sliced(batch, done, done + count))
-                done, room = done + count, room - count * row_bytes
-                if room < row_bytes:
-                    yield self._held
-                    self._held, room = [], self._run_bytes
-            self.rows += rows
+        self._has_all = True
 
     def _write_run(self, batches: Iterable[Batch]) -> Run:
         blocks, first_keys, first = [], [], np.zeros(1, np.int64)
@@ -132,12 +149,20 @@ class Sorter:
         return [unpack_column(packed, "the sorted rows") for packed in pickle.load(self._spill)]
 
     def _sort_to_disk(self, batches: list[Batch]) -> Run:
-        run = self._write_run(self._sorted(batches, 2**62, self._block_bytes))
+        run = self._write_run(self._sorted(batches, UNLIMITED, self._block_bytes))
         batches.clear()
         return run
 
     def add(self, batches: Iterable[Batch]) -> None:
-        self._runs += in_background(self._sort_to_disk, self._full_runs(batches))
+        """Another thread sorts each run while the next is read. The last run stays in memory."""
+        writing: list[Future[Run]] = []
+        with ThreadPoolExecutor(1) as pool:
+            for run in grouped(self._encoded(batches), UNLIMITED, self._run_bytes, SORT_BYTES):
+                self._runs += [future.result() for future in writing]
+                if self._has_all:
+                    self._held = run
+                else:
+                    writing = [pool.submit(self._sort_to_disk, run)]
 
     def _merged(self, runs: Sequence[Run], most_bytes: int) -> Iterator[Batch]:
         """Reads blocks in order of their first keys. The rows before the next block's are final."""
@@ -154,7 +179,7 @@ class Sorter:
                 loaded = 0
             held[run].append(self._read_block(block))
             loaded += block.size + SORT_BYTES * held[run][-1][0].rows
-        yield from self._sorted(list(chain.from_iterable(held)), 2**62, most_bytes)
+        yield from self._sorted(list(chain.from_iterable(held)), UNLIMITED, most_bytes)
 
     def _drain(
         self, held: list[list[Batch]], run: int, limit: Batch, most_bytes: int
@@ -168,10 +193,7 @@ class Sorter:
         count = int(np.argmax(order == stops[place]))
         order = order - (order > stops[place])
         order, left = order[:count], np.sort(order[count + 1 :])
-        whole = joined(batches)
-        step = max(int(stops[-1]) * most_bytes // max(size_of(whole), 1), 1)
-        for start in range(0, count, step):
-            yield [gather.take(column, order[start : start + step]) for column in whole]
+        yield from _taken(joined(batches), order, UNLIMITED, most_bytes)
         spare = iter(np.diff(left.searchsorted(stops)).tolist())  # rows at the end of each batch
         for own in held:
             own[:] = [
@@ -184,7 +206,7 @@ class Sorter:
         """After `add`. Past memory, they come in whatever sizes the merge makes."""
         found: Iterable[Batch] = ()
         if self._runs:
-            runs = [*self._runs, self._sort_to_disk(self._held)] if self._held else self._runs
+            runs = [*self._runs, self._sort_to_disk(self._held)]
             fan_in = max(self._run_bytes // 2 // self._block_bytes, 2)
             while len(runs) > fan_in:
                 groups = batched(runs, fan_in, strict=False)

@@ -18,6 +18,7 @@ from .column import (
     DATA,
     FIRST_ENTRY,
     ROWS,
+    STRIDE,
     Column,
     address_of,
     column_of_array,
@@ -163,12 +164,13 @@ def _with_no_rows(column: Column, field: Field) -> Column:
 
 
 def _must_be_copied(column: Column) -> bool:
-    """Arrow takes one chunk at a time, aligned, in this machine's byte order."""
-    type = column.type
-    if type.field is None or type.width < 2 or type.kind is Kind.DIGEST:
+    """Arrow takes one chunk at a time: aligned, with no gaps, in this machine's byte order."""
+    type, (data, stride) = column.type, column.chunks[0, [DATA, STRIDE]]
+    if type.field is None or type.layout == _core.BIT or not type.width:
         return len(column.chunks) > 1
-    misaligned = column.chunks[0, DATA] % min(type.width, MOST_ALIGNMENT)
-    return bool(len(column.chunks) > 1 or type.swap or misaligned)
+    is_bytes = type.kind is Kind.DIGEST
+    is_foreign = not is_bytes and (type.swap or data % min(type.width, MOST_ALIGNMENT))
+    return bool(len(column.chunks) > 1 or is_foreign or stride != type.width)
 
 
 def _describe(column: Column, field: Field, kept: list[object]) -> tuple[Any, ...]:

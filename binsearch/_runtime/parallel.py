@@ -1,6 +1,6 @@
 """Runs work that frees the GIL, such as decoding, on several threads."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat, takewhile
 from typing import cast
@@ -20,21 +20,6 @@ def in_order[Item, Result](
 
     with ThreadPoolExecutor(workers) as pool:
         yield from pool.map(work, items, buffersize=2 * workers)
-
-
-def in_background[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item]
-) -> list[Result]:
-    """Works on one item while this thread makes the next."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    futures: list[Future[Result]] = []
-    with ThreadPoolExecutor(1) as pool:
-        for item in items:
-            if futures:
-                futures[-1].result()
-            futures.append(pool.submit(work, item))
-    return [future.result() for future in futures]
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def file_literal(path: str) -> str:
 
 def connect(scratch: str, memory: int, thread_bytes: int) -> Any:
     """thread_bytes is what each thread needs to work in."""
-    duckdb = require("duckdb", "reading text or sorting past memory")
+    duckdb = require("duckdb", "reading text")
     settings = {
         "memory_limit": f"{memory}B",
         "threads": max(min(thread_count(0), memory // thread_bytes), 1),
@@ -62,5 +62,5 @@ def reporting_resources() -> Iterator[None]:
         for code in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             full = os.strerror(code) in message or "max_temp_directory_size" in str(error)
             if full and not getattr(error, "errno", None):
-                raise OSError(code, f"{os.strerror(code)}, sorting beside the output") from None
+                raise OSError(code, f"{os.strerror(code)}, beside the output") from None
         raise

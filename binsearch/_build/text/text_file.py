@@ -57,8 +57,7 @@ class TextFile:
         if "\0" in self.head:
             raise FormatError(
                 f"{self.label} holds NUL bytes; for UTF-16 pass {option('encoding')}, and for "
-                "records with no header pass binsearch.open(path, dtype=...) as the "
-                "data"
+                "records with no header pass binsearch.open(path, dtype=...) as the data"
             )
         self.is_json = bool(
             re.search(r"(?i)\.(nd)?jsonl?(\.\w+)?$", path)

@@ -42,7 +42,7 @@ def _alter(name: Name, tokens: Tokens, database: str) -> Iterator[Effect]:
 def read_effects(tokens: Tokens, database: str) -> Iterator[Effect]:
     """In the order that they happen. There are none unless this is DDL or a TRUNCATE."""
     if tokens.take("SET STATEMENT"):  # MariaDB's settings for just this statement
-        while not tokens.take("FOR"):
+        while tokens and not tokens.take("FOR"):
             tokens.skip()
     if tokens.take("TRUNCATE TABLE", "TRUNCATE"):
         yield Effect("truncate", tokens.table(database))
