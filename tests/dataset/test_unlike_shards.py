@@ -3,12 +3,10 @@
 from decimal import Decimal
 
 import pyarrow as pa
-import pytest
 
 import binsearch as bs
 
 
-@pytest.mark.xfail(strict=True, reason="records after an Arrow shard are exported as if contiguous")
 def test_records_beside_arrow_are_exported_as_arrow(tmp_path):
     bs.write(tmp_path / "a.arrow", {"k": [1, 2], "v": [10, None]})
     bs.write(tmp_path / "b.npy", {"k": [3, 4, 5], "v": [30, 40, 50]})
