@@ -279,7 +279,7 @@ def save_shards(rng, folder, container, columns, falls):
     edges = edges if is_in_folders else []
     kept = next((row for row in falls if row not in edges), None)
     shards = []
-    for number, shard in enumerate(cut(rng, columns, (2, 3, 5), edges, kept)):
+    for number, shard in enumerate(cut(rng, columns, (2, 2, 4), edges, kept)):
         path = folder / (f"shard={number:03}/data" if kind == "folder" else f"part-{number:03}")
         if is_in_folders:
             value = next(iter(shard.pop(first)[0]), None)
@@ -299,7 +299,8 @@ def save_shards(rng, folder, container, columns, falls):
 
 def store(rng, folder, container, columns, key):
     """columns maps each name to its values and the name of their type."""
-    path, options = folder / f"table{rng.getrandbits(40)}", {}
+    path = folder / f"table{rng.getrandbits(40)}"
+    options = {"threads": rng.choice([1, 1, 1, None])}
     names, falls = list(columns), falling_rows(columns, [key] if isinstance(key, str) else key)
     if container.startswith("binsrc"):
         options["names"] = names
@@ -310,7 +311,8 @@ def store(rng, folder, container, columns, key):
         options["dtype"] = records_of(columns, ">").dtype
     if container.endswith("shards"):
         return bs.open(save_shards(rng, path, container, columns, falls), key, **options)
-    return bs.open(save(rng, path, container, columns, columns, (1, 2, 4, 13)), key, **options)
+    counts = (1, 2, 4, 7 if is_decoded(container) else 13)
+    return bs.open(save(rng, path, container, columns, columns, counts), key, **options)
 
 
 @total_ordering

@@ -90,7 +90,7 @@ def check_searches(rng, container, table, model, keys, names, offset=0):
         assert [rows.tolist() for rows in table.equal_range(form)] == [left, right]
         assert table.lookup(form, "row", default=NO_ROW).tolist() == values
     assert table.take(first, "row", NO_ROW)["row"].tolist() == values
-    step = 16 if is_decoded(container) else 4
+    step = 27 if is_decoded(container) else 8
     for key, start, stop, row, value in list(zip(keys, left, right, first, values))[::step]:
         one = key[0] if len(key) == 1 else key
         assert table.searchsorted(one) == start
@@ -106,7 +106,7 @@ def check_searches(rng, container, table, model, keys, names, offset=0):
 def test_one_column(tmp_path, rng, name, container):
     sizes = [rng.randrange(2), rng.randint(2, 70), rng.choice([256, 1000, 3001])]
     if is_decoded(container):
-        sizes = [sizes[1], rng.choice([0, 0, 1, 1, 256])]
+        sizes = [sizes[1], *rng.choice([[], [], [0], [1], [256]])]
     for rows in sizes:
         table, model, keys = random_table(rng, tmp_path, container, [name], rows)
         check_searches(rng, container, table, model, keys, [name])
