@@ -13,9 +13,9 @@ from .._storage.blob import Path
 from .._table.table import Table
 from ..errors import ArgumentError
 from .decode.records import Change, Event, Position, Where
-from .export.columns import BY_POSITION, ChangeColumns, ColumnReader, event_table
+from .export.columns import BY_POSITION, ColumnReader, event_table
 from .reader import event_reader, row_history
-from .reader.engine import Engine, Group
+from .reader.engine import Engine
 from .reader.index import Selection
 from .reader.markers import Marker, find_markers, interleaved
 from .reader.sources import dump_text, list_files
@@ -112,29 +112,23 @@ class Binlog:
                 if isinstance(part, Marker):
                     yield [part.change(engine)]
                     continue
-                with engine.reading(part, resolve) as reader:
-                    while not reader.is_done:
-                        if batch := read(reader):
-                            is_empty = False
-                            yield batch
+                for batch in engine.batches(part, resolve, read):
+                    is_empty = False
+                    yield batch
             if is_empty:
                 check_known(engine, names)
 
         return batches()
 
-    def _change_columns(
-        self, name: str, start: Where | None, stop: Where | None
-    ) -> tuple[ChangeColumns, ColumnReader, list[Group | Marker]]:
+    def _columns(self, name: str, start: Where | None, stop: Where | None) -> ColumnReader:
         engine, names = self._engine, self._one_table(name)
-        (name,) = names
         selection, markers = self._select(names, start, stop)
         survey = engine.survey(selection)
         parts = list(interleaved(survey.groups, markers))
-        if name not in survey.maps:
+        if names.isdisjoint(survey.maps):
             check_known(engine, names)
             survey = engine.survey()
-        columns = ChangeColumns(engine, name, survey)
-        return columns, ColumnReader(engine, {name: columns}), parts
+        return ColumnReader(engine, names, survey, parts)
 
     def _one_table(self, name: str) -> frozenset[str]:
         names = tables_named(self._engine, name)
@@ -144,9 +138,8 @@ class Binlog:
 
     def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:
         """A table's changes as columns, keyed by file and position. An update is two rows."""
-        columns, reader, parts = self._change_columns(name, start, stop)
-        (batches,) = reader.read(parts).values()
-        return columns.table(batches)
+        (table,) = self._columns(name, start, stop).read().values()
+        return table
 
     def export(
         self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
@@ -155,9 +148,10 @@ class Binlog:
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
-        columns, reader, parts = self._change_columns(name, start, stop)
+        reader = self._columns(name, start, stop)
+        (columns,) = reader.tables.values()
         sink = Sink(path, format, columns.names, [each.type for each in columns.empty], BY_POSITION)
-        batches = (batch for part in parts for _, batch in reader.batches(part))
+        batches = (batch for part in reader.parts for _, batch in reader.batches(part))
         sink.write(None, regrouped(batches, 1 << 16, 16 << 20))
 
     def append_to(

@@ -19,7 +19,7 @@ from .._columns.plain_values import plain
 from .._columns.types import Array, Field, type_of_field
 from .._runtime.messages import printable
 from ..binlog import Change, Event, Position
-from ..binlog.reader.event_reader import TEXT_BYTES, read_as_text, spell_edits
+from ..binlog.reader.event_reader import TEXT_BYTES, read, spell_edits
 from ..binlog.reader.index import GTID, time_at
 from ..errors import ArgumentError
 from .arguments import Parser, add_format, command, option
@@ -123,7 +123,7 @@ def events(options: Namespace) -> int:
     if _is_for_people(printer):
         return print_records(options.format, Event._fields, log.read(start, stop))
     quoted = cache(json.dumps)  # of the few names of types and files
-    for batch in batched(read_as_text(log._engine, start, stop), EVENT_BATCH, strict=False):
+    for batch in batched(read(log._engine, start, stop, as_text=True), EVENT_BATCH, strict=False):
         if printer.format == "jsonl":
             lines = [
                 EVENT_LINE.format(quoted(type), quoted(file), position, end, f'"{time}"', *rest)
@@ -147,12 +147,12 @@ def changes(options: Namespace) -> int:
     files, sources = tuple(map(printable, log.files)), log._engine.index.source_names
     as_lines = printer.format == "jsonl"
 
-    def read(reader: _core.Reader) -> list[tuple[Array, Array]]:
+    def spell(reader: _core.Reader) -> list[tuple[Array, Array]]:
         """The offsets and the heap of each field, or of whole lines."""
         texts = reader.changes_as_text(TEXT_BYTES, spell_edits, files, sources, as_lines)
         return texts if len(texts[0][1]) else []
 
-    for batch in log._batches(options.table, start, stop, read):
+    for batch in log._batches(options.table, start, stop, spell):
         if isinstance(batch[0], Change):
             printer.print_values([[plain(value)] for value in _record(batch[0])])
         elif as_lines:

@@ -5,12 +5,14 @@
 
 #define SCAN_BYTES (INT64_C(256) << 20) /* between two looks at Ctrl-C */
 
+enum { LABEL, CONVERT, RESOLVE }; /* the items of the host */
+
 static void convert(void *context, int task, int64_t size, bs_buffer *buffer) {
     ReaderObject *self = context;
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *result = PyObject_CallMethod(self->host, "convert", "iLy#", task, (long long)size,
-                                           buffer->size ? (const char *)buffer->bytes : "",
-                                           (Py_ssize_t)buffer->size);
+    PyObject *result = PyObject_CallFunction(
+        PyTuple_GET_ITEM(self->host, CONVERT), "iLy#", task, (long long)size,
+        buffer->size ? (const char *)buffer->bytes : "", (Py_ssize_t)buffer->size);
     int64_t length = result ? PyBytes_Size(result) : -1;
     uint8_t *bytes = length < 0 ? NULL : malloc((size_t)length + 1);
     if (bytes) {
@@ -28,9 +30,9 @@ static void convert(void *context, int task, int64_t size, bs_buffer *buffer) {
 static const bl_shape *resolve(void *context, bs_text map, int64_t epoch) {
     ReaderObject *self = context;
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *shape =
-        PyObject_CallMethod(self->host, "resolve", "y#L", map.size ? (const char *)map.bytes : "",
-                            (Py_ssize_t)map.size, (long long)epoch);
+    PyObject *shape = PyObject_CallFunction(PyTuple_GET_ITEM(self->host, RESOLVE), "y#L",
+                                            map.size ? (const char *)map.bytes : "",
+                                            (Py_ssize_t)map.size, (long long)epoch);
     bool is_wanted = shape && Py_IS_TYPE(shape, self->state->shape_type);
     bool fine = shape && PySet_Add(self->shapes, shape) == 0;
     Py_XDECREF(shape);
@@ -50,7 +52,7 @@ bool reader_run(ReaderObject *self, void (*work)(void *), void *context, bool fr
     if (status == BS_CORRUPT) {
         PyErr_SetString(self->state->FormatError, self->reader.decoder.cursor.problem.reason);
     } else if (status != BS_OK) {
-        raise_status(self->state, status, self->host);
+        raise_status(self->state, status, PyTuple_GET_ITEM(self->host, LABEL));
     }
     return status == BS_OK && PyErr_CheckSignals() == 0;
 }
@@ -91,13 +93,13 @@ static void open_file(void *context) {
         bl_open(&self->reader.decoder.cursor, bytes, size, (bl_host){convert, resolve, self});
 }
 
-/* Reader(mapping, host, items, skips, needs_full_images), with the arrays as bytes */
+/* Reader(mapping, (label, convert, resolve), items, skips, needs_full_images), arrays as bytes */
 static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     core_state *state = state_of_type(type);
-    PyObject *given[4];
+    PyObject *given[6];
     int needs_full_images;
-    if (!PyArg_ParseTuple(args, "O!OSSp", state->mapping_type, &given[0], &given[1], &given[2],
-                          &given[3], &needs_full_images)) {
+    if (!PyArg_ParseTuple(args, "O!(UOO)SSp", state->mapping_type, &given[0], &given[1], &given[2],
+                          &given[3], &given[4], &given[5], &needs_full_images)) {
         return NULL;
     }
     ReaderObject *self = (ReaderObject *)type->tp_alloc(type, 0);
@@ -106,9 +108,9 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     }
     self->state = state;
     self->mapping = Py_NewRef(given[0]);
-    self->host = Py_NewRef(given[1]);
-    self->items = Py_NewRef(given[2]);
-    self->skips = Py_NewRef(given[3]);
+    self->host = PyTuple_Pack(3, given[1], given[2], given[3]);
+    self->items = Py_NewRef(given[4]);
+    self->skips = Py_NewRef(given[5]);
     bl_reader *reader = &self->reader;
     reader->items = (const bl_item *)PyBytes_AS_STRING(self->items);
     reader->item_count = PyBytes_GET_SIZE(self->items) / (Py_ssize_t)sizeof(bl_item);
@@ -116,7 +118,8 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     reader->skip_count = PyBytes_GET_SIZE(self->skips) / (Py_ssize_t)sizeof(bl_skip);
     reader->needs_full_images = needs_full_images;
     reader->ordinal = -1;
-    if (!(self->shapes = PySet_New(NULL)) || !reader_run(self, open_file, self, false)) {
+    if (!self->host || !(self->shapes = PySet_New(NULL)) ||
+        !reader_run(self, open_file, self, false)) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

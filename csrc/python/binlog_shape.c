@@ -1,4 +1,4 @@
-/* Shape: one version of a table's columns, as binsearch/binlog/_shapes.py describes it. */
+/* Shape: one version of a table's columns, as binsearch/binlog/schema/shapes.py describes it. */
 #include "python/binlog.h"
 
 static void shape_dealloc(ShapeObject *self) {

@@ -191,9 +191,8 @@ class Definitions:
         if self._dumps.get(first, self._dumps[max(self._dumps)]) == self._dump:
             return resumed
         # Another dump than before serves for the tables that what we remember does not fit.
-        for maps in engine.survey().maps.values():
-            for key, file in maps.items():
-                version = resumed.version(file, *key)
+        for table in (survey := engine.survey()).maps:
+            for version in resumed.versions(table, survey):
                 if not version.has_names:
                     known.pop((version.table.database, version.table.table), None)
         return engine.starting_with(known)

@@ -1,9 +1,9 @@
 """A table's changes, and a log's events, as columns."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterator, Sequence
 from itertools import count
+from operator import methodcaller
 from typing import Any, get_args
 
 import numpy as np
@@ -12,8 +12,7 @@ from ..._columns.column import (
     Column,
     column_of_array,
     column_of_strings,
-    concatenate,
-    empty_column,
+    joined,
     make_column,
     with_entries,
 )
@@ -37,7 +36,6 @@ FIRST_SLOTS = {
     "_position": "l",
     "_notes": "U",
 }
-NOTES = list(FIRST_SLOTS).index("_notes")
 BY_POSITION = (Part(3), Part(4))
 HEADER = np.dtype(
     [
@@ -49,19 +47,16 @@ HEADER = np.dtype(
         ("type", "u2"),
     ]
 )
+EVENT_COLUMNS = ["file", "position", "end_position", "time", "type", "server_id", "flags"]
+TYPE_LABELS = column_of_strings(sorted(set(TYPE_NAMES)), "the log")
+TYPE_CODES = np.unique(TYPE_NAMES, return_inverse=True)[1].astype(np.int16)
 INTEGERS = dict(zip("cCsSiIlL", map(np.dtype, ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])))
 
 
-def _labels(texts: Sequence[str]) -> Column:
-    column = column_of_strings(texts, "the log")
-    assert column is not None
-    return column
-
-
-def _labelled(codes: Column, entries: Column, is_ordered: bool = False) -> Column:
-    assert codes.type.field is not None
+def _labelled(codes: Column, labels: Column | None, is_ordered: bool = False) -> Column:
+    assert codes.type.field is not None and labels is not None
     field = codes.type.field._replace(flags=NULLABLE | ORDERED * is_ordered)
-    return with_entries(codes, entries, codes.type._replace(field=field))
+    return with_entries(codes, labels, codes.type._replace(field=field))
 
 
 def _widened(ours: str, theirs: str) -> str | None:
@@ -84,46 +79,29 @@ class ChangeColumns:
 
     def __init__(self, engine: Engine, table: str, survey: Survey) -> None:
         self._engine = engine
-        versions = [engine.version(file, *key) for key, file in survey.maps.get(table, {}).items()]
         self.label = f"the changes of {table}"
-        names, formats = list(FIRST_SLOTS), list(FIRST_SLOTS.values())
-        origins: list[str | None] = [None] * len(names)
-        slots_of: dict[str, list[int]] = {}
+        self.origins: dict[str, str] = {}  # the server's name for each column that is not ours
+        self._formats = dict(FIRST_SLOTS)  # in the order of the core's slots
         self.shapes = {}
-        for version in versions:
-            slots = []
-            for name, format in zip(version.names, version.formats):
-                known = slots_of.setdefault(name, [])
-                slot = next((at for at in known if _widened(formats[at], format)), len(names))
-                if slot == len(names):
-                    known.append(slot)
-                    names.append(next(each for each in spellings(name) if each not in names))
-                    formats.append(format)
-                    origins.append(name)
-                formats[slot] = _widened(formats[slot], format) or format
-                slots.append(slot)
-            self.shapes[version] = version.in_slots(slots)
-        self.has_names = all(version.has_names for version in versions)
-        self._types = [type_of_field(Field(format)) for format in formats]
-        self.slots = tuple(
-            (name, 0 if type.is_variable else type.width) for name, type in zip(names, self._types)
-        )
-        self._entries = {0: _labels(OPERATIONS), 3: _labels([file.name for file in engine.files])}
-        self.names = self._arranged(names)
-        self.origins = self._arranged(origins)  # each one's name on the server; None for ours
+        for version in engine.versions(table, survey):
+            own = list(map(self._column_for, version.names, version.formats))
+            slots = dict(zip(self._formats, count()))
+            self.shapes[version] = version.in_slots([slots[name] for name in own])
+        self.names = sorted(self._formats, key=lambda name: name == "_notes")
+        self._types = [type_of_field(Field(format)) for format in self._formats.values()]
+        widths = (0 if type.is_variable else type.width for type in self._types)
+        self.slots = tuple(zip(self._formats, widths))
+        self._operations = column_of_strings(OPERATIONS, "the log")
+        self._files = column_of_strings([file.name for file in engine.files], "the log")
 
-    @property
-    def empty(self) -> list[Column]:
-        return self._finished([empty_column(type, self.label) for type in self._types])
-
-    @staticmethod
-    def _arranged(items: list[Any]) -> list[Any]:
-        return [*items[:NOTES], *items[NOTES + 1 :], items[NOTES]]
-
-    def _finished(self, columns: list[Column]) -> list[Column]:
-        for at, entries in self._entries.items():
-            columns[at] = _labelled(columns[at], entries, is_ordered=at > 0)
-        return self._arranged(columns)
+    def _column_for(self, origin: str, format: str) -> str:
+        """Adds or widens the column that takes these values."""
+        for name in spellings(origin):
+            widened = _widened(self._formats.get(name, format), format)
+            if widened and (name not in self._formats or self.origins.get(name) == origin):
+                break
+        self._formats[name], self.origins[name] = widened or format, origin
+        return name
 
     def _column(self, type: Type, values: Array, heap: Array, nulls: Array) -> Column:
         data = values.view(np.int64 if type.is_variable else f"V{type.width}")
@@ -135,9 +113,16 @@ class ChangeColumns:
 
     def batch(self, slots: Sequence[tuple[Array, Array, Array]]) -> list[Column]:
         """From each slot's values, heap and null rows, as the core gives them."""
-        return self._finished(
-            [self._column(type, *arrays) for type, arrays in zip(self._types, slots)]
-        )
+        own = (self._column(type, *arrays) for type, arrays in zip(self._types, slots))
+        columns = dict(zip(self._formats, own))
+        columns["_op"] = _labelled(columns["_op"], self._operations)
+        columns["_file"] = _labelled(columns["_file"], self._files, is_ordered=True)
+        return [columns[name] for name in self.names]
+
+    @property
+    def empty(self) -> list[Column]:
+        nulls = self.batch([_slot_of(type, None) for type in self._types])
+        return [column.pick_chunks(slice(0)) for column in nulls]
 
     def marker_row(self, marker: Marker) -> list[Column]:
         index, change = self._engine.index, marker.change(self._engine)
@@ -154,7 +139,7 @@ class ChangeColumns:
         return self.batch(list(map(_slot_of, self._types, values)))
 
     def table(self, batches: Sequence[list[Column]]) -> Table:
-        columns = [concatenate(parts) for parts in zip(*(batches or [self.empty]))]
+        columns = joined(batches or [self.empty])
         return Table(ColumnsReader(self.label, "binlog", self.names, columns), BY_POSITION)
 
 
@@ -173,8 +158,11 @@ def _slot_of(type: Type, value: Any) -> tuple[Array, Array, Array]:
 class ColumnReader:
     """Reads the changes of any number of tables in one walk over the log."""
 
-    def __init__(self, engine: Engine, tables: Mapping[str, ChangeColumns]) -> None:
-        self._engine, self._tables = engine, tables
+    def __init__(
+        self, engine: Engine, names: Collection[str], survey: Survey, parts: list[Group | Marker]
+    ) -> None:
+        self._engine, self.parts = engine, parts
+        self.tables = tables = {name: ChangeColumns(engine, name, survey) for name in names}
         self._slots = tuple(columns.slots for columns in tables.values())
         self._routes = tuple(
             (shape, number)
@@ -186,53 +174,39 @@ class ColumnReader:
 
     def batches(self, part: Group | Marker) -> Iterator[tuple[str, list[Column]]]:
         if isinstance(part, Marker):
-            yield part.table, self._tables[part.table].marker_row(part)
+            yield part.table, self.tables[part.table].marker_row(part)
             return
         sources = self._engine.index.source_names
-        with self._engine.reading(part, self._resolve) as reader:
-            while not reader.is_done:
-                found = reader.tables(2 * GROUP_BYTES, sources, self._slots, self._routes)
-                for (name, columns), slots in zip(self._tables.items(), found):
-                    if slots:
-                        yield name, columns.batch(slots)
+        read = methodcaller("tables", 2 * GROUP_BYTES, sources, self._slots, self._routes)
+        for found in self._engine.batches(part, self._resolve, read):
+            for (name, columns), slots in zip(self.tables.items(), found):
+                if slots:
+                    yield name, columns.batch(slots)
 
-    def read(self, parts: Sequence[Group | Marker]) -> dict[str, list[list[Column]]]:
-        """Each table's batches."""
-        batches: dict[str, list[list[Column]]] = {name: [] for name in self._tables}
-        for found in in_order(lambda part: list(self.batches(part)), parts, 0):
+    def read(self) -> dict[str, Table]:
+        batches: dict[str, list[list[Column]]] = {name: [] for name in self.tables}
+        for found in in_order(lambda part: list(self.batches(part)), self.parts, 0):
             for name, batch in found:
                 batches[name].append(batch)
-        return batches
+        return {name: columns.table(batches[name]) for name, columns in self.tables.items()}
 
 
-@cache
-def _type_names() -> tuple[Column, Array]:
-    distinct = sorted(set(TYPE_NAMES))
-    return _labels(distinct), np.array(list(map(distinct.index, TYPE_NAMES)), np.int16)
-
-
-def _header_columns(file: LogFile) -> dict[str, Column]:
+def _header_columns(file: LogFile) -> list[Column]:
     with file.reading() as reader:
         headers, label = reader.headers().view(HEADER), file.label
 
     def typed(format: str, values: Array) -> Column:
         return make_column(type_of_field(Field(format)), np.ascontiguousarray(values), label)
 
-    entries, codes = _type_names()
-    return {
-        "file": _labelled(typed("i", np.zeros(len(headers), np.int32)), _labels([file.name]), True),
-        "position": column_of_array(headers["position"], label),
-        "end_position": column_of_array(headers["end_position"], label),
-        "time": typed("tss:UTC", headers["time"]),
-        "type": _labelled(typed("s", codes[headers["type"]]), entries),
-        "server_id": column_of_array(headers["server_id"], label),
-        "flags": column_of_array(headers["flags"], label),
-    }
+    columns = {name: column_of_array(headers[name], label) for name in HEADER.names or ()}
+    name = column_of_strings([file.name], "the log")
+    columns["file"] = _labelled(typed("i", np.zeros(len(headers), np.int32)), name, True)
+    columns["time"] = typed("tss:UTC", headers["time"])
+    columns["type"] = _labelled(typed("s", TYPE_CODES[headers["type"]]), TYPE_LABELS)
+    return [columns[name] for name in EVENT_COLUMNS]
 
 
 def event_table(files: Sequence[LogFile]) -> Table:
-    parts = list(in_order(_header_columns, files, 0))
-    columns = [concatenate([part[name] for part in parts]) for name in parts[0]]
-    return Table(
-        ColumnsReader("the log's events", "binlog", list(parts[0]), columns), (Part(0), Part(1))
-    )
+    columns = joined(list(in_order(_header_columns, files, 0)))
+    reader = ColumnsReader("the log's events", "binlog", EVENT_COLUMNS, columns)
+    return Table(reader, (Part(0), Part(1)))

@@ -1,17 +1,17 @@
 """Appends a log's changes to a catalog. Each commit also records how far its table has come."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
-from ..._columns.column import Column
 from ..._runtime.messages import option
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
+from ..._table.table import Table
 from ...catalog import Catalog, CatalogTable
 from ...catalog.model.batch import checkpoints_of
 from ...catalog.model.names import NAME
@@ -31,11 +31,12 @@ LOG_ORDER = ["_file", "_position", "_row"]
 OUR_COLUMNS = {*FIRST_SLOTS, "_row"}
 
 
-def _fitted(rows: Any, origins: Sequence[str | None], stored: Any) -> dict[str, Any]:
+def _fitted(rows: Any, origins: Mapping[str, str], stored: Any) -> dict[str, Any]:
     """A column whose type the table cannot take continues as name#2, as within one log."""
     columns: dict[str, Any] = {}
-    types, own = dict(zip(stored.names, stored.types)), set(origins)
-    for ours, origin, values in zip(rows.schema.names, origins, rows.columns):
+    types, own = dict(zip(stored.names, stored.types)), set(origins.values())
+    for ours, values in zip(rows.schema.names, rows.columns):
+        origin = origins.get(ours)
         for name in spellings(origin) if origin else [ours]:
             is_taken = name in columns or name in OUR_COLUMNS or (name != origin and name in own)
             if not is_taken and (name not in types or table_schema.can_hold(types[name], values)):
@@ -54,10 +55,9 @@ def _row_numbers(rows: Any) -> Any:
 
 def _key_of(engine: Engine, name: str) -> str:
     """The first column of the primary key, also for a table that has only markers so far."""
-    maps = engine.survey().maps.get(name, {})
-    versions = (engine.version(file, *key) for key, file in maps.items())
+    versions = engine.versions(name, engine.survey())
     keys = [each.names[each.table.key[0]] for each in versions if each.table.key]
-    if not maps:
+    if not versions:
         database, table = name.split(".", 1)
         if defined := engine.schema.at((database, table), len(engine.index.with_ddl)):
             keys = [column.name for column in defined.columns if column.is_key]
@@ -84,7 +84,7 @@ class _Target:
 
     def check_names(self, changes: ChangeColumns) -> None:
         """Values with no names would go to new columns, and leave nulls in their own."""
-        if changes.has_names or not self._is_resumed:
+        if not self._is_resumed or all(version.has_names for version in changes.shapes):
             return
         stored = set(self._key_and_schema()[1].names)
         if stored - OUR_COLUMNS and "@1" not in stored:
@@ -94,7 +94,8 @@ class _Target:
                 f"pass {option('schema')} with a new dump"
             )
 
-    def _advancing(self, stop: int) -> tuple[bytes, appending.Hook]:
+    def move_to(self, stop: int, rows: Any = None, key: str | None = None) -> None:
+        """Commits the checkpoint, together with any rows that lead up to it."""
         before = read_checkpoint(self.stored) if self.stored else None
         mark = checkpoint_at(self._engine.index, self.name, stop, before)
 
@@ -104,23 +105,18 @@ class _Target:
             draft.state.setdefault("checkpoints", {})[CHECKPOINT] = base64.b64encode(mark).decode()
             draft.state["order"] = LOG_ORDER
 
-        return mark, advance
-
-    def move_to(self, stop: int) -> None:
-        mark, advance = self._advancing(stop)
-        if mark != self.stored:
+        if rows is not None:
+            appending.append(self._table(time_column="_time", key=key), rows, "parquet", advance)
+        elif mark != self.stored:
             self._table()._store.update((), advance)
         self.stored = mark
 
-    def append(self, changes: ChangeColumns, batches: Sequence[list[Column]], stop: int) -> None:
-        (key, schema), rows = self._key_and_schema(), pa.table(changes.table(batches))
+    def append(self, changes: ChangeColumns, table: Table, stop: int) -> None:
+        (key, schema), rows = self._key_and_schema(), pa.table(table)
         key = key or _key_of(self._engine, self.name)
         columns = _fitted(rows, changes.origins, schema)
         columns.setdefault(key, pa.nulls(len(rows)))
-        rows = pa.table(columns).add_column(5, "_row", _row_numbers(rows))
-        mark, advance = self._advancing(stop)
-        appending.append(self._table(time_column="_time", key=key), rows, "parquet", advance)
-        self.stored = mark
+        self.move_to(stop, pa.table(columns).add_column(5, "_row", _row_numbers(rows)), key)
         self.rows += len(rows)
 
 
@@ -136,14 +132,15 @@ def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) 
     markers = find_markers(engine, selection, {target.name for target in targets})
     changed = {*survey.maps, *(marker.table for marker in markers)}
     targets = [target for target in targets if target.name in changed]
-    tables = {target.name: ChangeColumns(engine, target.name, survey) for target in targets}
+    parts = list(interleaved(survey.groups, markers))
+    reader = ColumnReader(engine, [target.name for target in targets], survey, parts)
     for target in targets:
-        target.check_names(tables[target.name])
-    batches = ColumnReader(engine, tables).read(list(interleaved(survey.groups, markers)))
+        target.check_names(reader.tables[target.name])
+    tables = reader.read()
 
     def commit(target: _Target) -> None:
-        if own := batches.pop(target.name):
-            target.append(tables[target.name], own, selection.stop)
+        if len(own := tables.pop(target.name)):
+            target.append(reader.tables[target.name], own, selection.stop)
 
     list(in_order(commit, targets, 0))  # on threads, as much of a commit is waiting for the disk
 

@@ -6,8 +6,9 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
+from operator import methodcaller
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -93,25 +94,24 @@ class Engine:
         names = tuple(file.name for file in self.files)
         return Change, Position, Decimal, list_edits, OPERATIONS, names, self.index.source_names
 
-    def raw_events(self, number: int) -> list[tuple[str, Position, bytes, list[Any]]]:
-        """A transaction's events, with no rows."""
-        file, events = self.index.file_of(number), []
+    def _statements(self, number: int) -> Iterator[tuple[int, Statement]]:
+        """A transaction's queries and the events that stand for one, each after its ordinal."""
+        file = self.index.file_of(number)
         with file.reading(self.index.items(np.array([number]))) as reader:
-            while event := reader.event(self.makers):
-                type = TYPE_NAMES[event[3]]
-                is_kept = type in (*QUERIES, "XA_prepare")
-                parts = [*event[7], event[2]]  # a query's time goes with its texts
-                events.append((type, Position(file.name, event[0]), event[6] * is_kept, parts))
-        return events
-
-    def _statements(self, number: int) -> list[Statement]:
-        events = self.raw_events(number)
-        return [Statement.read(parts, at) for type, at, _, parts in events if type in QUERIES]
+            for ordinal, event in enumerate(iter(partial(reader.event, self.makers), None)):
+                type, position = TYPE_NAMES[event[3]], Position(file.name, event[0])
+                if type in QUERIES:
+                    yield ordinal, Statement.read(event[7], position, event[2])
+                elif type in (*UNLOGGED, "XA_prepare"):
+                    xid = type == "XA_prepare" and read_fields(type, event[6])["xid"]
+                    text = f"XA PREPARE {xid}" if xid else ""
+                    yield ordinal, Statement(text, "", {}, position, event=type)
 
     @cached_property
     def definitions(self) -> dict[int, list[Statement]]:
         """The statements of each transaction that may hold DDL."""
-        return {number: self._statements(number) for number in self.index.with_ddl.tolist()}
+        numbers = self.index.with_ddl.tolist()
+        return {number: [each for _, each in self._statements(number)] for number in numbers}
 
     @cached_property
     def dump(self) -> Dump:
@@ -177,6 +177,9 @@ class Engine:
                 self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
             return self._versions[body, epoch, for_sql]
 
+    def versions(self, table: str, survey: Survey) -> list[Version]:
+        return [self.version(file, *key) for key, file in survey.maps.get(table, {}).items()]
+
     def resolver(self, table: Tables, choose: Any = None, for_sql: bool = False) -> Resolve:
         """choose(version) gives the shape for a table that is wanted, in place of its own."""
 
@@ -194,20 +197,20 @@ class Engine:
         prepared: dict[str, int] = {}
         holders: dict[int, int | None] = {}
         for number in self.index.having(_core.XA_PREPARED | _core.XA_DECIDED).tolist():
-            type, position, body, parts = self.raw_events(number)[-1]
-            if type == "XA_prepare":
-                prepared[read_fields(type, body)["xid"].lower()] = number
-            elif type in QUERIES:
-                _, verb, xid = [*Statement.read(parts, position).text.lower().split(), ""][:3]
-                holder = prepared.pop(xid, None)
-                if verb == "commit":
-                    holders[number] = holder
+            for _, statement in self._statements(number):
+                match statement.text.lower().split(maxsplit=3):
+                    case ["xa", "prepare", xid]:
+                        prepared[xid] = number
+                    case ["xa", "commit", xid, *_]:
+                        holders[number] = prepared.pop(xid, None)
+                    case ["xa", "rollback", xid, *_]:
+                        prepared.pop(xid, None)
         return holders
 
     def _skips(self, number: int) -> list[tuple[int, int, int]]:
         start, saved, skips = self.index.position(number).offset, {}, []
-        for ordinal, (type, position, _, parts) in enumerate(self.raw_events(number)):
-            text = Statement.read(parts, position).text.lower() if type in QUERIES else ""
+        for ordinal, statement in self._statements(number):
+            text = statement.text.lower()
             if text.startswith("savepoint "):
                 saved[text.removeprefix("savepoint ").strip('`" ')] = ordinal
             elif text.startswith("rollback to "):
@@ -234,23 +237,31 @@ class Engine:
             if not len(numbers):
                 continue
             for own, its in zip(np.split(numbers, cuts), np.split(holders, cuts)):
-                partial = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
-                skips = [skip for number in partial.tolist() for skip in self._skips(number)]
+                partly = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
+                skips = [skip for number in partly.tolist() for skip in self._skips(number)]
                 file = index.file_of(int(its[0]))
                 yield Group(file, own, its, np.array(skips, np.int64).tobytes())
 
-    def reading(self, group: Group, resolve: Resolve, full_images: bool = False) -> Any:
+    def batches[Batch](
+        self,
+        group: Group,
+        resolve: Resolve,
+        read: Callable[[_core.Reader], Batch],
+        full_images: bool = False,
+    ) -> Iterator[Batch]:
+        """What `read` makes of each next stretch of a group, unless that is empty."""
         items = self.index.items(group.numbers, group.holders)
-        return group.file.reading(items, resolve, group.skips, full_images)
+        with group.file.reading(items, resolve, group.skips, full_images) as reader:
+            while not reader.is_done:
+                if batch := read(reader):
+                    yield batch
 
     def look(
         self, group: Group, resolve: Resolve, full_images: bool = False
     ) -> set[tuple[_core.Shape, int, bool]]:
         """Checks a group's CRCs, once, and resolves its table maps. Gives its kinds of change."""
-        kinds = set()
-        with self.reading(group, resolve, full_images) as reader:
-            while not reader.is_done:
-                kinds.update(reader.look(16 * GROUP_BYTES))
+        seen = self.batches(group, resolve, methodcaller("look", 16 * GROUP_BYTES), full_images)
+        kinds = set(chain.from_iterable(seen))
         self.index.transactions["traits"][group.holders] |= _core.IS_VERIFIED
         return kinds
 
@@ -319,16 +330,16 @@ class Engine:
                 refuse(number, "the rows of this XA COMMIT lie in an earlier file")
             if traits[number] & _core.XA_PREPARED:
                 continue
-            for type, place, _, parts in self.raw_events(holder):
-                if type in UNLOGGED:
-                    refuse(holder, f"this {type} event stands for changes with no rows", place[1])
-                statement = Statement.read(parts, place) if type in QUERIES else None
+            for _, statement in self._statements(holder):
+                if statement.event in UNLOGGED:
+                    reason = f"this {statement.event} event stands for changes with no rows"
+                    refuse(holder, reason, statement.position.offset)
                 if (
-                    statement
-                    and statement.changes_rows
+                    statement.changes_rows
                     and not (replays and statement.is_repeatable)
                     and (always or not statement.begins(r"TRUNCATE\b"))  # which has a marker
                 ):
                     reaches = reaches or self._reaches(table)
                     if reaches(statement):
-                        refuse(holder, f"{statement.text[:80]!r} is logged without rows", place[1])
+                        reason = f"{statement.text[:80]!r} is logged without rows"
+                        refuse(holder, reason, statement.position.offset)

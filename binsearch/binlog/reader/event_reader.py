@@ -68,12 +68,10 @@ def _spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[
     return (_transactions if by_time else _stretch)(engine.index, start, stop)
 
 
-def _fields(
-    type: str, place: Position, found: tuple[Any, ...], mapped: dict[bytes, Version]
-) -> Any:
+def _fields(type: str, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
     body, parts, number, committed = found[6:]
     if type in events.QUERIES:
-        statement = Statement.read(parts, place)
+        statement = Statement.read(parts, Position("", 0))
         return {"database": statement.database, "query": statement.text, "status": statement.status}
     if type in events.GTIDS:
         time = time_at(min(committed, LATEST_MICROSECONDS))
@@ -85,26 +83,6 @@ def _fields(
         rows = [(change.old, change.new) for change in parts]
         return {"table": parts[0].table if parts else None, "rows": rows}
     return events.read_fields(type, body)
-
-
-def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Event]:
-    mapped: dict[bytes, Version] = {}
-
-    def resolve(file: LogFile, body: bytes, epoch: int) -> Any:
-        mapped[body] = engine.version(file, body, epoch)
-        return mapped[body].shape
-
-    for file, items, first in _spans(engine, start, stop):
-        with file.reading(items, resolve) as reader:
-            while found := reader.event(engine.makers):
-                position, end, seconds, number, server, flags = found[:6]
-                if position >= first:
-                    type = events.TYPE_NAMES[number]
-                    place = file.place(position)
-                    data = _fields(type, place, found, mapped)
-                    end += place.offset - position
-                    time = time_at(seconds * 10**6)
-                    yield Event(type, *place, end, time, server, flags, data)
 
 
 def _data_of_rows(engine: Engine, file: LogFile, items: Array) -> Iterator[str]:
@@ -119,17 +97,18 @@ def _time_text(seconds: int) -> str:
     return time_at(seconds * 10**6).isoformat()
 
 
-def read_as_text(
-    engine: Engine, start: Where | None, stop: Where | None
-) -> Iterator[tuple[str, str, int, int, str, int, int, str]]:
-    """What `read` gives, with the time as text and the data as JSON."""
+def read(
+    engine: Engine, start: Where | None, stop: Where | None, as_text: bool = False
+) -> Iterator[Event]:
+    """As text, the time is in ISO 8601 and the data is JSON. A second reader spells the rows."""
     mapped: dict[bytes, Version] = {}
 
-    def note_map(file: LogFile, body: bytes, epoch: int) -> None:
+    def resolve(file: LogFile, body: bytes, epoch: int) -> _core.Shape | None:
         mapped[body] = engine.version(file, body, epoch)
+        return None if as_text else mapped[body].shape
 
     def data_of(type: str, found: tuple[Any, ...]) -> str:
-        return _encode(plain(_fields(type, Position("", 0), found, mapped)))
+        return _encode(plain(_fields(type, found, mapped)))
 
     @lru_cache(1024)
     def repeated_data(type: str, map: Version | None, body: bytes, *parts: bytes) -> str:
@@ -137,14 +116,16 @@ def read_as_text(
 
     for file, items, first in _spans(engine, start, stop):
         rows = _data_of_rows(engine, file, items)
-        with file.reading(items, note_map) as reader:
+        with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):
                 position, end, seconds, number, server, flags, body, parts, _, _ = found
                 type = events.TYPE_NAMES[number]
-                if type.startswith(ROW_EVENTS):
+                if as_text and type.startswith(ROW_EVENTS):
                     data = next(rows)
                 elif position < first:
                     continue
+                elif not as_text:
+                    data = _fields(type, found, mapped)
                 elif type == "Table_map":
                     data = repeated_data(type, mapped[body], body)
                 elif type in events.QUERIES and len(body) < SHORT_QUERY_BYTES:
@@ -154,4 +135,5 @@ def read_as_text(
                 if position >= first:
                     name, offset = file.place(position)
                     end += offset - position
-                    yield type, name, offset, end, _time_text(seconds), server, flags, data
+                    time = _time_text(seconds) if as_text else time_at(seconds * 10**6)
+                    yield Event._make((type, name, offset, end, time, server, flags, data))

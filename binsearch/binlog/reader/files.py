@@ -12,6 +12,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from compression import zstd
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -80,21 +81,6 @@ def _unpacked(path: str, opener: Callable[[str], Any]) -> FileBlob:
         return _mapped(copy, printable(path))
 
 
-class _Host:
-    """What the core calls back while it reads a file."""
-
-    convert = staticmethod(codecs.convert)
-
-    def __init__(self, file: LogFile, resolve: Resolve | None) -> None:
-        self._file, self._resolve = file, resolve
-
-    def resolve(self, body: bytes, epoch: int) -> _core.Shape | None:
-        return self._resolve(self._file, body, epoch) if self._resolve else None
-
-    def __str__(self) -> str:
-        return self._file.label
-
-
 class LogFile:
     """The file as it was when it was opened; a server may go on writing."""
 
@@ -143,7 +129,7 @@ class LogFile:
     def reading(
         self,
         items: Array | None = None,
-        resolve: Resolve | None = None,
+        resolve: Resolve = lambda file, body, epoch: None,
         skips: bytes = b"",
         full_images: bool = False,
         joined: bool = False,
@@ -153,7 +139,8 @@ class LogFile:
         try:
             given = b"" if items is None else items.tobytes()
             blob = self._joined if joined or items is not None else self.contents
-            reader = _core.Reader(blob.mapping, _Host(self, resolve), given, skips, full_images)
+            host = self.label, codecs.convert, partial(resolve, self)
+            reader = _core.Reader(blob.mapping, host, given, skips, full_images)
             yield reader
         except (FormatError, UnicodeError) as error:
             if hasattr(error, "position"):

@@ -3,6 +3,7 @@
 Nothing says when the dump was made. So each moment is tried, and what all that fit agree on counts.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -49,41 +50,25 @@ def _backward(state: _State, transition: Transition) -> _State:
     return _State(None)
 
 
-class _Walks:
-    """From the dump at every moment to one end of the log.
+def _walks(
+    dump: _State,
+    transitions: Sequence[Transition],
+    step: Callable[[_State, Transition], _State],
+    bits: Sequence[int],
+) -> list[dict[_State, int]]:
+    """For each moment, the states that the dump leads to, with a bit for each moment it does from.
 
     Walks that reach the same state go on as one, so the work grows only with the transitions.
     """
-
-    def __init__(
-        self,
-        dump: _State,
-        transitions: Sequence[Transition],
-        step: Callable[[_State, Transition], _State],
-    ) -> None:
-        self._dump = dump
-        self._steps: list[dict[_State, _State]] = []
-        states = [dump]
-        for transition in transitions:
-            self._steps.append({})
-            for state in states:
-                with suppress(DoesNotApply):
-                    self._steps[-1][state] = step(state, transition)
-            states = list(dict.fromkeys([*self._steps[-1].values(), dump]))
-        arriving = set(states)
-        self.arrives = [True]  # for each moment, whether nothing contradicts the walk from it
-        for steps in reversed(self._steps):
-            arriving = {state for state, following in steps.items() if following in arriving}
-            self.arrives.append(dump in arriving)
-        self.arrives.reverse()
-
-    def states(self, starts: Sequence[bool]) -> list[list[_State]]:
-        """At each moment, where the walks from the chosen moments are."""
-        found = [[self._dump] * starts[0]]
-        for steps, is_start in zip(self._steps, starts[1:]):
-            moved = [steps[state] for state in found[-1]]
-            found.append(list(dict.fromkeys(moved + [self._dump] * is_start)))
-        return found
+    found = [{dump: bits[0]}]
+    for transition, bit in zip(transitions, bits[1:]):
+        following = defaultdict[_State, int](int)
+        for state, starts in found[-1].items():
+            with suppress(DoesNotApply):
+                following[step(state, transition)] |= starts
+        following[dump] |= bit
+        found.append(following)
+    return found
 
 
 def _agreed(ours: Definition | None, theirs: Definition | None) -> Definition | None:
@@ -92,12 +77,13 @@ def _agreed(ours: Definition | None, theirs: Definition | None) -> Definition | 
 
 def place_dump(table: Definition, transitions: Sequence[Transition]) -> Timeline:
     """The definition before the first transition, and after each. Empty if no moment fits."""
-    onward = _Walks(_State(table), transitions, _onward)
-    backward = _Walks(_State(table), transitions[::-1], _backward)
-    fits = [ahead and behind for ahead, behind in zip(onward.arrives, backward.arrives[::-1])]
-    if not any(fits):
+    bits = [1 << moment for moment in range(len(transitions) + 1)]
+    onward = _walks(_State(table), transitions, _onward, bits)
+    backward = _walks(_State(table), transitions[::-1], _backward, bits[::-1])
+    fits = sum(onward[-1].values()) & sum(backward[-1].values())  # those that reach both ends
+    if not fits:
         return []
     return [
-        reduce(_agreed, (state.table for state in earlier + later))
-        for earlier, later in zip(onward.states(fits), backward.states(fits[::-1])[::-1])
+        reduce(_agreed, (state.table for own in sides for state in own if own[state] & fits))
+        for sides in zip(onward, backward[::-1])
     ]

@@ -1,7 +1,6 @@
 """What a statement does to which tables. The schema, the markers and a redo all go by this."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from typing import Literal, NamedTuple
 
 from .tokenizer import Name, Tokens
@@ -32,7 +31,7 @@ def _alter(name: Name, tokens: Tokens, database: str) -> Iterator[Effect]:
             new_name = clause.table(database)
             continue
         clauses.append(clause)
-        if clause.peek() in ("EXCHANGE", "CONVERT") and (rest := copy(clause).split("TABLE")[1:]):
+        if clause.peek() in ("EXCHANGE", "CONVERT") and (rest := clause.copy().split("TABLE")[1:]):
             other = rest[0].table(database)
     yield Effect("alter", name, other, clauses)
     if new_name != name:

@@ -88,13 +88,14 @@ class Statement(NamedTuple):
     position: Position
     seconds: int = 0
     raw: bytes = b""  # the text as the client sent it
+    event: str = "Query"
 
     @classmethod
-    def read(cls, parts: list[Any], position: Position) -> Statement:
+    def read(cls, parts: list[Any], position: Position, seconds: int = 0) -> Statement:
         status = read_status(parts[0])
         charset = charsets.of_collation(status.get("character_set_client", 0))
         text = charsets.decode(parts[2], charset, "backslashreplace")
-        return cls(text, as_text(parts[1]), status, position, *parts[3:])._replace(raw=parts[2])
+        return cls(text, as_text(parts[1]), status, position, seconds, parts[2])
 
     def begins(self, pattern: str, without_literals: bool = False) -> bool:
         text = PREAMBLE.sub("", self.text, count=1)

@@ -4,6 +4,7 @@ sqlglot's tokenizer settles quotes, escapes and comments. Its parser refuses muc
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,47 +24,40 @@ class Quoted(str):
     """A string or an identifier in quotes, which is never a keyword."""
 
 
-class Tokens:
-    """A cursor over a statement, or over a part of one."""
-
-    def __init__(self, items: list[Any]) -> None:
-        self._items = items
-        self._at = 0
-
-    def __len__(self) -> int:
-        return max(len(self._items) - self._at, 0)
+class Tokens(deque[Any]):
+    """What is still unread of a statement, or of a part of one."""
 
     def peek(self, ahead: int = 0) -> str:
         """A keyword in capitals, "(" for a group, or nothing."""
-        item = self._items[self._at + ahead] if self._at + ahead < len(self._items) else ""
+        item = self[ahead] if ahead < len(self) else ""
         return "(" if isinstance(item, list) else "" if isinstance(item, Quoted) else item.upper()
 
     def peek_inside(self) -> str:
         """The first keyword of the group that comes next, or nothing."""
-        return Tokens(self._items[self._at]).peek() if self.peek() == "(" else ""
+        return Tokens(self[0]).peek() if self.peek() == "(" else ""
 
     def take(self, *phrases: str) -> str | None:
         for phrase in phrases:
             words = phrase.split()
             if all(self.peek(at) == word for at, word in enumerate(words)):
-                self._at += len(words)
+                for _ in words:
+                    self.popleft()
                 return phrase
         return None
 
     def take_name(self, name: str) -> bool:
         """Takes that name, in any case and with or without quotes."""
-        is_next = bool(self) and str(self._items[self._at]).upper() == name
-        self._at += is_next
-        return is_next
+        return bool(self and str(self[0]).upper() == name and self.skip())
 
-    def skip(self) -> None:
-        self._at += 1
+    def skip(self) -> Any:
+        if not self:
+            raise NotUnderstood
+        return self.popleft()
 
     def name(self) -> str:
-        if not self or self.peek() == "(":
+        if self.peek() == "(":
             raise NotUnderstood
-        self._at += 1
-        return str(self._items[self._at - 1])
+        return str(self.skip())
 
     def table(self, database: str) -> Name:
         first = self.name()
@@ -72,19 +66,17 @@ class Tokens:
     def group(self) -> list[Tokens]:
         if self.peek() != "(":
             raise NotUnderstood
-        self._at += 1
-        return Tokens(self._items[self._at - 1]).split(",")
+        return Tokens(self.popleft()).split(",")
 
     def split(self, mark: str) -> list[Tokens]:
         """The rest, parted at the mark."""
-        parts: list[list[Any]] = [[]]
+        parts = [Tokens()]
         while self:
             if self.take(mark):
-                parts.append([])
+                parts.append(Tokens())
             else:
-                parts[-1].append(self._items[self._at])
-                self._at += 1
-        return [Tokens(part) for part in parts if part]
+                parts[-1].append(self.popleft())
+        return [part for part in parts if part]
 
 
 def statements(sql: str) -> Iterator[Tokens]:

@@ -59,18 +59,20 @@ def _batches(
         pairs = [pair for trait, pair in SETTINGS.items() if traits & trait]
         before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         around.append((after, before[::-1]) if undo else (before, after))
-    with engine.reading(group, resolve) as reader:
-        while not reader.is_done:
-            text, marks = reader.sql(BATCH_BYTES, undo)
-            ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
-            statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
-            starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
-            batch: list[str] = []
-            for (first, stop), kind in zip(pairwise([*starts, None]), kinds[starts].tolist()):
-                batch += around[kind][0]
-                batch += statements[first:stop]
-                batch += around[kind][1]
-            yield batch
+
+    def read(reader: _core.Reader) -> list[str]:
+        text, marks = reader.sql(BATCH_BYTES, undo)
+        ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
+        statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
+        starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
+        batch: list[str] = []
+        for (first, stop), kind in zip(pairwise([*starts, None]), kinds[starts].tolist()):
+            batch += around[kind][0]
+            batch += statements[first:stop]
+            batch += around[kind][1]
+        return batch
+
+    return engine.batches(group, resolve, read)
 
 
 def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> Iterator[list[str]]:
