@@ -110,7 +110,7 @@ class Binlog:
             is_empty = True
             for part in interleaved(engine.groups(selection), markers):
                 if isinstance(part, Marker):
-                    yield [part.change(engine)]
+                    yield [part.change(engine.index)]
                     continue
                 for batch in engine.batches(part, resolve, read):
                     is_empty = False

@@ -47,21 +47,15 @@ def server_name(field: bytes) -> str:
     return as_text(field.partition(b"\0")[0])
 
 
-class Cursor:
+class Cursor(bytearray):
     """Reads the parts of events that come once for a table or a file, not once for each row."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._at = 0
-
-    def __len__(self) -> int:
-        return len(self._data) - self._at
 
     def take(self, size: int) -> bytes:
         if not 0 <= size <= len(self):
             raise FormatError("an event ends before its contents do")
-        self._at += size
-        return self._data[self._at - size : self._at]
+        taken = bytes(self[:size])
+        del self[:size]
+        return taken
 
     def rest(self) -> bytes:
         return self.take(len(self))
@@ -89,12 +83,11 @@ class Cursor:
 
 def _decimal(data: bytes) -> Decimal:
     """A user variable's: two bytes of precision and scale, and then as in csrc/binlog/decimal.c."""
-    cursor = Cursor(data)
-    precision, scale = cursor.take(2)
-    stored = bytearray(cursor.rest() or b"\x80")
+    precision, scale = Cursor(data).take(2)
+    stored = bytearray(data[2:] or b"\x80")
     is_negative = stored[0] < 0x80
     stored[0] ^= 0x80
-    cursor = Cursor(bytes(byte ^ 0xFF * is_negative for byte in stored))
+    cursor = Cursor(byte ^ 0xFF * is_negative for byte in stored)
     whole = max(precision - scale, 0)
     groups = [whole % 9, *[9] * (whole // 9 + scale // 9), scale % 9]
     digits = [f"{int.from_bytes(cursor.take(DIGIT_BYTES[n])):0{n}}" for n in groups if n]

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Collection
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,35 +100,20 @@ def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
     )
 
 
-class Starts:
+def read_starts(catalog: Catalog) -> dict[str, Any]:
     """Where tables with no checkpoint yet begin: one that a kill leaves out must notice a gap.
 
     One record in the kv serves for all of a run's new tables, which saves a commit for each.
     """
+    stored = {key: catalog.kv.get(key) for key in list(catalog.kv) if key.startswith(STARTS)}
+    return {key: json.loads(text) for key, text in stored.items() if text}  # unless just removed
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._kv = catalog.kv
-        self._tables: dict[str, list[str]] = {}  # by their record's key
-        self.marks: dict[str, Checkpoint] = {}
-        for key in [key for key in self._kv if key.startswith(STARTS)]:
-            if stored := self._kv.get(key):  # another export may just have removed it
-                record = json.loads(stored)
-                mark = read_checkpoint(record["checkpoint"])
-                self._tables[key] = record["tables"]
-                self.marks |= {name: mark._replace(table=name) for name in record["tables"]}
 
-    def add(self, tables: list[str], index: Index, number: int) -> None:
-        key = f"{STARTS}{uuid.uuid4()}"
-        record = {"checkpoint": checkpoint_at(index, "", number, None).decode(), "tables": tables}
-        self._kv[key] = json.dumps(record).encode()
-        self._tables[key] = tables
-
-    def discard(self, with_checkpoints: Collection[str]) -> None:
-        """Removes the records that no table needs any more."""
-        for key, tables in self._tables.items():
-            if all(name in with_checkpoints for name in tables):
-                with suppress(KeyError):
-                    del self._kv[key]
+def add_start(catalog: Catalog, tables: list[str], index: Index, number: int) -> dict[str, Any]:
+    key = f"{STARTS}{uuid.uuid4()}"
+    record = {"checkpoint": checkpoint_at(index, "", number, None).decode(), "tables": tables}
+    catalog.kv[key] = json.dumps(record).encode()
+    return {key: record}
 
 
 def _to_json(table: Definition | None) -> Any:

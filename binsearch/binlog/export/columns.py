@@ -78,7 +78,7 @@ class ChangeColumns:
     """The columns of every version of a table. One whose type changes too far becomes two."""
 
     def __init__(self, engine: Engine, table: str, survey: Survey) -> None:
-        self._engine = engine
+        self._index = engine.index
         self.label = f"the changes of {table}"
         self.origins: dict[str, str] = {}  # the server's name for each column that is not ours
         self._formats = dict(FIRST_SLOTS)  # in the order of the core's slots
@@ -125,7 +125,7 @@ class ChangeColumns:
         return [column.pick_chunks(slice(0)) for column in nulls]
 
     def marker_row(self, marker: Marker) -> list[Column]:
-        index, change = self._engine.index, marker.change(self._engine)
+        index, change = self._index, marker.change(self._index)
         label = "_renamed_to" if marker.op == "rename_old" else "_renamed_from"
         own = [
             OPERATIONS.index(marker.op),

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote
@@ -23,7 +24,8 @@ from ..decode.records import Where
 from ..reader.engine import Engine
 from ..reader.markers import find_markers, interleaved
 from ..reader.table_names import TableNames, check_known, marked_tables, tables_named
-from .checkpoints import CHECKPOINT, Definitions, Starts, checkpoint_at, read_checkpoint, resume
+from . import checkpoints
+from .checkpoints import CHECKPOINT, Definitions, checkpoint_at, read_checkpoint, resume
 from .columns import FIRST_SLOTS, ChangeColumns, ColumnReader, spellings
 
 COMMIT_BYTES = 32 << 20  # of the log
@@ -150,8 +152,10 @@ def export(
 ) -> dict[str, int]:
     definitions = Definitions(catalog, engine)
     engine = definitions.applied()
-    index, starts, exported = engine.index, Starts(catalog), _exported_before(catalog)
-    known = exported | starts.marks.keys()
+    index, starts = engine.index, checkpoints.read_starts(catalog)
+    exported = _exported_before(catalog)
+    pending = {name: each["checkpoint"] for each in starts.values() for name in each["tables"]}
+    known = exported | pending.keys()
     names = tables_named(engine, table, known)
     check_known(engine, names and names - known)
     every = names or {*engine.survey().maps, *marked_tables(engine, known), *known}
@@ -159,7 +163,8 @@ def export(
     last = index.bound(stop, len(index))
     starting: dict[int, list[_Target]] = {}  # by the first transaction that they lack
     for target in targets:
-        mark = read_checkpoint(target.stored) if target.stored else starts.marks.get(target.name)
+        stored = target.stored or pending.get(target.name)
+        mark = read_checkpoint(stored)._replace(table=target.name) if stored else None
         first = resume(index, mark, start) if mark else min(index.bound(start, 0), last)
         if first is not None and first <= last:
             starting.setdefault(first, []).append(target)
@@ -170,7 +175,7 @@ def export(
         engine.check_rows_tell_all(range(first, last), [target.name for target in own])
     definitions.store(engine)
     if new := [target.name for target in targets if target.name not in known]:
-        starts.add(new, index, min(index.bound(start, 0), last))
+        starts |= checkpoints.add_start(catalog, new, index, min(index.bound(start, 0), last))
     spans = index.transactions[earliest:last]
     steps = np.cumsum(spans["stop"] - spans["start"]) // COMMIT_BYTES
     cuts = sorted({*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), *starting, last})
@@ -182,5 +187,8 @@ def export(
             progress(end - earliest, last - earliest)
     for target in begun + starting.get(last, []):
         target.move_to(last)
-    starts.discard(exported | {target.name for target in targets if target.stored})
+    exported |= {target.name for target in targets if target.stored}
+    for key in [key for key, record in starts.items() if exported.issuperset(record["tables"])]:
+        with suppress(KeyError):
+            del catalog.kv[key]
     return {target.name: target.rows for target in targets}

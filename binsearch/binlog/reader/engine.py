@@ -130,14 +130,7 @@ class Engine:
         logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
         return follow(self.dump._replace(tables=dump), logged, self._at_start, server)
 
-    def _why_dump_is_unused(self, table: TableMap, definition: Definition | None) -> str:
-        name = table.database, table.table
-        if definition and definition.columns:
-            ours, theirs = definition.columns, table.columns
-            if len(ours) != len(theirs):
-                return f"it leads to {len(ours)} columns, where the log has {len(theirs)}"
-            odd = [each.name for each, column in zip(ours, theirs) if not each.fits(column)]
-            return f"the log stores other types in the columns {odd}"
+    def _why_dump_is_unused(self, name: Name) -> str:
         if name in self._at_start:
             return "the definition that was recorded for the log's start takes its place"
         own = self.dump.find(name)
@@ -149,8 +142,8 @@ class Engine:
 
     def _complete(self, table: TableMap, epoch: int) -> None:
         """Adds what DDL and the dump say of the table, and warns where the dump is of no use."""
-        definition = self.schema.at((table.database, table.table), epoch)
-        complete(table, definition)
+        definition = self.schema.at(name := (table.database, table.table), epoch)
+        misfit = complete(table, definition) if definition and definition.columns else None
         reasons = []
         for column in table.columns:
             if any(LOST in label for label in column.labels or ()):
@@ -160,7 +153,7 @@ class Engine:
                     "characters such as emoji, so the values stay numbers"
                 )
         if not all(column.name for column in table.columns) and self.dump_text:
-            reasons.append(f"{table.name}: {self._why_dump_is_unused(table, definition)}")
+            reasons.append(f"{table.name}: {misfit or self._why_dump_is_unused(name)}")
         for reason in reasons:
             if reason not in self._warned:
                 self._warned.add(reason)

@@ -63,11 +63,6 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
         yield file, items[items["stop"] > first], first
 
 
-def _spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
-    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
-    return (_transactions if by_time else _stretch)(engine.index, start, stop)
-
-
 def _fields(type: str, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
     body, parts, number, committed = found[6:]
     if type in events.QUERIES:
@@ -114,7 +109,8 @@ def read(
     def repeated_data(type: str, map: Version | None, body: bytes, *parts: bytes) -> str:
         return data_of(type, (*[0] * 6, body, parts, 0, 0))
 
-    for file, items, first in _spans(engine, start, stop):
+    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
+    for file, items, first in (_transactions if by_time else _stretch)(engine.index, start, stop):
         rows = _data_of_rows(engine, file, items)
         with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):

@@ -84,6 +84,11 @@ class Index:
     def position(self, number: int) -> Position:
         return Position(self.file_of(number).name, int(self.transactions["start"][number]))
 
+    def gtid(self, number: int) -> str | None:
+        own = self.transactions[number]
+        source = [b"", *self._sources][own["source"]].decode()
+        return f"{source}{own['number']}" if source else None
+
     @cached_property
     def with_ddl(self) -> Array:
         """The transactions that may hold DDL."""
@@ -146,31 +151,26 @@ class Index:
 
     def select(self, start: Where | None, stop: Where | None) -> Selection:
         """Times select the transactions inside the range, wherever in the log they lie."""
-        first, last = self.bound(start, 0), len(self)
+        first, by_time = self.bound(start, 0), isinstance(start, datetime.datetime)
         if isinstance(stop, datetime.datetime):
             last = _core.searchsorted(self._earliest_to_come, _microseconds(stop))
+            is_reversed = isinstance(start, datetime.datetime) and start > stop
         else:
-            last = self.bound(stop, last)
-        self._check_range(start, stop)
-        times = self.transactions["time"][first:last]
-        inside = np.ones(len(times), bool)
-        if isinstance(start, datetime.datetime):
-            inside &= times >= _microseconds(start)
-        if isinstance(stop, datetime.datetime):
-            inside &= times < _microseconds(stop)
-        return range(first, max(first, last)) if inside.all() else first + np.flatnonzero(inside)
-
-    def _check_range(self, start: Any, stop: Any) -> None:
-        """A range that cannot hold anything would pass for one in which nothing happened."""
+            last = self.bound(stop, len(self))
+            is_reversed = not by_time and first > last
+        # A range that cannot hold anything would pass for one in which nothing happened.
         if isinstance(start, tuple) and start[1] > self.files[self.file_number(start)].size:
             raise ArgumentError(f"{option('start')} lies past the end of {start[0]}")
-        times = [isinstance(where, datetime.datetime) for where in (start, stop)]
-        if start is None or stop is None or times[0] != times[1]:
-            return
-        if start > stop if times[0] else self.bound(start, 0) > self.bound(stop, 0):
+        if is_reversed:
             raise ArgumentError(
                 f"{option('start')} comes after {option('stop')}; give the earlier one first"
             )
+        times = self.transactions["time"][first:last]
+        inside = np.ones(len(times), bool)
+        for where, holds in (start, np.greater_equal), (stop, np.less):
+            if isinstance(where, datetime.datetime):
+                inside &= holds(times, _microseconds(where))
+        return range(first, max(first, last)) if inside.all() else first + np.flatnonzero(inside)
 
     def bound(self, where: Where | None, otherwise: int) -> int:
         number = otherwise if where is None else self.find(where)

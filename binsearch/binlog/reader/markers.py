@@ -13,8 +13,7 @@ from ..decode.records import Change, MarkerOp
 from ..schema.statements import Statement
 from ..schema.tokenizer import NotUnderstood
 from .engine import Engine, Group, Tables
-from .files import SOURCE_BYTES
-from .index import Selection, time_at, within
+from .index import Index, Selection, time_at, within
 
 CANDIDATE = r"(DROP|TRUNCATE|RENAME)\b|CREATE\b.*\bREPLACE\b|ALTER\b.*\bRENAME\b"
 EVERY_TABLE = "*"
@@ -26,13 +25,8 @@ class Marker(NamedTuple):
     table: str
     other: str | None  # the other name in a rename
 
-    def change(self, engine: Engine) -> Change:
-        index = engine.index
-        transaction = index.transactions[self.number]
-        end = int(transaction["source"]) * SOURCE_BYTES
-        source = index.source_names[max(end - SOURCE_BYTES, 0) : end].rstrip(b"\0").decode()
-        gtid = f"{source}{transaction['number']}" if source else None
-        time = time_at(transaction["time"])
+    def change(self, index: Index) -> Change:
+        time, gtid = time_at(index.transactions["time"][self.number]), index.gtid(self.number)
         return Change(self.op, self.table, None, None, time, gtid, index.position(self.number))
 
 

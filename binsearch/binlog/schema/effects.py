@@ -79,6 +79,7 @@ def read_effects(tokens: Tokens, database: str) -> Iterator[Effect]:
         name = tokens.table(database)
         if verb == "CREATE OR REPLACE":
             yield Effect("drop", name)
-        body = tokens.group()[0] if tokens.peek_inside() == "LIKE" else tokens
+        is_wrapped = tokens.peek() == "(" and Tokens(tokens[0]).peek() == "LIKE"
+        body = tokens.group()[0] if is_wrapped else tokens
         like = body.table(database) if body.take("LIKE") else None
         yield Effect("create", name, like, [body], may_exist)

@@ -46,7 +46,6 @@ class Dump(NamedTuple):
 
 def read_dump(text: str) -> Dump:
     schema = Schema({})
-    tables: dict[Name, Definition | None] = {}
     database = next(iter(DUMP_HEADER.findall(text)), "")
     shown: set[Definition | None] = set()
     for sql in DUMPED.findall(ROUTINES.sub("", text)):
@@ -57,9 +56,8 @@ def read_dump(text: str) -> Dump:
                     schema.apply(effect)
                     if effect.op == "create" and SHOWN_BY_SERVER in sql:
                         shown.add(schema.at(effect.name, 0))
-    for name, versions in schema._versions.items():
-        table = versions[-1][1]
-        tables[name] = table.as_dumped() if table and table in shown else table
+    last = {name: schema.at(name, 0) for name in schema._versions}
+    tables = {name: own.as_dumped() if own and own in shown else own for name, own in last.items()}
     if text and not any(tables.values()):
         raise FormatError(
             f"{option('schema')} holds no CREATE TABLE statement that binsearch understands"

@@ -47,14 +47,14 @@ def requiring(condition: str, message: str) -> str:
     return f"SET sql_mode = IF({condition}, @@sql_mode, {literal(quotable)});"
 
 
-def complete(table: TableMap, definition: Definition | None) -> None:
-    """Fills in what the log leaves out, if the definition fits the table map."""
-    if definition is None or len(definition.columns) != len(table.columns):
-        return
-    pairs = list(zip(definition.columns, table.columns))
-    if not all(defined.fits(column) for defined, column in pairs):
-        return
-    for defined, column in pairs:
+def complete(table: TableMap, definition: Definition) -> str | None:
+    """Fills in what the log leaves out, or says why the definition does not fit the table map."""
+    ours, theirs = definition.columns, table.columns
+    if len(ours) != len(theirs):
+        return f"it leads to {len(ours)} columns, where the log has {len(theirs)}"
+    if odd := [defined.name for defined, column in zip(ours, theirs) if not defined.fits(column)]:
+        return f"the log stores other types in the columns {odd}"
+    for defined, column in zip(ours, theirs):
         if column.type in stored.OLD_TIMES and defined.arguments not in ((), ("0",)):
             raise FormatError(
                 f"{table.name}.{defined.name} has fractions of a second in MariaDB's old format, "
@@ -67,7 +67,8 @@ def complete(table: TableMap, definition: Definition | None) -> None:
         if column.labels is None and defined.type and column.type in (stored.ENUM, stored.SET):
             column.labels = list(defined.arguments)
     if table.key is None:
-        table.key = [at for at, defined in enumerate(definition.columns) if defined.is_key]
+        table.key = [at for at, defined in enumerate(ours) if defined.is_key]
+    return None
 
 
 def _is_text(column: StoredColumn) -> bool:

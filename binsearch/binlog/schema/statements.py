@@ -69,9 +69,8 @@ def read_status(data: bytes) -> dict[str, Any]:
                 cursor.take(code == OLD_CATALOG)
             elif code == DATABASES:
                 count = cursor.number(1) % TOO_MANY_DATABASES
-                *names, rest = cursor.rest().split(b"\0", count)
+                *names, cursor[:] = cursor.rest().split(b"\0", count)
                 status["databases"] = list(map(as_text, names))
-                cursor = Cursor(rest)
             elif code == MARIADB_GTID_FLAGS:
                 cursor.take(8 if cursor.number(1) & 12 else 0)
             elif code == MARIADB_COLLATIONS:

@@ -32,10 +32,6 @@ class Tokens(deque[Any]):
         item = self[ahead] if ahead < len(self) else ""
         return "(" if isinstance(item, list) else "" if isinstance(item, Quoted) else item.upper()
 
-    def peek_inside(self) -> str:
-        """The first keyword of the group that comes next, or nothing."""
-        return Tokens(self[0]).peek() if self.peek() == "(" else ""
-
     def take(self, *phrases: str) -> str | None:
         for phrase in phrases:
             words = phrase.split()

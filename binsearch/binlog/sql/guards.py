@@ -5,10 +5,10 @@ stored program, so a guard fails by setting sql_mode to its message, which the e
 """
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from ..decode import table_map as stored
 from ..schema.shapes import literal, requiring
+from ..schema.tokenizer import Name
 
 INSERT, UPDATE, DELETE, DELETE_FROM_PARENT = range(4)  # as in csrc/binlog/rows.h
 VERBS = ("INSERT", "UPDATE", "DELETE")
@@ -75,14 +75,7 @@ ORPHANS = (
     "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) terms"
 )
 
-
-class ChangeKind(NamedTuple):
-    """A kind of change that a table had."""
-
-    database: str
-    table: str
-    operation: int
-    follows_keys: bool
+ChangeKind = tuple[Name, int, bool]  # a table, an operation, and whether it followed foreign keys
 
 
 def _tuples(rows: Iterable[tuple[str, ...]]) -> str:
@@ -93,8 +86,8 @@ def _refusing(query: str) -> str:
     return f"SET sql_mode = COALESCE(REPLACE(({query} LIMIT 1), ',', ' '), @@sql_mode);"
 
 
-def _keyed_tables(kinds: Collection[ChangeKind], *operations: int) -> list[tuple[str, str]]:
-    return sorted(kind[:2] for kind in kinds if kind.follows_keys and kind.operation in operations)
+def _keyed_tables(kinds: Collection[ChangeKind], *operations: int) -> list[Name]:
+    return sorted(name for name, own, follows_keys in kinds if follows_keys and own in operations)
 
 
 def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
@@ -114,9 +107,7 @@ def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
 
 def against_triggers(kinds: Collection[ChangeKind], undo: bool) -> list[str]:
     verbs = VERBS[::-1] if undo else VERBS
-    fired = _tuples(
-        (*kind[:2], verbs[kind.operation]) for kind in kinds if kind.operation <= DELETE
-    )
+    fired = _tuples((*name, verbs[own]) for name, own, _ in kinds if own <= DELETE)
     return [_refusing(TRIGGERS.format(fired))] if fired else []
 
 

@@ -85,19 +85,6 @@ def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> It
         yield [*checks, "COMMIT;"]
 
 
-def _undo(
-    engine: Engine, groups: Sequence[Group], resolve: Resolve, checks: Sequence[str]
-) -> Iterator[list[str]]:
-    heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
-
-    def whole(group: Group) -> list[str]:
-        statements = list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))
-        statements.reverse()  # a copy would touch every string again
-        return statements
-
-    return _transaction(in_order(whole, groups[::-1], 0), checks)
-
-
 def _redo(
     engine: Engine, selection: Selection, resolve: Resolve, ddl: dict[int, list[str]]
 ) -> Iterator[list[str]]:
@@ -145,7 +132,7 @@ def script(
     groups = list(engine.groups(selection))
     seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
     kinds = {
-        guards.ChangeKind(maps[shape].database, maps[shape].table, operation, follows_keys)
+        ((maps[shape].database, maps[shape].table), operation, follows_keys)
         for shape, operation, follows_keys in chain.from_iterable(seen)
     }
     if not maps:
@@ -159,4 +146,12 @@ def script(
     if not ignore_cascades:
         preparations, checks = guards.against_later_children(kinds)
         opening += [*guards.against_cascades(kinds, table is not None), *preparations]
-    return chain(opening, chain.from_iterable(_undo(engine, groups, resolve, checks)))
+    heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
+
+    def undone(group: Group) -> list[str]:
+        statements = list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))
+        statements.reverse()  # a copy would touch every string again
+        return statements
+
+    batches = _transaction(in_order(undone, groups[::-1], 0), checks)
+    return chain(opening, chain.from_iterable(batches))
