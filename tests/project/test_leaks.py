@@ -104,9 +104,14 @@ def assert_holds_nothing(work, arguments, warm_up_calls, calls):
         references = list(map(sys.getrefcount, arguments))
         return references, process.num_fds(), sys.getallocatedblocks(), process.memory_info().rss
 
-    before, after = held_after(warm_up_calls), held_after(calls)
-    assert after[:2] == before[:2]
-    assert after[2] - before[2] < min(calls, 1000) and after[3] - before[3] < 6 << 20
+    before = held_after(warm_up_calls)
+    for _ in range(3):  # an allocator may take more pages once, but a leak grows in every round
+        after = held_after(calls)
+        assert after[:2] == before[:2] and after[2] - before[2] < min(calls, 1000)
+        growth, before = after[3] - before[3], after
+        if growth < 6 << 20:
+            break
+    assert growth < 6 << 20
 
 
 @pytest.mark.parametrize(
