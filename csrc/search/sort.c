@@ -142,7 +142,8 @@ static range sort_loaded(const sorter *self, range rows, prefix *shared) {
     range left = {0, 0};
     for (range ties = {rows.start, rows.start}; ties.start < rows.stop; ties.start = ties.stop) {
         uint64_t code = self->items[ties.start].code;
-        while (++ties.stop < rows.stop && self->items[ties.stop].code == code) {
+        while (ties.stop < rows.stop && self->items[ties.stop].code == code) {
+            ties.stop++;
         }
         if (2 * (ties.stop - ties.start) > rows.stop - rows.start) {
             left = ties;
