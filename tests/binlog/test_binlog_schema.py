@@ -100,7 +100,7 @@ def test_a_dump_among_many_alterations():
     ],
 )
 def test_why_a_dump_has_no_place(statements, reason):
-    assert reason in followed(DUMP, *statements).why_unplaced(("db", "t"))
+    assert reason in followed(DUMP, *statements).why_unused(read_dump(DUMP), ("db", "t"))
 
 
 @pytest.mark.parametrize(

@@ -37,17 +37,13 @@ class Checkpoint(NamedTuple):
     earlier: dict[str, str]  # the first events of some files before it
 
 
-def _first_event(index: Index, number: int) -> str:
-    return index.files[number].contents.read(4, 13).hex()
-
-
 def checkpoint_at(index: Index, table: str, number: int, before: Checkpoint | None) -> bytes:
     last = index.files[-1]
     is_end = number == len(index)
     place = Position(last.name, last.complete) if is_end else index.position(number)
     at = index.file_number(place)
     earlier = {**before.earlier, before.file: before.first_event} if before else {}
-    earlier |= {file.name: _first_event(index, n) for n, file in enumerate(index.files[: at + 1])}
+    earlier |= {file.name: file.first_event for file in index.files[: at + 1]}
     first_event = earlier.pop(place.file)
     earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
     is_closed = is_end and last.is_closed
@@ -70,10 +66,10 @@ def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
     """The first transaction that is not stored yet. None if the whole log is older."""
     names = [file.name for file in index.files]
     known = {**mark.earlier, mark.file: mark.first_event}
-    for at, name in enumerate(names):
-        if known.get(name, _first_event(index, at)) != _first_event(index, at):
+    for file in index.files:
+        if known.get(file.name, file.first_event) != file.first_event:
             raise ArgumentError(
-                f"{mark.table} was exported from another log with a file named {name}; "
+                f"{mark.table} was exported from another log with a file named {file.name}; "
                 "give each server, and each reset of its log, a catalog of its own"
             )
     if mark.file in names:

@@ -1,6 +1,7 @@
 """A table's changes, and a log's events, as columns."""
 
 import json
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 from operator import methodcaller
@@ -148,10 +149,8 @@ def _slot_of(type: Type, value: Any) -> tuple[Array, Array, Array]:
     heap = np.frombuffer(value.encode() if isinstance(value, str) else b"", np.uint8)
     if type.is_variable:
         values = np.array([0, len(heap)], np.int64)
-    elif value is None:
-        values = np.zeros(type.width, np.uint8)
     else:
-        values = np.array([value], f"i{type.width}")
+        values = np.frombuffer((value or 0).to_bytes(type.width, sys.byteorder, signed=True), "u1")
     return values, heap, np.zeros(int(value is None), np.int64)
 
 
@@ -163,22 +162,18 @@ class ColumnReader:
     ) -> None:
         self._engine, self.parts = engine, parts
         self.tables = tables = {name: ChangeColumns(engine, name, survey) for name in names}
-        self._slots = tuple(columns.slots for columns in tables.values())
-        self._routes = tuple(
-            (shape, number)
-            for number, columns in enumerate(tables.values())
-            for shape in columns.shapes.values()
-        )
         shapes = {v: shape for each in tables.values() for v, shape in each.shapes.items()}
-        self._resolve = engine.resolver(tables.keys(), shapes.__getitem__)
+        self._resolve = engine.resolver(tables, shapes.__getitem__)
+        numbers = dict(zip(tables, count()))
+        routes = tuple((shape, numbers[version.table.name]) for version, shape in shapes.items())
+        slots, sources = tuple(each.slots for each in tables.values()), engine.index.source_names
+        self._read = methodcaller("tables", 2 * GROUP_BYTES, sources, slots, routes)
 
     def batches(self, part: Group | Marker) -> Iterator[tuple[str, list[Column]]]:
         if isinstance(part, Marker):
             yield part.table, self.tables[part.table].marker_row(part)
             return
-        sources = self._engine.index.source_names
-        read = methodcaller("tables", 2 * GROUP_BYTES, sources, self._slots, self._routes)
-        for found in self._engine.batches(part, self._resolve, read):
+        for found in self._engine.batches(part, self._resolve, self._read):
             for (name, columns), slots in zip(self.tables.items(), found):
                 if slots:
                     yield name, columns.batch(slots)

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 from urllib.parse import quote
 
@@ -179,13 +179,12 @@ def export(
     spans = index.transactions[earliest:last]
     steps = np.cumsum(spans["stop"] - spans["start"]) // COMMIT_BYTES
     cuts = sorted({*(earliest + np.flatnonzero(np.diff(steps)) + 1).tolist(), *starting, last})
-    begun: list[_Target] = []
     with Progress("Exporting", "transactions") as progress:
         for begin, end in pairwise(cuts):
-            begun += starting.pop(begin, [])
+            begun = [target for first, own in starting.items() if first <= begin for target in own]
             _export_range(engine, begun, range(begin, end))
             progress(end - earliest, last - earliest)
-    for target in begun + starting.get(last, []):
+    for target in chain.from_iterable(starting.values()):
         target.move_to(last)
     exported |= {target.name for target in targets if target.stored}
     for key in [key for key, record in starts.items() if exported.issuperset(record["tables"])]:

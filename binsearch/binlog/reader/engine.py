@@ -36,6 +36,7 @@ GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
 GROUP_TRANSACTIONS = 1 << 13
 MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
 UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
+REPLACED = "the definition that was recorded for the log's start takes its place"
 OPERATIONS = ("insert", "update", "delete")
 MAY_LACK_ROWS = _core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED
 NOT_COMMITTED = _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START
@@ -130,16 +131,6 @@ class Engine:
         logged, server = list(self.definitions.values()), Server.named(self.files[-1].server)
         return follow(self.dump._replace(tables=dump), logged, self._at_start, server)
 
-    def _why_dump_is_unused(self, name: Name) -> str:
-        if name in self._at_start:
-            return "the definition that was recorded for the log's start takes its place"
-        own = self.dump.find(name)
-        if not own:
-            return "it has no CREATE TABLE statement of that name"
-        if not own[0]:
-            return "its CREATE TABLE statement is not understood"
-        return self.schema.why_unplaced(name)
-
     def _complete(self, table: TableMap, epoch: int) -> None:
         """Adds what DDL and the dump say of the table, and warns where the dump is of no use."""
         definition = self.schema.at(name := (table.database, table.table), epoch)
@@ -153,7 +144,8 @@ class Engine:
                     "characters such as emoji, so the values stay numbers"
                 )
         if not all(column.name for column in table.columns) and self.dump_text:
-            reasons.append(f"{table.name}: {misfit or self._why_dump_is_unused(name)}")
+            why = REPLACED if name in self._at_start else self.schema.why_unused(self.dump, name)
+            reasons.append(f"{table.name}: {misfit or why}")
         for reason in reasons:
             if reason not in self._warned:
                 self._warned.add(reason)

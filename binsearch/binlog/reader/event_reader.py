@@ -63,8 +63,9 @@ def _stretch(index: Index, start: Where | None, stop: Where | None) -> Iterator[
         yield file, items[items["stop"] > first], first
 
 
-def _fields(type: str, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> Any:
-    body, parts, number, committed = found[6:]
+def _fields(
+    type: str, version: Version | None, body: bytes, parts: Any, number: int = 0, committed: int = 0
+) -> Any:
     if type in events.QUERIES:
         statement = Statement.read(parts, Position("", 0))
         return {"database": statement.database, "query": statement.text, "status": statement.status}
@@ -72,8 +73,8 @@ def _fields(type: str, found: tuple[Any, ...], mapped: dict[bytes, Version]) -> 
         time = time_at(min(committed, LATEST_MICROSECONDS))
         gtid = f"{events.as_text(parts[0])}{number}" if parts[0] else None
         return {"gtid": gtid, "commit_time": time if committed else None}
-    if type == "Table_map":
-        return {"table": mapped[body].table.name, "columns": list(mapped[body].names)}
+    if version:
+        return {"table": version.table.name, "columns": list(version.names)}
     if type.startswith(ROW_EVENTS):
         rows = [(change.old, change.new) for change in parts]
         return {"table": parts[0].table if parts else None, "rows": rows}
@@ -102,32 +103,30 @@ def read(
         mapped[body] = engine.version(file, body, epoch)
         return None if as_text else mapped[body].shape
 
-    def data_of(type: str, found: tuple[Any, ...]) -> str:
-        return _encode(plain(_fields(type, found, mapped)))
+    def as_json(*event: Any) -> str:
+        return _encode(plain(_fields(*event)))
 
-    @lru_cache(1024)
-    def repeated_data(type: str, map: Version | None, body: bytes, *parts: bytes) -> str:
-        return data_of(type, (*[0] * 6, body, parts, 0, 0))
-
+    repeated = lru_cache(1024)(as_json)
     by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
     for file, items, first in (_transactions if by_time else _stretch)(engine.index, start, stop):
         rows = _data_of_rows(engine, file, items)
         with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):
-                position, end, seconds, number, server, flags, body, parts, _, _ = found
+                position, end, seconds, number, server, flags, body, parts, *rest = found
                 type = events.TYPE_NAMES[number]
+                version = mapped[body] if type == "Table_map" else None
                 if as_text and type.startswith(ROW_EVENTS):
                     data = next(rows)
                 elif position < first:
                     continue
                 elif not as_text:
-                    data = _fields(type, found, mapped)
-                elif type == "Table_map":
-                    data = repeated_data(type, mapped[body], body)
+                    data = _fields(type, version, body, parts, *rest)
+                elif version:
+                    data = repeated(type, version, body, ())
                 elif type in events.QUERIES and len(body) < SHORT_QUERY_BYTES:
-                    data = repeated_data(type, None, b"", *parts)
+                    data = repeated(type, None, b"", tuple(parts))
                 else:
-                    data = data_of(type, found)
+                    data = as_json(type, None, body, parts, *rest)
                 if position >= first:
                     name, offset = file.place(position)
                     end += offset - position

@@ -103,12 +103,13 @@ class LogFile:
         if not MAGIC.startswith(head):
             raise FormatError(f"{self.label} at offset 0: it is not a binlog")
         self.server = self._server_at(FIRST_EVENT)
+        self.first_event = self.contents.read(min(FIRST_EVENT, self.size), 13).hex()
         self.is_relay = bool(self.number_at(FIRST_EVENT + FLAGS_AT, 1) & OF_RELAY_LOG)
         self.transactions: Array = np.zeros(0, TRANSACTION)
         self.sources: list[bytes] = []
-        self.complete = self._last_position = 0
+        self.complete = 0
         self.unfinished = 0  # where a transaction begins that the file does not end
-        self._was_in_use = False
+        self._was_in_use = self._has_last_event = False
         self._stand_alone()
 
     def _stand_alone(self) -> None:
@@ -174,11 +175,13 @@ class LogFile:
     def scan(self, looks_inside: bool) -> None:
         self._stand_alone()
         with self.reading() as reader:
-            found, sources, self.complete, self._last_position, *rest = reader.scan(looks_inside)
+            found, sources, self.complete, last, *rest = reader.scan(looks_inside)
         in_use, format_position, self.unfinished = rest
         self.transactions, self._was_in_use = found.view(TRANSACTION), bool(in_use)
         self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
         self.server = self._server_at(format_position or FIRST_EVENT)  # of a relay log's source
+        is_at_end = last + self.number_at(last + SIZE_AT, 4) == self.size
+        self._has_last_event = is_at_end and self.number_at(last + TYPE_AT, 1) in (STOP, ROTATE)
 
     def _join(self, following: Sequence[LogFile]) -> None:
         """Copies the files' events after our own, up to the first transaction that surely ends."""
@@ -217,12 +220,6 @@ class LogFile:
                 file.unfinished = 0
                 if self.complete == self.size:
                     file.complete = max(file.complete, file.first)
-
-    @property
-    def _has_last_event(self) -> bool:
-        last = self._last_position
-        is_at_end = last + self.number_at(last + SIZE_AT, 4) == self.size
-        return is_at_end and self.number_at(last + TYPE_AT, 1) in (STOP, ROTATE)
 
     @property
     def is_closed(self) -> bool:

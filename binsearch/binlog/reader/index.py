@@ -74,12 +74,11 @@ class Index:
     def having(self, traits: int) -> Array:
         return np.flatnonzero(self.transactions["traits"] & traits)
 
-    def file_numbers(self, numbers: Array) -> Array:
-        files: Array = _core.searchsorted(self.firsts, numbers, "right") - 1
-        return files
+    def file_numbers(self, numbers: Array | int) -> Any:
+        return _core.searchsorted(self.firsts, numbers, "right") - 1
 
     def file_of(self, number: int) -> LogFile:
-        return self.files[int(_core.searchsorted(self.firsts, number, "right")) - 1]
+        return self.files[int(self.file_numbers(number))]
 
     def position(self, number: int) -> Position:
         return Position(self.file_of(number).name, int(self.transactions["start"][number]))

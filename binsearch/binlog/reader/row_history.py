@@ -12,13 +12,10 @@ Key = tuple[Any, ...]
 
 
 def _kind(value: Any) -> Any:
-    if isinstance(value, numbers.Number):
-        return numbers.Number
-    return (
-        (getattr(value, "tzinfo", None) is None,)
-        if hasattr(value, "hour")
-        else type(value).__mro__[-2]
-    )
+    """Values compare only within a kind: numbers, naive times, aware times, or another class."""
+    if hasattr(value, "hour"):
+        return getattr(value, "tzinfo", None) is None
+    return numbers.Number if isinstance(value, numbers.Number) else type(value).__mro__[-2]
 
 
 def _keys(

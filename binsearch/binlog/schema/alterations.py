@@ -1,10 +1,10 @@
 """ALTER TABLE as steps, which can be applied to a definition and in part taken back."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import definitions
-from .definitions import NOT_COLUMNS, ColumnDef, Definition, DoesNotApply, read_charset, with_keys
+from .definitions import NOT_COLUMNS, ColumnDef, Definition, DoesNotApply, Step, with_keys
 from .tokenizer import NotUnderstood, Tokens
 
 # The first words of the clauses that leave every column as it is.
@@ -19,51 +19,41 @@ HARMLESS = """ALTER ALGORITHM LOCK ENGINE AUTO_INCREMENT COMMENT ROW_FORMAT KEY_
 INHERITED = "inherited"  # stands for the table's charset, or for no change of it
 
 
-class Step(NamedTuple):
-    old: str | None  # None adds a column
-    new: str | None  # None drops it
-    column: ColumnDef | None = None  # None keeps its type
-    after: str | None = None
-    is_optional: bool = False
-
-
-class Alteration(NamedTuple):
+@dataclass
+class Alteration:
     steps: list[Step]
     keys: list[str]
-    drops_key: bool
-    charset: str | None  # the table's default
-    converts_to: str | None  # the charset of every text column, even of those that it defines
+    drops_key: bool = False
+    charset: str | None = INHERITED  # the table's default
+    converts_to: str | None = INHERITED  # of every text column, even of those that it defines
 
 
 def read_alteration(
     clauses: Sequence[Tokens], database_charset: str | None, conversion_default: str | None
 ) -> Alteration:
     """The charsets are what DEFAULT means in a table option, and after CONVERT TO."""
-    steps, keys = list[Step](), list[str]()
-    charset: str | None = INHERITED
-    converts_to: str | None = INHERITED
-    drops_key = is_listing = False
+    change, is_listing = Alteration([], []), False
     for tokens in clauses:
         # Commas also part the names after ORDER BY and after verbs such as DROP PARTITION.
         if is_listing and (len(tokens) == 1 or tokens.peek(1) in ("ASC", "DESC", "INTO")):
             continue
         is_listing = tokens.peek(1) in ("BY", "PARTITION")
         if tokens.peek() in HARMLESS.split() or tokens.peek(1) == "=":  # engines add options
-            charset = read_charset(tokens, charset, database_charset)
+            change.charset = definitions.read_charset(tokens, change.charset, database_charset)
         elif tokens.take("CONVERT TO"):
-            converts_to = read_charset(tokens, None, conversion_default)
+            change.converts_to = definitions.read_charset(tokens, None, conversion_default)
         elif tokens.take("ADD"):
-            added = definitions.read_added(tokens, INHERITED, keys)
-            steps += [Step(None, column.name, column, after, may) for column, after, may in added]
+            change.steps += definitions.read_added(tokens, INHERITED, change.keys)
         elif tokens.take("DROP PRIMARY KEY"):
-            drops_key = True
+            change.drops_key = True
         elif tokens.take("DROP INDEX", "DROP KEY", "DROP CONSTRAINT"):
             tokens.take("IF EXISTS")
-            drops_key |= tokens.take_name("PRIMARY")
+            change.drops_key |= tokens.take_name("PRIMARY")
         elif tokens.peek() not in ("DROP", "RENAME") or tokens.peek(1) not in NOT_COLUMNS:
-            steps.append(_read_step(tokens))
-    charset = converts_to if charset == INHERITED else charset
-    return Alteration(steps, keys, drops_key, charset, converts_to)
+            change.steps.append(_read_step(tokens))
+    if change.charset == INHERITED:
+        change.charset = change.converts_to
+    return change
 
 
 def _read_step(tokens: Tokens) -> Step:
@@ -75,8 +65,8 @@ def _read_step(tokens: Tokens) -> Step:
     old = None if verb == "MODIFY" else tokens.name()
     if verb in ("DROP", "RENAME"):
         return Step(old, tokens.name() if tokens.take("TO") else None, is_optional=is_optional)
-    column, after = definitions.read_column(tokens, INHERITED)
-    return Step(old or column.name, column.name, column, after, is_optional)
+    step = definitions.read_column(tokens, INHERITED, is_optional)
+    return step._replace(old=old or step.new)
 
 
 def _find(columns: list[ColumnDef], name: str) -> ColumnDef | None:

@@ -156,6 +156,14 @@ class Definition(NamedTuple):
         return Definition(tuple(columns), self.charset or other.charset)
 
 
+class Step(NamedTuple):
+    old: str | None  # None adds a column
+    new: str | None  # None drops it
+    column: ColumnDef | None = None  # None keeps its type
+    after: str | None = None  # "" puts it first, and None leaves it where it was
+    is_optional: bool = False
+
+
 def _take_charset(
     tokens: Tokens, phrase: str, otherwise: str | None, default: str | None
 ) -> str | None:
@@ -180,8 +188,7 @@ def read_charset(tokens: Tokens, otherwise: str | None, default: str | None) -> 
     return otherwise
 
 
-def read_column(tokens: Tokens, charset: str | None) -> tuple[ColumnDef, str | None]:
-    """The column, and where it goes: after a name, first for "", or None for where it was."""
+def read_column(tokens: Tokens, charset: str | None, is_optional: bool) -> Step:
     name, is_national = tokens.name(), bool(tokens.take("NATIONAL"))
     type = "VARCHAR" if tokens.take("CHAR VARYING", "CHARACTER VARYING") else tokens.name().upper()
     tokens.take("PRECISION")
@@ -213,13 +220,11 @@ def read_column(tokens: Tokens, charset: str | None) -> tuple[ColumnDef, str | N
         charset = own if word in seen else charset
     unsigned = type == "SERIAL" or bool(seen & {"UNSIGNED", "ZEROFILL"})
     column = ColumnDef(name, type, tuple(arguments), unsigned, charset, "AS" in seen, "KEY" in seen)
-    return column, "" if "FIRST" in seen else after
+    return Step(None, name, column, "" if "FIRST" in seen else after, is_optional)
 
 
-def read_added(
-    tokens: Tokens, charset: str | None, keys: list[str]
-) -> list[tuple[ColumnDef, str | None, bool]]:
-    """The columns that an item defines, where each goes, and whether it may exist already."""
+def read_added(tokens: Tokens, charset: str | None, keys: list[str]) -> list[Step]:
+    """The columns that an item defines. Those of a primary key are added to `keys`."""
     if tokens.take("CONSTRAINT") and tokens.peek() not in ("PRIMARY", *NOT_COLUMNS):
         tokens.skip()
     if tokens.take("PRIMARY KEY"):
@@ -232,7 +237,7 @@ def read_added(
     tokens.take("COLUMN")
     may_exist = bool(tokens.take("IF NOT EXISTS"))
     items = tokens.group() if tokens.peek() == "(" else [tokens]
-    return [(*read_column(item, charset), may_exist) for item in items]
+    return [read_column(item, charset, may_exist) for item in items]
 
 
 def with_keys(columns: list[ColumnDef], keys: list[str], charset: str | None) -> Definition:
@@ -247,5 +252,5 @@ def create(tokens: Tokens, charset: str | None) -> Definition:
     """From the parenthesis on."""
     items, keys = tokens.group(), list[str]()
     charset = read_charset(tokens, charset, charset)
-    columns = [added[0] for item in items for added in read_added(item, charset, keys)]
-    return with_keys(columns, keys, charset)
+    steps = [step for item in items for step in read_added(item, charset, keys)]
+    return with_keys([step.column for step in steps if step.column], keys, charset)

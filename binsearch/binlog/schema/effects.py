@@ -31,7 +31,7 @@ def _alter(name: Name, tokens: Tokens, database: str) -> Iterator[Effect]:
             new_name = clause.table(database)
             continue
         clauses.append(clause)
-        if clause.peek() in ("EXCHANGE", "CONVERT") and (rest := clause.copy().split("TABLE")[1:]):
+        if clause.peek() in ("EXCHANGE", "CONVERT") and (rest := clause.split("TABLE")[1:]):
             other = rest[0].table(database)
     yield Effect("alter", name, other, clauses)
     if new_name != name:

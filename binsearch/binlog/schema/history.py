@@ -119,9 +119,13 @@ class Schema:
         versions = self._versions.get(name, [(0, None)])
         return versions[bisect_right(versions, epoch, key=lambda version: version[0]) - 1][1]
 
-    def why_unplaced(self, name: Name) -> str:
-        """Why the dump's definition of a table gives nothing for a part of the log."""
-        own = self.transitions[name]
+    def why_unused(self, dump: Dump, name: Name) -> str:
+        """Why the dump gives nothing for a table in a part of the log."""
+        if not (dumped := dump.find(name)):
+            return "it has no CREATE TABLE statement of that name"
+        if not dumped[0]:
+            return "its CREATE TABLE statement is not understood"
+        own = self.transitions.get(name, [])
         for transition in own:
             if transition.kind == "unknown" and (statement := transition.statement):
                 return f"{statement.text[:80]!r} at {statement.position} is not understood"

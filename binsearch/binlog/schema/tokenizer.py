@@ -6,6 +6,7 @@ sqlglot's tokenizer settles quotes, escapes and comments. Its parser refuses muc
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from ..._runtime.extras import require
@@ -24,13 +25,16 @@ class Quoted(str):
     """A string or an identifier in quotes, which is never a keyword."""
 
 
+def _keyword(item: Any) -> str:
+    return "(" if isinstance(item, list) else "" if isinstance(item, Quoted) else item.upper()
+
+
 class Tokens(deque[Any]):
     """What is still unread of a statement, or of a part of one."""
 
     def peek(self, ahead: int = 0) -> str:
         """A keyword in capitals, "(" for a group, or nothing."""
-        item = self[ahead] if ahead < len(self) else ""
-        return "(" if isinstance(item, list) else "" if isinstance(item, Quoted) else item.upper()
+        return _keyword(self[ahead]) if ahead < len(self) else ""
 
     def take(self, *phrases: str) -> str | None:
         for phrase in phrases:
@@ -66,13 +70,8 @@ class Tokens(deque[Any]):
 
     def split(self, mark: str) -> list[Tokens]:
         """The rest, parted at the mark."""
-        parts = [Tokens()]
-        while self:
-            if self.take(mark):
-                parts.append(Tokens())
-            else:
-                parts[-1].append(self.popleft())
-        return [part for part in parts if part]
+        runs = groupby(self, lambda item: _keyword(item) == mark)
+        return [Tokens(run) for is_mark, run in runs if not is_mark]
 
 
 def statements(sql: str) -> Iterator[Tokens]:
