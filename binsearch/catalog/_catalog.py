@@ -11,7 +11,6 @@ from .configuration import migration
 from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
 from .configuration.setup import Options, locate
-from .index.table_index import CatalogBase
 from .model.checks import checked_pair
 from .model.layers import Layers, local_folder
 from .model.names import check_name
@@ -35,16 +34,16 @@ def _checked(
 class KeyValues(MutableMapping[str, bytes]):
     """The kv of whichever index the catalog has at each call."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
 
     def _set(self, key: str, value: bytes | None) -> bool:
-        self._catalog._configuration.save()
-        return self._catalog._store.kv_set(key, value)
+        self._configuration.save()
+        return self._configuration.current().store.kv_set(key, value)
 
     def __getitem__(self, key: str) -> bytes:
         checked_pair(key)
-        value = self._catalog._store.kv_get(key)
+        value = self._configuration.current().store.kv_get(key)
         if value is None:
             raise MissingKeyError(f"the catalog's kv lacks {key!r}")
         return value
@@ -57,27 +56,27 @@ class KeyValues(MutableMapping[str, bytes]):
             raise MissingKeyError(f"the catalog's kv lacks {key!r}")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(self._catalog._store.kv_keys()))
+        return iter(sorted(self._configuration.current().store.kv_keys()))
 
     def __len__(self) -> int:
-        return len(self._catalog._store.kv_keys())
+        return len(self._configuration.current().store.kv_keys())
 
     def __repr__(self) -> str:
         return "<the kv of a binsearch catalog>"
 
 
-class Catalog(CatalogBase):
+class Catalog:
     """Databases of tables of time-partitioned files. `binsearch.catalog.open` makes one."""
 
     __module__ = "binsearch.catalog"
 
     def __init__(self, configuration: Configuration) -> None:
-        super().__init__(configuration)
+        self._configuration = configuration
         self._stores: dict[tuple[str, str], ConfiguredTable] = {}
         self._tables: dict[tuple[str | None, ...], CatalogTable] = {}
 
     def _table_names(self) -> set[tuple[str, str]]:
-        self._check_open()
+        self._configuration.check_open()
         setup = self._configuration.current()
         names = set(setup.store.tables())
         if not names and not setup.is_confirmed:
@@ -95,14 +94,14 @@ class Catalog(CatalogBase):
         A layer that holds files cannot be left out. Where tables are older than the settings,
         nothing expires until `layers` has been given here once.
         """
-        self._check_open()
+        self._configuration.check_open()
         self._configuration.configure(*_checked(layers, merge_levels, grace))
 
     @property
     def kv(self) -> MutableMapping[str, bytes]:
         """Bytes by name, for the whole catalog. Each change is stored at once."""
-        self._check_open()
-        return KeyValues(self)
+        self._configuration.check_open()
+        return KeyValues(self._configuration)
 
     def databases(self) -> list[str]:
         """The names of the databases that have a table, in any layer."""
@@ -128,17 +127,17 @@ class Catalog(CatalogBase):
         if not all(isinstance(value, str) for value in given.values()):
             raise KeyTypeError("time_column and key are each the name of one column")
         identity = (*names, time_column, key)
-        with no_fork, self._lock:
-            self._check_open()
+        with no_fork, self._configuration.lock:
+            self._configuration.check_open()
             if identity not in self._tables:
                 store = self._stores.setdefault(names, ConfiguredTable(self._configuration, *names))
-                self._tables[identity] = CatalogTable(self, store, given)
+                self._tables[identity] = CatalogTable(store, given)
             return self._tables[identity]
 
     def close(self) -> None:
         """Waits for submitted commits, and raises the first failure that nobody collected."""
-        with no_fork, self._lock:
-            self._is_closed = True
+        with no_fork, self._configuration.lock:
+            self._configuration.is_closed = True
         submitters = [table._live_submitter for table in self._tables.values()]
         failures = [error for each in submitters if each for error in each.take_failures()]
         self._configuration.close()

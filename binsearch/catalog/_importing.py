@@ -112,7 +112,7 @@ def copy(source: Catalog, target: Catalog) -> Counts:
     """
     if not isinstance(source, Catalog) or not isinstance(target, Catalog):
         raise KeyTypeError("copy takes two catalogs, as binsearch.catalog.open gives them")
-    target._check_open()
+    target._configuration.check_open()
     tables, old = sorted(source._table_names()), source._configuration.current()
     successor = _successor(old, target._configuration)
     new = successor or target._configuration.current()
@@ -131,12 +131,11 @@ def copy(source: Catalog, target: Catalog) -> Counts:
         counts[names] = _bring(into, names, entries, retired, state)
     into.kv.update(source.kv)
     if successor or (counts and new.is_new):
-        is_confirmed = old.is_confirmed and [*old.layers.ttls.items()] == [*new.layers.ttls.items()]
-        settings = new.as_settings(is_confirmed)
+        settings = new.as_settings(old.is_confirmed and old.layers.ttls == new.layers.ttls)
         if old.stored:
             levels, grace = old.stored.merge_levels, old.stored.grace
             settings = settings._replace(merge_levels=levels, grace=grace)
-        if not store_settings(new, settings, into._durable):
+        if not store_settings(new, settings):
             raise ConflictError("the catalog's settings changed during the import; run it again")
     return counts
 

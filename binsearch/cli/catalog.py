@@ -273,9 +273,9 @@ def _settings_records(setup: Setup) -> Iterator[tuple[str, str]]:
         folder = setup.layers.roots.get(name, "")
         folder += "/" if given.MISTYPED_TTL.search(folder) else ""
         yield "layer", f"{name}={folder}" + (f",{duration_text(ttl)}" if ttl else "")
-    for delay, size in setup.policy.levels:
+    for delay, size in setup.merge_levels:
         yield "merge-level", f"{duration_text(delay)},{size_text(size)}"
-    yield "grace", duration_text(setup.policy.grace)
+    yield "grace", duration_text(setup.grace)
 
 
 def _add_origin(parser: Parser) -> None:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ..._runtime.messages import printable
 from ..._storage.atomic import make_folders, replacing
 from ...errors import FormatError
-from ..model.layers import Layers, Places
+from ..model.layers import BARE_LAYER, Layers, Places
 from ..model.names import folder_at
 from ..model.partition import Key, Partition
 from ..model.store import FORMAT_VERSION, Cache, Draft, Selection, View
@@ -208,7 +208,7 @@ class _Session:
         path, *legacy = self._tree.paths(partition.key)
         entries, retired = list(partition.entries.values()), list(partition.retired.values())
         places, sequence, stamp = self._table.places, self._header.sequence + 1, ABSENT
-        label = (places.layers.is_bare and label) or partition.key[1]
+        label = (places.folders.keys() <= {BARE_LAYER} and label) or partition.key[1]
         if legacy and os.path.exists(legacy[0]):
             beside = _folder(legacy[0])
             old = [entry for entry in entries if _folder(entry.source or "") == beside]

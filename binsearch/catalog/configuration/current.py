@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["binsearch.catalog.backends.redis_catalog"]
 
+import threading
 from collections.abc import Callable
 
 from ..._runtime.messages import printable
@@ -27,7 +28,8 @@ class Configuration:
         self.options = options
         self._servers: dict[str, RedisStore] = {}
         self._setup: Setup | None = None
-        self._has_saved = self._has_found = False
+        self.lock = threading.RLock()  # for closing, and for what must not follow it
+        self.is_closed = self._has_saved = self._has_found = False
         if options.url is not None:
             self.redis(options.url)  # a malformed URL is refused at once
 
@@ -35,6 +37,10 @@ class Configuration:
         if url not in self._servers:
             self._servers.setdefault(url, RedisStore(url, self.options.durable))
         return self._servers[url]
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise ArgumentError(f"the catalog in {self.label} is closed; open it again")
 
     def close(self) -> None:
         for store in self._servers.values():
@@ -103,7 +109,7 @@ class Configuration:
                 if setup.is_outdated():  # its checks may have met another writer's first commit
                     continue
                 raise
-            if new is None or store_settings(setup, new, self.options.durable):
+            if new is None or store_settings(setup, new):
                 self._setup, self._has_saved = None, True
                 return new
 
@@ -132,7 +138,7 @@ class Configuration:
             if setup.is_new or not stored:
                 stored = _first_settings(proposed)
             elif layers:
-                check_new_layers(setup, layers, self.options.durable)
+                check_new_layers(setup, layers)
             else:
                 check_present(setup.location)
             if layers and setup.stored:

@@ -24,7 +24,7 @@ def _has_moved(setup: Setup, layer: str, folder: str) -> bool:
     return folder not in setup.layers.roots.values() and settings.is_layer(folder, home, stored)
 
 
-def check_new_layers(setup: Setup, new: Layers, durable: bool) -> None:
+def check_new_layers(setup: Setup, new: Layers) -> None:
     old = setup.layers.roots
     roots = {
         name: new.roots[name]
@@ -38,7 +38,7 @@ def check_new_layers(setup: Setup, new: Layers, durable: bool) -> None:
     if roots and kept == roots.keys():
         return
     layers = Layers(roots, setup.layers.ttls)
-    store = setup.redis or JsonStore(setup.home, layers, durable, setup.policy.grace)
+    store = setup.redis or JsonStore(setup.home, layers, setup.durable, setup.grace)
     for names in set(store.tables()):
         partitions = store.table(*names).read(Selection()).partitions.values()
         leases = [lease for each in partitions for lease in each.leases.values()]
@@ -81,25 +81,25 @@ def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
             )
 
 
-def store_settings(setup: Setup, new: Settings, durable: bool) -> bool:
+def store_settings(setup: Setup, new: Settings) -> bool:
     """Gives False if another process changed them first. The home's file is the commit."""
     folders = {new.home, *new.layers.roots.values()} - {""}
     with ExitStack() as locks:
         for folder in folders - {*setup.folders.values()}:
             settings.check_outside_tables(folder)
         for folder in sorted(folders):
-            make_folders(folder, durable)
+            make_folders(folder, setup.durable)
             locks.enter_context(locked(settings.path_in(folder)))
         if settings.have_changed(setup.texts):
             return False
         for folder in folders:
             _check_unowned(folder, setup, new)
         for folder in folders - {new.home}:
-            settings.write(folder, Link(new.id, new.home, folder), durable)
+            settings.write(folder, Link(new.id, new.home, folder), setup.durable)
         if setup.redis and not setup.redis.swap_settings(setup.in_redis, new):
             return False
         if new.home:
-            settings.write(new.home, new, durable)
+            settings.write(new.home, new, setup.durable)
         former = {*setup.texts, *setup.layers.roots.values()}
         former.update(setup.stored.layers.roots.values() if setup.stored else ())
         for folder in former - folders:

@@ -18,7 +18,7 @@ type Store = JsonStore | RedisStore
 
 
 class Options(NamedTuple):
-    """What the opener gave. None is what it omitted."""
+    """What the opener gave, with times in nanoseconds. None is what it omitted."""
 
     root: str | None
     url: str | None
@@ -66,7 +66,7 @@ def locate(options: Options, found: tuple[str, Settings] | None) -> Location:
         settings.check_outside_tables(folder)
     with_kv = (folder for folder in options.folders if os.path.exists(f"{folder}/kv.json"))
     home = options.root or home or next(with_kv, None) or next(iter(options.folders), "")
-    bare = Layers({BARE_LAYER: home}, {BARE_LAYER: 0}) if home else NO_LAYERS
+    bare = Layers.of([(BARE_LAYER, home)]) if home else NO_LAYERS
     return Location(home, options.layers or bare, stored, is_new=True)
 
 
@@ -149,14 +149,6 @@ def with_index(
     )
 
 
-class Policy(NamedTuple):
-    """Times are in nanoseconds."""
-
-    levels: Levels
-    grace: int
-    lease: int
-
-
 class Setup:
     """The settings that hold for one opener at one moment, and the index that they name."""
 
@@ -177,12 +169,10 @@ class Setup:
         self.folders = {"": home, **layers.roots} if home else {}  # the home has no name
         levels = stored.merge_levels if stored else DEFAULT_LEVELS
         grace = stored.grace if stored else DEFAULT_GRACE
-        self.policy = Policy(
-            levels if options.merge_levels is None else options.merge_levels,
-            grace if options.grace is None else options.grace,
-            options.lease,
-        )
-        self.store: Store = redis or JsonStore(home, layers, options.durable, self.policy.grace)
+        self.merge_levels = levels if options.merge_levels is None else options.merge_levels
+        self.grace = grace if options.grace is None else options.grace
+        self.lease, self.durable = options.lease, options.durable
+        self.store: Store = redis or JsonStore(home, layers, self.durable, self.grace)
 
     def is_outdated(self) -> bool:
         """With no folder to look in, this goes by what Redis sent with the last read."""
@@ -191,7 +181,7 @@ class Setup:
         return settings.have_changed(self.texts)
 
     def as_settings(self, is_confirmed: bool) -> Settings:
-        stored, (levels, grace, _) = self.stored, self.policy
+        stored = self.stored
         is_same_index = stored and self.in_redis and self.in_redis.index_id == stored.index_id
         return Settings(
             stored.id if stored else new_id(),
@@ -199,8 +189,8 @@ class Setup:
             self.layers,
             self.address,
             stored.index_id if stored and is_same_index else new_id(),
-            levels,
-            grace,
+            self.merge_levels,
+            self.grace,
             is_confirmed,
             {**self.folders, **(stored.first_folders if stored else {})},
         )

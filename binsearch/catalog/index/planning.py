@@ -1,23 +1,23 @@
-"""Chooses merges, moves and drops, and leases them."""
+"""Chooses merges, moves and drops, leases them, and commits what becomes of them."""
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import batched, islice
 
-from ...errors import ArgumentError
+from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..configuration.configured_table import ConfiguredTable
 from ..configuration.migration import check_only_index
 from ..configuration.setup import Setup
-from ..model.batch import SOURCES
+from ..model.batch import SOURCES, abandon, add, retire
+from ..model.checks import checked
 from ..model.leases import can_finish, is_held, leased_paths
-from ..model.names import FOLDER_LENGTH, LEVELLED, new_path
+from ..model.names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
 from ..model.registered import has_changed
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection
 from ..model.times import is_whole
-from .outcomes import Outcomes, abandon
 
 FOLDERS_AT_ONCE = 64
 
@@ -44,11 +44,63 @@ def _plan(kind: PlanKind, inputs: Iterable[Entry], path: str | None, layer: str 
     return Plan(os.urandom(16).hex(), tuple(inputs), path, layer, kind)
 
 
-class Planner(Outcomes):
+def _key_of(plan: Plan) -> Key:
+    if not isinstance(plan, Plan):
+        raise KeyTypeError(f"expected a Plan, not {type(plan).__name__}")
+    return folder_of(plan.inputs[0].path), plan.inputs[0].layer or ""
+
+
+def _lease_of(plan: Plan, partition: Partition) -> Lease:
+    lease = partition.leases.get(plan.id)
+    if not lease:
+        raise ConflictError(
+            f"the {plan.kind} plan {plan.id} was finished or released before, or its lease ran "
+            "out; nothing was changed"
+        )
+    is_same = plan.kind == "drop" or all(partition.entries.get(e.path) == e for e in plan.inputs)
+    if not is_same or not can_finish(lease, partition):
+        raise ConflictError(
+            f"the inputs of the {plan.kind} plan {plan.id} are no longer live, as another worker "
+            "or commit came first; nothing was changed"
+        )
+    return lease
+
+
+def _new_entries(plan: Plan, result: Entry | None) -> list[Entry]:
+    _key_of(plan)
+    if plan.path is None or plan.layer is None:
+        if result is not None:
+            raise ArgumentError("this plan makes no file, so it takes no result")
+        return []
+    if result is None and plan.kind == "merge":
+        raise ArgumentError("finishing a merge needs the Entry of the merged file")
+    if result is None:
+        result = plan.inputs[0]._replace(
+            path=plan.path, layer=None, chunk_time=None, source=None, source_mtime=None
+        )
+    entries = checked([result], plan.layer, time.time_ns())
+    if (entries[0].path, entries[0].layer) != (plan.path, plan.layer):
+        raise ArgumentError(f"the plan's result must be {plan.path!r} in {plan.layer!r}")
+    return entries
+
+
+class Planner:
     def __init__(self, store: ConfiguredTable) -> None:
-        super().__init__(store)
+        self._store = store
         self._resume_at: dict[str, str] = {}
         self._checked: Setup | None = None
+
+    @property
+    def setup(self) -> Setup:
+        return self._store.binding.setup
+
+    def _has_outstayed(self, entry: Entry, now: int) -> bool:
+        ttl = self.setup.layers.ttls.get(entry.layer or "")
+        return bool(ttl and entry.chunk_time + ttl <= now)
+
+    def _expires(self, entry: Entry, now: int) -> bool:
+        is_due = self._has_outstayed(entry, now)
+        return is_due and not self.setup.layers.following(entry.layer or "")
 
     def _merges(
         self, partition: Partition, free: list[Entry], now: int, level: int | None
@@ -59,15 +111,15 @@ class Planner(Outcomes):
                 groups.setdefault((int(named[1]), named[2]), []).append(entry)
         folder, layer = partition.key
         for (own, suffix), files in sorted(groups.items()):
-            if level in (None, own) and 1 <= own <= len(self.policy.levels):
-                delay, max_bytes = self.policy.levels[own - 1]
+            if level in (None, own) and 1 <= own <= len(self.setup.merge_levels):
+                delay, max_bytes = self.setup.merge_levels[own - 1]
                 ready = [entry for entry in files if not delay or entry.chunk_time + delay <= now]
                 for pack in _packs(ready, max_bytes) if ready else ():
                     yield _plan("merge", pack, new_path(folder, f"{own + 1}.{suffix}"), layer)
 
     def _moves(self, partition: Partition, free: list[Entry], now: int) -> Iterator[Plan]:
         """The copy has a new name, so that two workers with one input never share an output."""
-        (folder, layer), layers = partition.key, self._places.layers
+        (folder, layer), layers = partition.key, self.setup.layers
         for entry in free:
             if self._has_outstayed(entry, now):
                 target = layers.following(layer)
@@ -76,12 +128,13 @@ class Planner(Outcomes):
                 yield _plan("move", [entry], target and new_path(folder, ending), target)
 
     def _drops(self, partition: Partition, busy: set[str], now: int) -> Iterator[Plan]:
+        places = self._store.binding.places
         due = [
             entry
             for entry, time, _ in partition.retired.values()
             if time <= now
             and entry.path not in busy
-            and (not entry.source or self._places.may_change(entry.source))
+            and (not entry.source or places.may_change(entry.source))
             and not has_changed(entry)
         ]
         if due:
@@ -95,7 +148,7 @@ class Planner(Outcomes):
             return self._drops(partition, busy, now)
         free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
         free = [entry for entry in free if entry.source_mtime is None or not has_changed(entry)]
-        if not self._store.binding.setup.is_confirmed:  # nor may a merge start their TTL anew
+        if not self.setup.is_confirmed:  # nor may a merge start their TTL anew
             free = [entry for entry in free if not self._expires(entry, now)]
         if kind == "move":
             return self._moves(partition, free, now)
@@ -103,7 +156,7 @@ class Planner(Outcomes):
 
     def check_expiry(self) -> None:
         """Says so if files would expire, but for settings that nobody has confirmed."""
-        setup, now = self._store.binding.setup, time.time_ns()
+        setup, now = self.setup, time.time_ns()
         if setup.is_confirmed or not any(setup.layers.ttls.values()):
             return
         entries = (entry for each in self.partitions() for entry in each.entries.values())
@@ -115,9 +168,9 @@ class Planner(Outcomes):
             )
 
     def _check_index(self) -> None:
-        setup = self._store.binding.setup
+        setup, places, _ = self._store.binding
         if not setup.is_confirmed and setup is not self._checked:
-            check_only_index(self._places, self._store)
+            check_only_index(places, self._store)
             self._checked = setup
 
     def _lapsed(self, partition: Partition, now: int) -> list[str]:
@@ -129,14 +182,14 @@ class Planner(Outcomes):
             and (
                 lease.kind == "drop"
                 or now < lease.until  # so its holder is dead
-                or now >= lease.until + self.policy.grace
+                or now >= lease.until + self.setup.grace
                 or not can_finish(lease, partition)
             )
         ]
 
     def _file_of(self, entry: Entry) -> str:
-        if entry.source or self._places.folders:
-            return os.path.normpath(self._places.of(entry))
+        if entry.source or self.setup.layers.roots:
+            return os.path.normpath(self._store.binding.places.of(entry))
         return f"{entry.layer}/{entry.path}"
 
     def _live_files(self) -> set[str]:
@@ -160,10 +213,10 @@ class Planner(Outcomes):
                 for id in self._lapsed(partition, now):
                     lapsed = partition.leases[id]
                     partition.do("lease", [(id, None)])
-                    abandon(draft, partition.key[0], lapsed.path, lapsed.layer, now)
+                    abandon(draft, lapsed.path, lapsed.layer)
                 retired = (each.entry for each in partition.retired.values() if spared)
                 partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
-            until = now + self.policy.lease
+            until = now + self.setup.lease
             for partition in map(draft.edit, keys):
                 for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
                     paths = [entry.path for entry in plan.inputs]
@@ -178,12 +231,11 @@ class Planner(Outcomes):
         """All of them, a few at a time, from one folder round to the one before it."""
         keys = self._store.read(ONLY_KEYS).has_files
         for layer in {layer for _, layer in keys}:
-            self._places.layers.check(layer)
+            self.setup.layers.check(layer)
         folders = {folder for folder, _ in keys}
         ordered = sorted(folders, key=lambda folder: (folder < first, folder))
-        for start in range(0, len(ordered), FOLDERS_AT_ONCE):
-            view = self._store.read(Selection(folders=ordered[start : start + FOLDERS_AT_ONCE]))
-            rank = self._places.layers.rank
+        for some in batched(ordered, FOLDERS_AT_ONCE, strict=False):
+            view, rank = self._store.read(Selection(folders=some)), self.setup.layers.rank
             for key in sorted(view.partitions, key=lambda k: (k[0] < first, k[0], rank(k[1]))):
                 yield view.partitions[key]
 
@@ -219,7 +271,7 @@ class Planner(Outcomes):
         """Each batch is leased as it is asked for."""
         if kind == "move":
             self._store.read(ONLY_STATE)  # which brings the TTLs up to date
-            if not any(self._places.layers.ttls.values()):
+            if not any(self.setup.layers.ttls.values()):
                 return
         candidates = self._with_work(kind, layer, level)
         while keys := list(islice(candidates, most)):
@@ -240,3 +292,64 @@ class Planner(Outcomes):
         if kind == "move" and not plan:
             self.check_expiry()
         return plan
+
+    def _each(
+        self,
+        plans: Sequence[Plan],
+        change: Callable[[Draft, Partition, Plan], None],
+        strictly: bool,
+    ) -> list[Plan]:
+        """One commit. A plan that is lost is left out, or `strictly` fails the call."""
+
+        def change_all(draft: Draft) -> list[Plan]:
+            changed = []
+            for plan in plans:
+                try:
+                    change(draft, draft.edit(_key_of(plan)), plan)
+                    changed.append(plan)
+                except ConflictError:
+                    if strictly:
+                        raise
+            return changed
+
+        return self._store.update({_key_of(plan)[0] for plan in plans}, change_all)
+
+    def renew(self, plans: Sequence[Plan], strictly: bool) -> None:
+        def extend(_: Draft, partition: Partition, plan: Plan) -> None:
+            now, lease = time.time_ns(), _lease_of(plan, partition)
+            if not is_held(lease, now) and not leased_paths(partition, now).isdisjoint(lease.paths):
+                raise ConflictError(f"the lease on plan {plan.id} ran out, and went to another")
+            partition.do("lease", [(plan.id, lease._replace(until=now + self.setup.lease))])
+
+        self._each(plans, extend, strictly)
+
+    def finish(
+        self, results: Sequence[tuple[Plan, Entry | None]], strictly: bool = False
+    ) -> list[Plan]:
+        made = [_new_entries(plan, result) for plan, result in results]
+        entries = {plan.id: each for (plan, _), each in zip(results, made)}
+
+        def swap(draft: Draft, partition: Partition, plan: Plan) -> None:
+            now, lease = time.time_ns(), _lease_of(plan, partition)
+            is_expiry = lease.kind == "move" and not lease.path
+            if is_expiry and not (self.setup.is_confirmed and self._expires(plan.inputs[0], now)):
+                raise ConflictError(
+                    f"the file of plan {plan.id} no longer expires, as the catalog's layers "
+                    "have changed; nothing was changed"
+                )
+            if lease.layer and lease.path:
+                add(draft.edit((partition.key[0], lease.layer)), entries[plan.id], now)
+            partition.do("lease", [(plan.id, None)])
+            if lease.kind == "drop":
+                partition.do("forget", lease.paths)
+            else:
+                retire(partition, lease.paths, now + self.setup.grace, by_plan=True)
+
+        return self._each([plan for plan, _ in results], swap, strictly)
+
+    def release(self, plans: Sequence[Plan]) -> None:
+        def give_up(draft: Draft, partition: Partition, plan: Plan) -> None:
+            partition.do("lease", [(plan.id, None)] * (plan.id in partition.leases))
+            abandon(draft, plan.path, plan.layer)
+
+        self._each(plans, give_up, strictly=True)

@@ -63,14 +63,15 @@ def _attempt(work: Callable[[], Any]) -> tuple[Any, Exception | None]:
 
 
 class Submitter:
+    """Each group has a thread, and gains batches while that waits for the one before it."""
+
     def __init__(self, write: Callable[[Sequence[Batch]], None]) -> None:
         self._write = write
         self.process = os.getpid()
         self._lock = threading.Lock()
         self._waiting: list[tuple[Batch, Submission]] = []
-        self._thread: threading.Thread | None = None
-        self._last: Future[None] | None = None  # done when the waiting ones are
-        self._under_way: Future[None] | None = None
+        self._last: threading.Thread | None = None  # ends when all that was submitted is stored
+        self._storing: threading.Thread | None = None
         self._unseen: dict[object, BaseException] = {}
 
     def submit(self, make_batch: Callable[[], Batch]) -> Submission:
@@ -80,12 +81,13 @@ class Submitter:
             future._fail(error)
             return future
         with self._lock:
-            if not self._thread:  # no daemon, so the interpreter waits for it
-                thread = threading.Thread(target=self._run, name="binsearch commits", daemon=False)
+            if not self._waiting:  # no daemon, so the interpreter waits for it
+                thread = threading.Thread(
+                    target=self._run, name="binsearch commits", args=[self._last], daemon=False
+                )
                 thread.start()
-                self._thread = thread
+                self._last = thread
             self._waiting.append((batch, future))
-            self._last = self._last or Future()
         return future
 
     def _store(self, group: Sequence[tuple[Batch, Submission]]) -> None:
@@ -100,27 +102,17 @@ class Submitter:
             else:
                 future.set_result(None)
 
-    def _run(self) -> None:
-        while True:
-            with self._lock:
-                group, self._waiting = self._waiting, []
-                if not group:
-                    self._thread = None
-                    return
-                self._under_way, self._last = self._last, None
-            try:
-                self._store(group)
-            finally:
-                if self._under_way:
-                    self._under_way.set_result(None)
+    def _run(self, previous: threading.Thread | None) -> None:
+        if previous:
+            previous.join()
+        with self._lock:
+            group, self._waiting, self._storing = self._waiting, [], threading.current_thread()
+        self._store(group)
 
     def wait(self) -> None:
-        """Until all that was submitted before is stored."""
-        with self._lock:
-            last = self._last or self._under_way
-            is_own_callback = self._thread is threading.current_thread()
-        if last and not is_own_callback:
-            last.result()
+        """Until all that was submitted before is stored. A future's callback cannot wait."""
+        if self._last and self._storing is not threading.current_thread():
+            self._last.join()
 
     def take_failures(self) -> list[BaseException]:
         self.wait()

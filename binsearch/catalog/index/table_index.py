@@ -3,24 +3,22 @@
 __lazy_modules__ = ["binsearch.catalog.index.submitting"]
 
 import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.forking import no_fork
 from ..configuration.configured_table import ConfiguredTable
-from ..configuration.current import Configuration
-from ..configuration.setup import Store
 from ..model.batch import Batch, checkpoints_of
-from ..model.bounds import Ranges, may_hold, overlaps, ranges_of, summarized
+from ..model.bounds import may_hold, may_pass, ranges_of
 from ..model.layers import Places
 from ..model.names import folder_of, is_folder, level_of
 from ..model.partition import LAYER
 from ..model.records import Entry, Plan, Time
-from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Pruner, Selection, TableStore, View
+from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection, TableStore, View
 from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
 from .planning import Planner
 from .submitting import Submission, Submitter
@@ -34,23 +32,6 @@ def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
         EARLIEST if after is None else moment(after, "after"),
         LATEST if before is None else moment(before, "before"),
     )
-
-
-def pruner_of(ranges: Ranges) -> Pruner:
-    def passes(ends: Sequence[Any], low: Any, high: Any) -> bool:
-        try:
-            return overlaps(ends[0], ends[1], low, high)
-        except TypeError:
-            return True  # the check of each file says what is wrong
-
-    def pruner(summaries: Sequence[str]) -> Sequence[bool]:
-        verdicts = (
-            [passes(ends, *wanted) for ends in summarized(summaries, name)]
-            for name, wanted in ranges.items()
-        )
-        return list(map(all, zip(*verdicts)))
-
-    return pruner
 
 
 def entries_during(view: View, after: int = EARLIEST, before: int = LATEST) -> list[Entry]:
@@ -75,30 +56,10 @@ def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
     ]
 
 
-class CatalogBase:
-    """What a table needs of its catalog."""
-
-    def __init__(self, configuration: Configuration) -> None:
-        self._configuration, self._durable = configuration, configuration.options.durable
-        self._lock = threading.RLock()
-        self._is_closed = False
-
-    def _check_open(self) -> None:
-        if self._is_closed:
-            raise ArgumentError(
-                f"the catalog in {self._configuration.label} is closed; open it again"
-            )
-
-    @property
-    def _store(self) -> Store:
-        return self._configuration.current().store
-
-
 class TableIndex(ABC):
-    def __init__(
-        self, catalog: CatalogBase, store: ConfiguredTable, given: Mapping[str, str]
-    ) -> None:
-        self._catalog, self._own_store, self._own_planner = catalog, store, Planner(store)
+    def __init__(self, store: ConfiguredTable, given: Mapping[str, str]) -> None:
+        self._configuration = store.configuration
+        self._own_store, self._own_planner = store, Planner(store)
         self._given = given  # settings that the first commit stores
         self._had_files: bool | None = None
         self._submitter: Submitter | None = None
@@ -115,7 +76,7 @@ class TableIndex(ABC):
 
     @property
     def _store(self) -> TableStore:
-        self._catalog._check_open()
+        self._configuration.check_open()
         return self._own_store
 
     @property
@@ -124,12 +85,12 @@ class TableIndex(ABC):
 
     @property
     def _planner(self) -> Planner:
-        self._catalog._check_open()
+        self._configuration.check_open()
         return self._own_planner
 
     def _batch(self, add: Any, remove: Any, checkpoint: Any = None) -> Batch:
         setup = self._own_store.current().setup
-        return Batch(setup.layers, setup.policy.grace, add, remove, checkpoint)
+        return Batch(setup.layers, setup.grace, add, remove, checkpoint)
 
     def _remember(self, draft: Draft) -> None:
         """Files that were there before may be described by another time column than is given."""
@@ -170,15 +131,15 @@ class TableIndex(ABC):
         self._commit(self._batch(add, remove, checkpoint))
 
     def _commit(self, batch: Batch, first: Callable[[Draft], None] | None = None) -> None:
-        self._catalog._check_open()
+        self._configuration.check_open()
         if submitter := self._live_submitter:
             submitter.wait()
         self._write([batch], first)
 
     def submit(self, add: Iterable[Entry] = (), remove: Iterable[Entry | str] = ()) -> Submission:
         """`commit` in the background, in order. The future can also be awaited."""
-        with no_fork, self._catalog._lock:
-            self._catalog._check_open()
+        with no_fork, self._configuration.lock:
+            self._configuration.check_open()
             submitter = self._submitter = self._live_submitter or Submitter(self._write)
             return submitter.submit(lambda: self._batch(add, remove))
 
@@ -223,7 +184,7 @@ class TableIndex(ABC):
         if level is not None and not is_whole(level):
             raise ArgumentError(f"level must be a whole number, not {level!r}")
         ranges = ranges_of(where or {})
-        pruner = pruner_of(ranges) if ranges else None
+        pruner = partial(may_pass, ranges) if ranges else None
         selection = Selection(clamped(first), clamped(last), pruner=pruner)
         if folder is not None:
             stem = str(folder).rstrip("/")
@@ -287,5 +248,5 @@ class TableIndex(ABC):
         self._planner.release([plan])
 
     def __repr__(self) -> str:
-        label = self._catalog._configuration.label
+        label = self._configuration.label
         return f"<binsearch.catalog.CatalogTable {self.database!r}.{self.name!r} in {label}>"

@@ -67,7 +67,7 @@ class Maintenance:
         try:
             if plan.path:
                 settings = {name: value for name, value in state.items() if name != "checkpoints"}
-                inputs, durable = listed(table, plan.inputs), table._catalog._durable
+                inputs, durable = listed(table, plan.inputs), table._configuration.options.durable
                 job = Job(inputs, table.locate(plan), settings, dict(table._given), durable)
                 is_copy = plan.kind == "move" and not (plan.inputs[0].source and "schema" in state)
                 return self._executor.submit(copy_file if is_copy else merge_files, job)
@@ -98,7 +98,7 @@ class Maintenance:
         self.held |= {plan.id: plan for plan in plans}
         state = self._table._store.read(ONLY_STATE).state
         self._running = {self._start(plan, state): plan for plan in plans}
-        interval, renewed = self._planner.policy.lease / SECOND / 3, time.monotonic()
+        interval, renewed = self._planner.setup.lease / SECOND / 3, time.monotonic()
         while self._running:
             self._collect(wait(self._running, min(GATHERING_SECONDS, interval)).done)
             if time.monotonic() > renewed + interval:
@@ -118,7 +118,7 @@ class Maintenance:
 
     def run(self) -> None:
         """A merge can make another due, so there is a round for each level and layer."""
-        rounds = len(self._table._places.folders) + len(self._planner.policy.levels)
+        rounds = len(self._table._places.folders) + len(self._planner.setup.merge_levels)
         try:
             for _ in range(rounds):
                 before = len(self.done)

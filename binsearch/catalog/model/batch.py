@@ -44,6 +44,14 @@ def retire(partition: Partition, paths: Iterable[str], due: int, by_plan: bool) 
     partition.do("retire", [Retired(entry, due, by_plan) for entry in kept])
 
 
+def abandon(draft: Draft, path: str | None, layer: str | None) -> None:
+    """Queues what a worker may have written for deletion, unless it was committed."""
+    if path and layer:
+        target, now = draft.edit((folder_of(path), layer)), time.time_ns()
+        if path not in target.entries and path not in target.retired:
+            target.do("retire", [Retired(Entry(path, 0, 0, 0, 0, layer, now), now, True)])
+
+
 def checkpoints_of(view: View) -> dict[str, bytes]:
     texts = view.state.get("checkpoints", {})
     return {name: base64.b64decode(text) for name, text in texts.items()}

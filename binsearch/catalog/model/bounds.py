@@ -143,3 +143,13 @@ def stamps_in(summaries: Collection[str]) -> list[list[Any]]:
 def summarized(summaries: Collection[str], column: str) -> list[list[Any]]:
     """From each summary, the least and most of a column."""
     return _lines(summaries, f"\n{json.dumps(column)}:", "[null,null]")
+
+
+def may_pass(ranges: Ranges, summaries: Collection[str]) -> list[bool]:
+    """For each summary, whether its files may hold rows in all the ranges."""
+    verdicts = [True] * len(summaries)
+    for name, wanted in ranges.items():
+        for at, (least, most) in enumerate(summarized(summaries, name)):
+            with suppress(TypeError):  # the check of each file says what is wrong
+                verdicts[at] &= overlaps(least, most, *wanted)
+    return verdicts

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._runtime.messages import option, printable
 from ..._storage.blob import Path
@@ -68,13 +69,15 @@ def is_within(path: str, folder: str) -> bool:
     return path.startswith(os.path.join(folder, ""))
 
 
-class Layers:
+class Layers(NamedTuple):
     """In order, with TTLs in nanoseconds. There are no roots where the folders are not at hand."""
 
-    def __init__(self, roots: Mapping[str, str], ttls: Mapping[str, int]) -> None:
-        self.roots, self.ttls = roots, ttls
-        self.first = next(iter(ttls), BARE_LAYER)
-        self.is_bare = ttls.keys() <= {BARE_LAYER}
+    roots: Mapping[str, str]
+    ttls: OrderedDict[str, int]  # which, unlike a dict, differs from one in another order
+
+    @property
+    def first(self) -> str:
+        return next(iter(self.ttls), BARE_LAYER)
 
     @classmethod
     def of(cls, layers: Iterable[Any]) -> Layers:
@@ -82,17 +85,9 @@ class Layers:
         roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
         if len(set(roots.values())) < len(listed) or not listed:
             raise ArgumentError("layers must be one or more, with distinct names and folders")
-        return cls(roots, {e.name: span(e.ttl or 0, f"ttl of {e.name!r}") for e in listed})
-
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Layers)
-            and self.roots == other.roots
-            and [*self.ttls.items()] == [*other.ttls.items()]
+        return cls(
+            roots, OrderedDict((e.name, span(e.ttl or 0, f"ttl of {e.name!r}")) for e in listed)
         )
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.ttls))
 
     def __str__(self) -> str:
         return ", then ".join(
@@ -125,7 +120,7 @@ class Layers:
                         yield database, name
 
 
-NO_LAYERS = Layers({}, {})
+NO_LAYERS = Layers({}, OrderedDict())
 
 
 class Places:

@@ -6,6 +6,7 @@ say where they lay when written, so that folders which moved together still find
 
 import json
 import os
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -69,7 +70,7 @@ def decode(text: bytes, label: str) -> Settings | Link:
             return Link(**{name: os.fspath(value) for name, value in fields.items()})
         layers = Layers(
             {name: os.fspath(folder) for name, folder, _ in fields["layers"]},
-            {name: int(ttl) for name, _, ttl in fields["layers"]},
+            OrderedDict((name, int(ttl)) for name, _, ttl in fields["layers"]),
         )
         levels = [(int(delay), int(size)) for delay, size in fields["merge_levels"]]
         checked = {"layers": layers, "merge_levels": levels, "grace": int(fields["grace"])}

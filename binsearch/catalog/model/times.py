@@ -8,10 +8,10 @@ import numpy as np
 
 from ..._columns.scalars import measure_time
 from ..._columns.types import Kind
+from ..._runtime.units import SECOND as SECOND
 from ...errors import ArgumentError, KeyTypeError
 
 EPOCH = datetime.datetime(1970, 1, 1)
-SECOND = 10**9
 HOUR = 3600 * SECOND
 EARLIEST, LATEST = -(2**63), 2**63 - 1
 ATTOSECONDS = 10**9  # in a nanosecond

@@ -172,7 +172,9 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
         rows = ordering.in_order(
             rows, [n for n in roles.sorting(roles.key) if n in rows.schema.names]
         )
-        measure, size = write_file(target, rows.schema, [rows], roles.key, table._catalog._durable)
+        measure, size = write_file(
+            target, rows.schema, [rows], roles.key, table._configuration.options.durable
+        )
         return Entry(path, *measure.ends[roles.time], size, layer=layer, **measure.fields())
 
     is_sent, is_from_pandas = False, is_pandas(data, "DataFrame")

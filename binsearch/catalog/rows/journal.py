@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from ..._storage.atomic import make_folders
 from ...errors import ConflictError
-from ..index.outcomes import abandon
 from ..index.table_index import TableIndex
+from ..model.batch import abandon
 from ..model.layers import listing
 from ..model.leases import is_dead, this_process
 from ..model.names import JOURNAL_PREFIX, folder_of
@@ -32,12 +32,12 @@ class Journal:
         """Call before the file is begun."""
         with self._lock:
             if not self._file:
-                catalog, folder = self._table._catalog, self._folder
-                catalog._configuration.save()
-                make_folders(folder, catalog._durable)
+                configuration, folder = self._table._configuration, self._folder
+                configuration.save()
+                make_folders(folder, configuration.options.durable)
                 name = os.path.join(folder, JOURNAL_PREFIX + os.urandom(8).hex())
                 self._file = open(name, "xb", buffering=0)  # noqa: SIM115
-                header = [FORMAT_VERSION, catalog._store.label, this_process()]
+                header = [FORMAT_VERSION, configuration.current().store.label, this_process()]
                 self._file.write(json.dumps(header).encode() + b"\n")
             self._file.write(path.encode() + b"\n")
 
@@ -73,7 +73,7 @@ def _left_behind(journal: str, label: str) -> list[str] | None:
 
 def _queue(paths: list[str], layer: str, draft: Draft) -> None:
     for path in paths:
-        abandon(draft, folder_of(path), path, layer, time.time_ns())
+        abandon(draft, path, layer)
 
 
 def clear_up(table: TableIndex) -> None:
@@ -83,7 +83,7 @@ def clear_up(table: TableIndex) -> None:
         for name in (name for name in listing(folder) if name.startswith(JOURNAL_PREFIX)):
             journal = os.path.join(folder, name)
             with suppress(FileNotFoundError, ValueError):  # finished just now, or damaged
-                paths = _left_behind(journal, table._catalog._store.label)
+                paths = _left_behind(journal, table._configuration.current().store.label)
                 if paths is not None:
                     table._store.update(set(map(folder_of, paths)), partial(_queue, paths, layer))
                     os.unlink(journal)
