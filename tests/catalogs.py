@@ -62,7 +62,7 @@ def started(work, *arguments):
     context = multiprocessing.get_context("forkserver")
     backends = [
         "binsearch.catalog.backends.redis_catalog",
-        "binsearch.catalog.maintenance.maintaining",
+        "binsearch.catalog.maintenance",
     ]
     context.set_forkserver_preload([*backends, "pandas", "pytest", "redis"])
     ready = context.Semaphore(0)

@@ -25,10 +25,10 @@ class _OnFirstUse:
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from .maintenance import maintaining
+    from . import maintenance
     from .rows import appending, dask_frame, reading, registering, table_schema
 else:
-    maintaining = _OnFirstUse(".maintenance.maintaining")
+    maintenance = _OnFirstUse(".maintenance")
     appending, reading = _OnFirstUse(".rows.appending"), _OnFirstUse(".rows.reading")
     dask_frame, registering = _OnFirstUse(".rows.dask_frame"), _OnFirstUse(".rows.registering")
     table_schema = _OnFirstUse(".rows.table_schema")
@@ -95,7 +95,7 @@ class CatalogTable(TableIndex):
         """
         if dry_run:
             return list(self._planner.waiting())
-        return maintaining.maintain(self, _checked(executor))
+        return maintenance.maintain(self, _checked(executor))
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""

@@ -154,21 +154,21 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
 
 def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
     """One file's text may not show a column's type, so the table's type comes first."""
-    from ..catalog.rows import arrow, snapshot, table_schema  # these need pyarrow
+    from ..catalog.rows import pa, snapshot  # these need pyarrow
 
     if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
         data = save_pipe(data, f"{path}.input")
-    columns, types = snapshot.Columns.now(table), dict(options.types or ())
-    known = {field.name: "text" for field in columns.schema if table_schema.is_text(field.type)}
+    columns, types = snapshot.Columns(table), dict(options.types or ())
+    known = {f.name: "text" for f in columns.schema if f.type in (pa.string(), pa.large_string())}
     for field in columns.schema:
-        if arrow.pa.types.is_floating(field.type):
+        if pa.types.is_floating(field.type):
             known[field.name] = f"float{max(field.type.bit_width, 32)}"
     memory = memory_option(options.memory)
     build(path, "arrow", data, columns.roles.time, types, memory, text, known)
-    rows = arrow.pa.table(open_table(path))
+    rows = pa.table(open_table(path))
     for at, name in enumerate(rows.schema.names):
         if rows.column(at).null_count == len(rows) and name not in types:
-            rows = rows.set_column(at, name, arrow.pa.nulls(len(rows)))
+            rows = rows.set_column(at, name, pa.nulls(len(rows)))
     return rows
 
 

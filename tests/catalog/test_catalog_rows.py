@@ -20,7 +20,7 @@ from catalogs import HOUR, MINUTE, START, data_files, folder, rows
 import binsearch as bs
 from binsearch.catalog import Entry
 from binsearch.catalog.rows import data_files as _data_files
-from binsearch.catalog.rows import new_files
+from binsearch.catalog.rows import writing
 from binsearch.cli import main
 
 DAY = datetime.date(2024, 1, 1)
@@ -51,7 +51,7 @@ def file_sizes(request, monkeypatch):
     if request.param == "large":
         for module in "_formats.parquet", "catalog.rows.reading":
             monkeypatch.setattr(f"binsearch.{module}.SMALL_FILE", 0)
-        monkeypatch.setattr(new_files, "GROUP_ROWS", 5)
+        monkeypatch.setattr(writing, "GROUP_ROWS", 5)
         monkeypatch.setattr(_data_files, "BATCH_ROWS", 7)
 
 

@@ -17,8 +17,7 @@ from ...catalog import Catalog, CatalogTable
 from ...catalog.model.batch import checkpoints_of
 from ...catalog.model.names import NAME
 from ...catalog.model.store import ONLY_STATE, Draft
-from ...catalog.rows import appending, table_schema
-from ...catalog.rows.arrow import pa
+from ...catalog.rows import appending, pa, table_schema
 from ...errors import ConflictError, FormatError
 from ..decode.records import Where
 from ..reader.engine import Engine

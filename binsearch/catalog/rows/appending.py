@@ -1,6 +1,5 @@
 """append, and what it shares with register: new files for a table, in one commit."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -9,24 +8,22 @@ from typing import Any
 import numpy as np
 
 from ..._columns.from_python import is_pandas
-from ..._columns.promotion import NANOSECONDS, plain, promoted
+from ..._columns.promotion import NANOSECONDS, pa, plain, promoted
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
 from ..._search.opening import open_reader
 from ..._search.request import choice
 from ..._table.table import Table
-from ...errors import ArgumentError, ConflictError, Error, KeyTypeError, UnknownOutcomeError
+from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..index.table_index import BY_HAND, TableIndex
 from ..model.names import folder_at, new_path
 from ..model.records import Entry
-from ..model.store import ONLY_STATE, Draft
+from ..model.store import Draft
 from ..model.times import EARLIEST, HOUR, LATEST
 from . import ordering, table_schema
-from .arrow import pa
 from .journal import Journal
-from .new_files import write_file
-from .snapshot import Columns, settings
-from .table_schema import Roles
+from .snapshot import Columns
+from .writing import write_file
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
 NAIVE_TIMES = list(map(pa.timestamp, NANOSECONDS))
@@ -38,21 +35,24 @@ class Addition:
 
     def __init__(self, table: TableIndex) -> None:
         self._table = table
-        columns = Columns.now(table)
+        columns = Columns(table)
         self.schema, self.roles = columns.schema, columns.roles
         self._may_lack_columns = columns.view.state.get(BY_HAND)
-        self.roles.check_writable(table._given)
+        self._stored_roles = {"time_column": self.roles.described, "key": self.roles.key}
+        for role, ours in self._stored_roles.items():
+            if (given := table._given.get(role, ours)) != ours:
+                raise ArgumentError(
+                    f"the table's {role} is {ours!r}, so rows cannot be added by {given!r}"
+                )
 
     def widen(self, schema: Any, label: str) -> None:
         """Before the columns change, they take in those of files committed by hand."""
-        if (
-            self._may_lack_columns
-            and table_schema.joined(self.schema, schema, label) != self.schema
-        ):
-            asked = Columns(self._table, self._table._store.read(ONLY_STATE), thorough=True)
-            self.schema = table_schema.joined(self.schema, asked.schema, "the table's files")
-            self._may_lack_columns = False
-        self.schema = table_schema.joined(self.schema, schema, label)
+        wider = table_schema.joined(self.schema, schema, label)
+        if self._may_lack_columns and wider != self.schema:
+            asked, self._may_lack_columns = Columns(self._table, thorough=True), False
+            known = table_schema.joined(self.schema, asked.schema, "the table's files")
+            wider = table_schema.joined(known, schema, label)
+        self.schema = wider
 
     def admit(self, schema: Any, label: str) -> Any:
         """Gives those columns in the table's types."""
@@ -72,11 +72,8 @@ class Addition:
                 f"{label} has rows with no time: {name!r} is null in {values.null_count:,}"
             )
         tick = table_schema.time_tick(rows.schema, name, label)
-        ticks = (
-            values
-            if tick == 1 and pa.types.is_integer(values.type)
-            else table_schema.as_ticks(values)
-        ).to_numpy()
+        is_integer = pa.types.is_integer(values.type)
+        ticks = (values if is_integer else table_schema.as_ticks(values)).to_numpy()
         if not EARLIEST < int(ticks.min()) * tick <= int(ticks.max()) * tick <= LATEST:
             raise ArgumentError(f"{label} has a {name!r} outside the years 1678 to 2261")
         return ticks.astype(np.int64, copy=False), tick
@@ -84,20 +81,18 @@ class Addition:
     def commit(
         self, add: Iterable[Entry], folders: Iterable[str], hook: Hook | None = None
     ) -> None:
-        table = self._table
-
         def remember(draft: Draft) -> None:
-            stored = table_schema.from_text(draft.state.get("schema", ""))
-            roles = Roles.of(dict(settings(self.roles, stored)) | draft.state, {}, ())
-            if (roles.described, roles.key) != (self.roles.described, self.roles.key):
+            if any((draft.state.get(r) or ours) != ours for r, ours in self._stored_roles.items()):
                 raise ConflictError("another writer has just given the table another time or key")
-            draft.state.update(settings(roles, table_schema.committed(stored, self.schema)))
+            stored = table_schema.from_text(draft.state.get("schema", ""))
+            text = table_schema.to_text(table_schema.committed(stored, self.schema))
+            draft.state.update(self._stored_roles, schema=text)
             if hook:
                 hook(draft)
 
-        batch = table._batch(add, ())
+        batch = self._table._batch(add, ())
         batch.folders.update(folders)  # which the hook changes
-        table._commit(batch, remember)
+        self._table._commit(batch, remember)
 
 
 def _as_tables(data: Any) -> Iterator[Any]:
@@ -117,34 +112,35 @@ def _as_tables(data: Any) -> Iterator[Any]:
         raise ArgumentError(f"the data cannot be read as a table: {error}") from error
 
 
-def _with_gaps_as_nulls(rows: Any, schema: Any, time: str) -> Any:
+def _with_gaps_as_nulls(values: Any, known: Any, is_time: bool) -> Any:
     """pandas makes floats of a column that has gaps, and guesses a type for one with no values."""
-    for at, (field, values) in enumerate(zip(rows.schema, rows.columns)):
-        known = schema.field(field.name).type if field.name in schema.names else pa.null()
-        if pa.types.is_float64(field.type) and not pa.types.is_floating(known):
-            numbers = values.to_numpy()
-            gaps = np.isnan(numbers)
-            present = numbers[~gaps]
-            is_whole = (abs(present) < 2**53).all() and (present % 1 == 0).all()
-            if gaps.all():
-                rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
-            elif gaps.any() and pa.types.is_integer(known) and is_whole:
-                integers = pa.array(numbers, mask=gaps).cast(pa.int64())
-                rows = rows.set_column(at, field.name, integers)
-        elif pa.types.is_integer(field.type) and pa.types.is_float64(known):
-            with suppress(pa.ArrowInvalid):  # past 2**53, the types conflict
-                rows = rows.set_column(at, field.name, values.cast(known))
-        elif field.type in NAIVE_TIMES and values.null_count == len(rows) and field.name != time:
-            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
-    return rows
+    if pa.types.is_float64(values.type) and not pa.types.is_floating(known):
+        numbers = values.to_numpy()
+        gaps = np.isnan(numbers)
+        present = numbers[~gaps]
+        is_whole = (abs(present) < 2**53).all() and (present % 1 == 0).all()
+        if gaps.all():
+            return pa.nulls(len(values))
+        if gaps.any() and pa.types.is_integer(known) and is_whole:
+            return pa.array(numbers, mask=gaps).cast(pa.int64())
+    elif pa.types.is_integer(values.type) and pa.types.is_float64(known):
+        with suppress(pa.ArrowInvalid):  # past 2**53, the types conflict
+            return values.cast(known)
+    elif values.type in NAIVE_TIMES and values.null_count == len(values) and not is_time:
+        return pa.nulls(len(values))
+    return values
 
 
-def _without_empty_conflicts(rows: Any, schema: Any) -> Any:
+def _without_guessed_types(rows: Any, addition: Addition, is_from_pandas: bool) -> Any:
     """The type of a column that has no values is no reason to refuse the rows."""
-    for at, (field, values) in enumerate(zip(rows.schema, rows.columns)):
-        is_empty = values.null_count == len(rows) and field.name in schema.names
-        if is_empty and promoted(schema.field(field.name).type, plain(field.type)) is None:
-            rows = rows.set_column(at, field.name, pa.nulls(len(rows)))
+    types = dict(zip(addition.schema.names, addition.schema.types))
+    for at, (name, given) in enumerate(zip(rows.schema.names, rows.columns)):
+        values, known = given, types.get(name, pa.null())
+        if is_from_pandas:
+            values = _with_gaps_as_nulls(values, known, name == addition.roles.time)
+        if values.null_count == len(rows) and promoted(known, plain(values.type)) is None:
+            values = pa.nulls(len(rows))
+        rows = rows if values is given else rows.set_column(at, name, values)
     return rows
 
 
@@ -159,50 +155,32 @@ def _by_hour(rows: Any, ticks: Any, tick: int) -> list[tuple[int, Any]]:
 
 def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) -> list[Entry]:
     choice("format", format, ("parquet", "arrow"))
-    addition, places = Addition(table), table._places
-    roles, entries, written = addition.roles, list[Entry](), list[str]()
-    journal, layer = Journal(table), places.layers.first
+    addition, journal, entries = Addition(table), Journal(table), list[Entry]()
+    roles, durable = addition.roles, table._configuration.options.durable
 
     def write(part: tuple[int, Any]) -> Entry:
         hour, rows = part
         path = new_path(folder_at(hour * HOUR), f"1.{format}")
-        target = places.to_change(places.at(layer, path))
-        journal.note(path)
-        written.append(target)
-        rows = ordering.in_order(
-            rows, [n for n in roles.sorting(roles.key) if n in rows.schema.names]
-        )
-        measure, size = write_file(
-            target, rows.schema, [rows], roles.key, table._configuration.options.durable
-        )
-        return Entry(path, *measure.ends[roles.time], size, layer=layer, **measure.fields())
+        rows = ordering.in_order(rows, roles.sorting(roles.key, rows.schema))
+        measure, size = write_file(journal.note(path), rows.schema, [rows], roles.key, durable)
+        return Entry(path, *measure.ends[roles.time], size, layer=journal.layer, **measure.fields())
 
-    is_sent, is_from_pandas = False, is_pandas(data, "DataFrame")
     try:
         with Progress("Appending", "files") as progress:
             for rows in _as_tables(data):
-                if is_from_pandas:
-                    rows = _with_gaps_as_nulls(rows, addition.schema, roles.time)
-                rows = _without_empty_conflicts(rows, addition.schema)
-                rows = table_schema.conformed(
-                    rows, addition.admit(rows.schema, "the data"), "the data"
-                )
+                rows = _without_guessed_types(rows, addition, is_pandas(data, "DataFrame"))
+                schema = addition.admit(rows.schema, "the data")
+                rows = table_schema.conformed(rows, schema, "the data")
                 table_schema.check_storable(rows, format, "the data")
                 hours = _by_hour(rows, *addition.times(rows, "the data")) if len(rows) else []
                 for entry in in_order(write, hours, 0):
                     entries.append(entry)
                     progress(len(entries), None)
         journal.confirm()
-        is_sent = True
         if entries or hook:
             addition.commit(entries, (), hook)
     except BaseException as error:
-        is_refused = isinstance(error, Error) and not isinstance(error, UnknownOutcomeError)
-        is_lost = is_refused or not is_sent
-        for target in written if is_lost else ():
-            with suppress(OSError):
-                os.unlink(target)
-        journal.close(is_lost)
+        journal.give_up(error)
         raise
-    journal.close(True)
+    journal.close()
     return entries

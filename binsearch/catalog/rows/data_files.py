@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._columns.promotion import cast, is_text
+from ..._columns.promotion import cast, is_text, pa
 from ..._columns.types import KEY_METADATA, Array
 from ..._dataset.folder_columns import folder_types, folder_values, is_plain_integer
 from ..._dataset.sources import read_source
@@ -23,9 +23,7 @@ from ...errors import (
     NoFilesError,
     NotSortedError,
 )
-from ..model.records import Entry
 from . import table_schema
-from .arrow import pa
 from .measuring import measured_bounds
 from .predicates import Predicate
 
@@ -37,10 +35,6 @@ class Listed(NamedTuple):
 
     path: str
     registered: tuple[int, int] | None = None  # the size and row count of one that is the user's
-
-    @classmethod
-    def of(cls, entry: Entry, path: str) -> Listed:
-        return cls(path, (entry.size_bytes, entry.row_count) if entry.source else None)
 
 
 class DataFile:
@@ -123,18 +117,16 @@ class DataFile:
                 yield self.read(schema, predicate.search(Table(reader, [Part(position)])))
                 return
         elif position is not None and len(starts := reader.pieces(position)) > 2:
-            bounds = (reader.stated_bounds if self._is_ours else partial(measured_bounds, reader))(
-                position
+            bounds = reader.stated_bounds if self._is_ours else partial(measured_bounds, reader)
+            spans = self._spans(
+                np.array(starts), np.flatnonzero(predicate.reaches(bounds(position)))
             )
-            spans = self._spans(np.array(starts), np.flatnonzero(predicate.reaches(bounds)))
         for span in spans:
             values = self.read(key, span)[0]
             if len(rows := predicate.pick(values)):
-                table = self.read(others, rows + span.start, threads) if others.names else None
-                columns = dict(zip(others.names, table.columns if table else ())) | {
-                    name: picked(values, rows)
-                }
-                yield pa.table([columns[each] for each in schema.names], schema=schema)
+                columns = self.read(others, rows + span.start, threads).columns
+                columns.insert(schema.get_field_index(name), picked(values, rows))
+                yield pa.table(columns, schema=schema)
 
 
 def _compares_alike(stored: Any, wanted: Any) -> bool:
@@ -145,11 +137,9 @@ def _compares_alike(stored: Any, wanted: Any) -> bool:
 def picked(table: Any, rows: Array) -> Any:
     """`rows` rise. A few rows are copied, so that they do not keep the rest in memory."""
     is_run = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    return (
-        table.slice(rows[0], len(rows))
-        if is_run and 2 * len(rows) > len(table)
-        else table.take(rows)
-    )
+    if is_run and 2 * len(rows) > len(table):
+        return table.slice(rows[0], len(rows))
+    return table.take(rows)
 
 
 @contextmanager

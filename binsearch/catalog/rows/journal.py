@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 from ..._storage.atomic import make_folders
-from ...errors import ConflictError
+from ...errors import ConflictError, Error, UnknownOutcomeError
 from ..index.table_index import TableIndex
 from ..model.batch import abandon
 from ..model.layers import listing
@@ -23,13 +23,17 @@ PATIENCE = 24 * HOUR  # with a silent writer on another machine
 
 class Journal:
     def __init__(self, table: TableIndex) -> None:
-        self._table = table
+        self._table, self._places = table, table._places
+        self.layer = self._places.layers.first
         self._lock = threading.Lock()
-        self._folder = table._places.data_folder(None)
+        self._folder = self._places.data_folder(None)
+        self._written: list[str] = []
+        self._is_sent = False
         self._file: BinaryIO | None = None
 
-    def note(self, path: str) -> None:
-        """Call before the file is begun."""
+    def note(self, path: str) -> str:
+        """Call before the file is begun. Gives its full path."""
+        target = self._places.to_change(self._places.at(self.layer, path))
         with self._lock:
             if not self._file:
                 configuration, folder = self._table._configuration, self._folder
@@ -40,6 +44,8 @@ class Journal:
                 header = [FORMAT_VERSION, configuration.current().store.label, this_process()]
                 self._file.write(json.dumps(header).encode() + b"\n")
             self._file.write(path.encode() + b"\n")
+            self._written.append(target)
+        return target
 
     def confirm(self) -> None:
         """Call before the commit."""
@@ -50,8 +56,18 @@ class Journal:
                 os.utime(self._file.name)
         except FileNotFoundError:
             raise ConflictError("the append stood still for a day, and was cleared away") from None
+        self._is_sent = True
 
-    def close(self, is_settled: bool) -> None:
+    def give_up(self, error: BaseException) -> None:
+        """Deletes the files, unless the commit may have been stored. Then `clear_up` decides."""
+        is_refused = isinstance(error, Error) and not isinstance(error, UnknownOutcomeError)
+        is_lost = is_refused or not self._is_sent
+        for target in self._written if is_lost else ():
+            with suppress(OSError):
+                os.unlink(target)
+        self.close(is_lost)
+
+    def close(self, is_settled: bool = True) -> None:
         if self._file:
             self._file.close()
             if is_settled:

@@ -5,18 +5,16 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from ..._columns.promotion import cast, plain
+from ..._columns.promotion import cast, compute, pa, plain, tick_of
 from ..._formats.reader import Reader
 from ..model.bounds import storable
 from . import table_schema
-from .arrow import compute, pa
 
 LONGEST_BOUND = 128
 
 
 def _ends(values: Any) -> tuple[Any, Any]:
-    type = values.type
-    tick = table_schema.tick_of(type)
+    tick = tick_of(values.type)
     try:
         found = compute.min_max(table_schema.as_ticks(values) if tick else values)
     except pa.ArrowNotImplementedError:
@@ -70,9 +68,8 @@ def measured_bounds(reader: Reader, position: int) -> list[Any]:
     bounds = []
     for start, stop in pairwise(starts):
         values, measure = reader.to_arrow([position], range(start, stop))[0], Measure()
-        measure.add(
-            pa.table({name: cast(values, plain(values.type), reader.column_label(position))})
-        )
+        values = cast(values, plain(values.type), reader.column_label(position))
+        measure.add(pa.table({name: values}))
         fields = measure.fields()
         bounds.append((fields["min"].get(name), fields["max"].get(name)))
     entry.write(json.dumps(bounds).encode())

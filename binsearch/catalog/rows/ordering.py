@@ -10,11 +10,11 @@ from ... import _core
 from ..._build.sorter import Sorter
 from ..._columns import pyarrow_bridge
 from ..._columns.arrow_import import import_column
+from ..._columns.promotion import pa
 from ..._columns.types import Array
 from ..._formats.memory import read_arrow
 from ..._search.key import Part
 from ...errors import KeyTypeError
-from .arrow import pa
 
 MEMORY = 96 << 20  # of rows at a time; sorting them takes about three times that
 FEW_ROWS = 1 << 16  # these are quicker to handle in one chunk
@@ -22,9 +22,8 @@ MOST_NARROW_BYTES = 2**31 - 1
 
 
 def taken(table: Any, rows: Array) -> Any:
-    if (
-        table.get_total_buffer_size() > MOST_NARROW_BYTES and table.nbytes > MOST_NARROW_BYTES
-    ):  # 32-bit offsets would overflow
+    """Where 32-bit offsets would overflow, text and bytes get wider ones."""
+    if table.get_total_buffer_size() > MOST_NARROW_BYTES and table.nbytes > MOST_NARROW_BYTES:
         wide = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
         table = table.cast(pa.schema([f.with_type(wide.get(f.type, f.type)) for f in table.schema]))
     return table.take(rows)
@@ -39,9 +38,8 @@ def _key_positions(schema: Any, names: Sequence[str]) -> list[int]:
 
 
 def in_order(table: Any, names: Sequence[str]) -> Any:
-    keys = tuple(
-        import_column(table[at], "the key").core for at in _key_positions(table.schema, names)
-    )
+    positions = _key_positions(table.schema, names)
+    keys = tuple(import_column(table[at], "the key").core for at in positions)
     order = _core.sort_order(keys, 0) if keys else np.arange(0)
     return taken(table, order) if (order[1:] < order[:-1]).any() else table
 

@@ -1,24 +1,29 @@
-"""The two ways to pick rows: by a range of times, and by a set of keys."""
+"""The two ways to pick rows by one column: by a range of times, and by a set of keys.
 
-from collections.abc import Mapping, Sequence, Set
+Each says which pairs of bounds it `reaches`, and gives its rows in two ways: by a binary `search`,
+which raises NotSortedError, or by a `pick` among decoded values in any order.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ..._columns import pyarrow_bridge, scalars
 from ..._columns.from_python import column_of
+from ..._columns.promotion import compute, is_bytes, pa, tick_of
 from ..._columns.types import Array
 from ..._search.queries import is_many
 from ..._table.opening import open as open_table
 from ..._table.table import Table
 from ...errors import Error, KeyTypeError, NotSortedError
-from ..model.bounds import BYTES, overlaps
+from ..model.bounds import BYTES, overlaps, summarized
 from ..model.times import clamped
 from . import table_schema
-from .arrow import compute, pa
 
+type Predicate = Period | Keys
 SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
 
 
@@ -31,25 +36,13 @@ def runs(starts: Array, stops: Array) -> Array:
     return rows + np.arange(len(rows))
 
 
-class Predicate(Protocol):
-    """Picks rows by their values in one column."""
-
-    column: str
-
-    def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
-        """For each pair of bounds, whether a wanted value may lie between them."""
-
-    def search(self, table: Table) -> Array:
-        """The rows, by binary search. Raises NotSortedError."""
-
-    def pick(self, values: Any) -> Array:
-        """The rows, among decoded values in any order."""
-
-
 class Period:
     def __init__(self, column: str, tick: int, after: int, before: int) -> None:
         self.column, self._after, self._before = column, after, before
         self._first, self._last = clamped(-(-after // tick)), clamped(before // tick)
+
+    def covers(self, first: int | None, last: int) -> bool:
+        return first is not None and self._after <= first and last <= self._before
 
     def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
         return [overlaps(least, most, self._after, self._before) for least, most in bounds]
@@ -64,23 +57,17 @@ class Period:
 
     def pick(self, values: Any) -> Array:
         ticks = table_schema.as_ticks(values).cast(pa.int64())
-        inside = compute.and_(
-            compute.greater_equal(ticks, pa.scalar(self._first, pa.int64())),
-            compute.less_equal(ticks, pa.scalar(self._last, pa.int64())),
-        )
+        first, last = pa.scalar(self._first, pa.int64()), pa.scalar(self._last, pa.int64())
+        inside = compute.and_(compute.greater_equal(ticks, first), compute.less_equal(ticks, last))
         return np.flatnonzero(inside.fill_null(False).to_numpy(zero_copy_only=False))
-
-
-def _as_array(values: Any) -> Any:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def _nearest(keys: Any, empty: Table, type: Any) -> Any:
     """Values of the type, among which is every key that it can hold."""
     try:
         given = pyarrow_bridge.to_chunked(column_of(keys, "the keys"))
-        if table_schema.tick_of(type) or not (pa.types.is_floating(type) and given.null_count):
-            return _as_array(given.cast(type, safe=False))
+        if tick_of(type) or not (pa.types.is_floating(type) and given.null_count):
+            return given.cast(type, safe=False)
     except Error, pa.ArrowException:
         pass  # such as huge integers, or UUIDs
     own, values = empty._reader.types[0], []
@@ -103,7 +90,7 @@ def _sorted_distinct(values: Any) -> Any:
         is_new = np.ones(len(numbers), bool)
         is_new[1:] = (numbers[1:] != numbers[:-1]) & (numbers[:-1] == numbers[:-1])
         return pa.array(numbers[is_new])
-    values = values.unique()
+    values = values.unique()  # in one chunk
     return values.take(compute.sort_indices(values))
 
 
@@ -116,17 +103,16 @@ class Keys:
     @classmethod
     def of(cls, column: str, keys: Any, type: Any, label: str) -> Keys:
         """Keeps just the keys that the core would find in such a column."""
-        if isinstance(keys, (tuple, Set)) or hasattr(keys, "__next__"):
-            keys = list(keys)
         if isinstance(keys, Mapping):
             raise KeyTypeError("pass one key, or a list or an array of keys")
-        keys = (
-            keys.reshape(-1) if isinstance(keys, np.ndarray) else keys if is_many(keys) else [keys]
-        )
+        if isinstance(keys, np.ndarray):
+            keys = keys.reshape(-1)
+        elif not is_many(keys):
+            keys = [keys]
         if pa.types.is_null(type):
             return cls(column, pa.nulls(0))
         if getattr(keys, "type", None) == type:
-            return cls(column, _sorted_distinct(_as_array(keys)))
+            return cls(column, _sorted_distinct(keys))
         empty = open_table({column: pa.nulls(0, type)})
         empty._reader.label = label
         empty.contains(keys)  # a key of the wrong kind is an error
@@ -153,18 +139,18 @@ class Keys:
     def _router(self) -> Table:
         """The keys in the terms of bounds, but for their unit."""
         values, type = self.values, self.values.type
-        if table_schema.tick_of(type):
+        if tick_of(type):
             return open_table({"ticks": table_schema.as_ticks(values)}, assume_sorted=True)
         if pa.types.is_fixed_size_binary(type):
             return open_table({"bytes": values.cast(pa.large_binary())}, assume_sorted=True)
         return self._table
 
     def _positions(self, bounds: Sequence[Any], is_upper: bool) -> Array:
-        type, tick = self.values.type, table_schema.tick_of(self.values.type)
+        type, tick = self.values.type, tick_of(self.values.type)
         known = [bound for bound in bounds if bound is not None]
         if tick:
             known = [bound // tick if is_upper else -(-bound // tick) for bound in known]
-        elif table_schema.is_bytes(type) or pa.types.is_fixed_size_binary(type):
+        elif is_bytes(type) or pa.types.is_fixed_size_binary(type):
             known = [bytes.fromhex(bound.split(BYTES)[1]) for bound in known]
         found: Array = self._router.searchsorted(known, "right" if is_upper else "left")
         if len(known) == len(bounds):
@@ -182,19 +168,16 @@ class Keys:
         lows, highs = zip(*bounds)
         if is_float and any(bound != bound for bound in lows + highs):
             return everything
-        try:
+        with suppress(TypeError, ValueError, AttributeError, IndexError):
             return self._positions(lows, False), self._positions(highs, True)
-        except (
-            TypeError,
-            ValueError,
-            AttributeError,
-            IndexError,
-        ):  # another program's bounds, of another kind
-            return everything
+        return everything  # they are another program's bounds, of another kind
 
     def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
         starts, stops = self.route(bounds)
         return (stops > starts).tolist()  # type: ignore[no-any-return]
+
+    def prune(self, summaries: Sequence[str]) -> Sequence[bool]:
+        return self.reaches(summarized(summaries, self.column))
 
     def search(self, table: Table) -> Array:
         return runs(*table.equal_range(self.values))

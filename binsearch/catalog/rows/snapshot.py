@@ -1,9 +1,7 @@
 """A table's files and columns at one moment."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from ...errors import ArgumentError
 from ..index.table_index import TableIndex, entries_during
 from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
@@ -14,7 +12,7 @@ from .table_schema import Roles
 
 def listed(table: TableIndex, entries: Sequence[Entry]) -> list[Listed]:
     locate = table._places.of
-    return [Listed.of(entry, locate(entry)) for entry in entries]
+    return [Listed(locate(e), (e.size_bytes, e.row_count) if e.source else None) for e in entries]
 
 
 class Columns:
@@ -25,10 +23,11 @@ class Columns:
     def __init__(
         self,
         table: TableIndex,
-        view: View,
+        view: View | None = None,
         sample: tuple[int, int] | None = None,
         thorough: bool = False,
     ) -> None:
+        view = view or table._store.read(ONLY_STATE)
         self.text = view.state.get("schema", "")
         self.schema = table_schema.from_text(self.text)
         self.label = f"the table {table.database}.{table.name}"
@@ -40,29 +39,3 @@ class Columns:
                 entries = [*entries[:1], *entries_during(self.view, *sample), *entries[-1:]]
             self.schema = schema_of(listed(table, entries), self.schema)
         self.roles = Roles.of(self.view.state, table._given, self.schema.names)
-
-    @classmethod
-    def now(cls, table: TableIndex) -> Columns:
-        return cls(table, table._store.read(ONLY_STATE))
-
-    def expected(self, columns: object) -> frozenset[str] | None:
-        """Where all columns are wanted, the names beyond which no file should have any."""
-        return None if columns is not None or self.is_asked else frozenset(self.schema.names)
-
-    def chosen(self, columns: Sequence[str] | str | None) -> list[str]:
-        if columns is None:
-            return list(self.schema.names)
-        names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
-        if not names:
-            raise ArgumentError("columns must name a column, or be None for all")
-        for name in names:
-            table_schema.field_of(self.schema, name, self.label)
-        return names
-
-
-def settings(roles: Roles, schema: Any) -> Mapping[str, Any]:
-    return {
-        "time_column": roles.described,
-        "key": roles.key,
-        "schema": table_schema.to_text(schema),
-    }

@@ -5,16 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..._columns.promotion import always_fits, cast, plain, promoted
-from ..._columns.promotion import is_bytes as is_bytes
-from ..._columns.promotion import is_text as is_text
-from ..._columns.promotion import tick_of as tick_of
+from ..._columns.promotion import always_fits, cast, pa, plain, promoted, tick_of, types
 from ..._runtime.messages import either, option
-from ...errors import ArgumentError, ColumnError, ConflictError, FormatError, KeyTypeError
-from .arrow import pa
+from ...errors import ColumnError, ConflictError, FormatError, KeyTypeError
 
 GIGAPI_TIME = "__timestamp"
-types = pa.types
 
 
 def as_ticks(values: Any) -> Any:
@@ -155,7 +150,7 @@ def check_storable(rows: Any, format: str, label: str) -> None:
 
 
 def narrowed(schema: Any, names: Iterable[str]) -> Any:
-    return pa.schema([schema.field(name) for name in names])
+    return pa.schema([schema.field(name) for name in dict.fromkeys(names)])
 
 
 def to_text(schema: Any) -> str:
@@ -184,12 +179,6 @@ class Roles(NamedTuple):
         key = state.get("key") or given.get("key", described)
         return cls(time, described, key, state.get("order", [time]))
 
-    def check_writable(self, given: Mapping[str, str]) -> None:
-        for role, ours in [("time_column", self.described), ("key", self.key)]:
-            if given.get(role, ours) != ours:
-                raise ArgumentError(
-                    f"the table's {role} is {ours!r}, so rows cannot be added by {given[role]!r}"
-                )
-
-    def sorting(self, first: str) -> list[str]:
-        return list(dict.fromkeys([first, *self.order]))
+    def sorting(self, first: str, schema: Any) -> list[str]:
+        """The columns to sort by, of those in the schema."""
+        return [name for name in dict.fromkeys([first, *self.order]) if name in schema.names]

@@ -1,18 +1,45 @@
-"""The file work of a merge or a move. It may run on any worker, and more than once."""
+"""Writes data files, each under its name only once it is whole.
+
+The file work of a merge or a move may run on any worker, and more than once.
+"""
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..._build.sink import arrow_writer
+from ..._columns.types import KEY_METADATA
+from ..._search.key import Part, key_record
 from ..._storage.atomic import make_folders, replacing
-from ..rows import table_schema
-from ..rows.arrow import pa
-from ..rows.data_files import Listed, opened, schema_of
-from ..rows.new_files import write_file
-from ..rows.ordering import sorted_rows
-from ..rows.table_schema import Roles
+from ...errors import ColumnError
+from . import pa, table_schema
+from .data_files import Listed, opened, schema_of
+from .measuring import Measure
+from .ordering import slabs, sorted_rows
+from .table_schema import Roles
+
+GROUP_ROWS = 1 << 15  # a lookup decodes a whole row group
+BATCH_BYTES = 32 << 20
+
+
+def write_file(
+    path: str, schema: Any, tables: Iterable[Any], key: str, durable: bool
+) -> tuple[Measure, int]:
+    """The tables are in order of the key. Gives their measure and the file's size."""
+    format, measure = path.rpartition(".")[2], Measure()
+    schema = schema.with_metadata({KEY_METADATA: key_record([key], [Part(0)])})
+    make_folders(os.path.dirname(path), durable)
+    with replacing(path, durable=durable) as file:
+        with arrow_writer(file, format, schema) as writer:
+            for table in slabs(tables, BATCH_BYTES):
+                measure.add(table)
+                if format == "parquet":
+                    writer.write_table(table, GROUP_ROWS)
+                else:
+                    writer.write_table(table.combine_chunks())
+        return measure, file.tell()
 
 
 class Job(NamedTuple):
@@ -32,28 +59,24 @@ def copy_file(job: Job) -> dict[str, Any]:
     return {}
 
 
-class _OtherColumns(Exception):
-    """A file has columns that the table's stored schema does not know."""
-
-
 def _merge(job: Job, known: Any) -> dict[str, Any]:
+    """Raises ColumnError if a file has columns that are not among the known ones."""
     schema = known
     roles = Roles.of(job.settings, job.given, schema.names)
     table_schema.field_of(schema, roles.key, job.inputs[0].path, "key")
     if job.target.endswith(".parquet"):  # only the table's Arrow files can have the other columns
         schema = pa.schema(field for field in schema if table_schema.suits_parquet(field.type))
-    order = [name for name in roles.sorting(roles.key) if name in schema.names]
 
     def rows() -> Iterator[Any]:
         for listed in job.inputs:
             with opened(listed) as file:
                 if not table_schema.joined(known, file.own_schema, file.label).equals(known):
-                    raise _OtherColumns
+                    raise ColumnError(f"{file.label} has columns that its table lacks")
                 yield from file.batches(schema)
 
     folder = os.path.dirname(job.target)
     make_folders(folder, job.durable)
-    merged = sorted_rows(rows(), order, folder)
+    merged = sorted_rows(rows(), roles.sorting(roles.key, schema), folder)
     measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
     return {"size_bytes": size, **measure.fields()}
 
@@ -62,6 +85,6 @@ def merge_files(job: Job) -> dict[str, Any]:
     """Gives the fields of the new file's entry."""
     stored = table_schema.from_text(job.settings.get("schema", ""))
     if stored.names:
-        with suppress(_OtherColumns):
+        with suppress(ColumnError):
             return _merge(job, stored)
     return _merge(job, schema_of(job.inputs, stored))

@@ -4,22 +4,22 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 
-from ..._runtime.progress import Progress
-from ..._runtime.settings import thread_count
-from ..._storage.atomic import temporary_beside
-from ...errors import ConflictError, Error
-from ..index.table_index import TableIndex
-from ..model.layers import listing
-from ..model.leases import this_process
-from ..model.records import Entry, Plan, PlanKind
-from ..model.store import ONLY_STATE
-from ..model.times import SECOND
-from ..rows.journal import clear_up
-from ..rows.snapshot import listed
-from .rewriting import Job, copy_file, merge_files
+from .._runtime.progress import Progress
+from .._runtime.settings import thread_count
+from .._storage.atomic import temporary_beside
+from ..errors import ConflictError, Error
+from .index.table_index import TableIndex
+from .model.layers import listing
+from .model.leases import this_process
+from .model.records import Entry, Plan, PlanKind
+from .model.store import ONLY_STATE
+from .model.times import SECOND
+from .rows.journal import clear_up
+from .rows.snapshot import listed
+from .rows.writing import Job, copy_file, merge_files
 
 PLANS_AT_ONCE = 32  # they share the commit that leases them
 MOST_THREADS = 4  # each holds one merge's memory
@@ -94,20 +94,17 @@ class Maintenance:
                 _delete(_unfinished_copies([self._table.locate(plan)]))
         self._progress(len(self.done), None)
 
-    def _carry_out(self, plans: Sequence[Plan]) -> None:
-        self.held |= {plan.id: plan for plan in plans}
-        state = self._table._store.read(ONLY_STATE).state
-        self._running = {self._start(plan, state): plan for plan in plans}
-        interval, renewed = self._planner.setup.lease / SECOND / 3, time.monotonic()
-        while self._running:
-            self._collect(wait(self._running, min(GATHERING_SECONDS, interval)).done)
-            if time.monotonic() > renewed + interval:
-                renewed = time.monotonic()
-                self._planner.renew(list(self.held.values()), strictly=False)
-
     def _do_all(self, kind: PlanKind) -> None:
         for plans in self._planner.batches(kind, PLANS_AT_ONCE, this_process()):
-            self._carry_out(plans)
+            self.held |= {plan.id: plan for plan in plans}
+            state = self._table._store.read(ONLY_STATE).state
+            self._running = {self._start(plan, state): plan for plan in plans}
+            interval, renewed = self._planner.setup.lease / SECOND / 3, time.monotonic()
+            while self._running:
+                self._collect(wait(self._running, min(GATHERING_SECONDS, interval)).done)
+                if time.monotonic() > renewed + interval:
+                    renewed = time.monotonic()
+                    self._planner.renew(list(self.held.values()), strictly=False)
 
     def _give_up(self) -> None:
         for future in self._running:
@@ -137,10 +134,9 @@ class Maintenance:
 
 def maintain(table: TableIndex, executor: Executor | None) -> list[Plan]:
     table._places.folder(None)  # there must be a root
-    with ExitStack() as stack:
-        if executor is None:
-            executor = stack.enter_context(ThreadPoolExecutor(min(thread_count(0), MOST_THREADS)))
-        work = Maintenance(table, executor, stack.enter_context(Progress("Maintaining", "plans")))
+    threads = ThreadPoolExecutor(min(thread_count(0), MOST_THREADS))  # none starts unless used
+    with threads, Progress("Maintaining", "plans") as progress:
+        work = Maintenance(table, executor or threads, progress)
         work.run()
     if work.failures:
         work.failures[0].add_note(f"Plans done: {len(work.done)}; failed: {len(work.failures)}")

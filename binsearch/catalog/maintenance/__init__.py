@@ -1,1 +1,0 @@
-"""Carrying out merges, moves and drops."""
