@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from . import maintenance
-    from .rows import appending, dask_frame, reading, registering, table_schema
+    from .rows import appending, reading, registering, table_schema
 else:
     maintenance = _OnFirstUse(".maintenance")
     appending, reading = _OnFirstUse(".rows.appending"), _OnFirstUse(".rows.reading")
-    dask_frame, registering = _OnFirstUse(".rows.dask_frame"), _OnFirstUse(".rows.registering")
+    registering = _OnFirstUse(".rows.registering")
     table_schema = _OnFirstUse(".rows.table_schema")
 
 
@@ -99,4 +99,4 @@ class CatalogTable(TableIndex):
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
-        return dask_frame.to_dask(self, *time_range(after, before))
+        return reading.to_dask(self, *time_range(after, before))

@@ -17,8 +17,8 @@ from .model.leases import this_process
 from .model.records import Entry, Plan, PlanKind
 from .model.store import ONLY_STATE
 from .model.times import SECOND
+from .rows.data_files import listed_files
 from .rows.journal import clear_up
-from .rows.snapshot import listed
 from .rows.writing import Job, copy_file, merge_files
 
 PLANS_AT_ONCE = 32  # they share the commit that leases them
@@ -67,7 +67,10 @@ class Maintenance:
         try:
             if plan.path:
                 settings = {name: value for name, value in state.items() if name != "checkpoints"}
-                inputs, durable = listed(table, plan.inputs), table._configuration.options.durable
+                inputs, durable = (
+                    listed_files(table, plan.inputs),
+                    table._configuration.options.durable,
+                )
                 job = Job(inputs, table.locate(plan), settings, dict(table._given), durable)
                 is_copy = plan.kind == "move" and not (plan.inputs[0].source and "schema" in state)
                 return self._executor.submit(copy_file if is_copy else merge_files, job)

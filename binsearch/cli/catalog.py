@@ -154,11 +154,11 @@ def _print_added(options: Namespace, entries: Sequence[Entry]) -> int:
 
 def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, text: Any) -> Any:
     """One file's text may not show a column's type, so the table's type comes first."""
-    from ..catalog.rows import pa, snapshot  # these need pyarrow
+    from ..catalog.rows import data_files, pa  # these need pyarrow
 
     if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
         data = save_pipe(data, f"{path}.input")
-    columns, types = snapshot.Columns(table), dict(options.types or ())
+    columns, types = data_files.Columns(table), dict(options.types or ())
     known = {f.name: "text" for f in columns.schema if f.type in (pa.string(), pa.large_string())}
     for field in columns.schema:
         if pa.types.is_floating(field.type):

@@ -68,7 +68,7 @@ class Binding(NamedTuple):
 
 
 class _StartAgain(Exception):
-    """Leaves an update with nothing stored."""
+    """Leaves an update with nothing stored. It carries the moves that the table has yet to note."""
 
 
 class ConfiguredTable:
@@ -115,14 +115,12 @@ class ConfiguredTable:
         return _relocate(Draft(view), moves)
 
     def update[Result](self, folders: Collection[str], change: Callable[[Draft], Result]) -> Result:
-        has_every_folder = is_moved = False
+        has_every_folder = False
 
         def checked_change(draft: Draft) -> Result:
-            nonlocal is_moved
             moves = _moves_of(draft, binding.setup)
-            is_moved = bool(moves)
-            if self.current() is not binding or (is_moved and not has_every_folder):
-                raise _StartAgain
+            if self.current() is not binding or (moves and not has_every_folder):
+                raise _StartAgain(moves)
             result = change(_relocate(draft, moves))
             for partition in draft.changed():
                 binding.setup.layers.check(partition.key[1])
@@ -145,7 +143,7 @@ class ConfiguredTable:
             except ArgumentError:  # as in read
                 if self.current() is binding:
                     raise
-            except _StartAgain:
-                if is_moved:
+            except _StartAgain as signal:
+                if signal.args[0]:
                     folders = {*folders, *(key[0] for key in self.read(ONLY_KEYS).has_files)}
                     has_every_folder = True

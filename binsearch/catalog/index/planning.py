@@ -10,16 +10,17 @@ from ..configuration.configured_table import ConfiguredTable
 from ..configuration.migration import check_only_index
 from ..configuration.setup import Setup
 from ..model.batch import SOURCES, abandon, add, retire
+from ..model.bounds import has_changed
 from ..model.checks import checked
 from ..model.leases import can_finish, is_held, leased_paths
 from ..model.names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
-from ..model.registered import has_changed
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection
 from ..model.times import is_whole
 
 FOLDERS_AT_ONCE = 64
+type Change = Callable[[Draft, Partition, Plan], None]
 
 
 def _packs(files: list[Entry], max_bytes: int) -> Iterator[list[Entry]]:
@@ -167,12 +168,6 @@ class Planner:
                 "Give the right ones to configure once"
             )
 
-    def _check_index(self) -> None:
-        setup, places, _ = self._store.binding
-        if not setup.is_confirmed and setup is not self._checked:
-            check_only_index(places, self._store)
-            self._checked = setup
-
     def _lapsed(self, partition: Partition, now: int) -> list[str]:
         """A late worker may still finish, until another has or the grace period is over too."""
         return [
@@ -197,35 +192,6 @@ class Planner:
         if not self._store.read(ONLY_STATE).state.get(SOURCES):
             return set()
         return set(map(self._file_of, self._store.read(Selection()).entries()))
-
-    def _claim(
-        self,
-        keys: Sequence[Key],
-        kind: PlanKind,
-        level: int | None,
-        most: int,
-        holder: str,
-        spared: set[str],
-    ) -> list[Plan]:
-        def claim(draft: Draft) -> list[Plan]:
-            now, plans = time.time_ns(), list[Plan]()
-            for partition in map(draft.edit, keys if kind == "drop" else ()):
-                for id in self._lapsed(partition, now):
-                    lapsed = partition.leases[id]
-                    partition.do("lease", [(id, None)])
-                    abandon(draft, lapsed.path, lapsed.layer)
-                retired = (each.entry for each in partition.retired.values() if spared)
-                partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
-            until = now + self.setup.lease
-            for partition in map(draft.edit, keys):
-                for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
-                    paths = [entry.path for entry in plan.inputs]
-                    lease = Lease(kind, paths, plan.path, plan.layer, until, holder)
-                    partition.do("lease", [(plan.id, lease)])
-                    plans.append(plan)
-            return plans
-
-        return self._store.update({folder for folder, _ in keys}, claim)
 
     def partitions(self, first: str = "") -> Iterator[Partition]:
         """All of them, a few at a time, from one folder round to the one before it."""
@@ -269,6 +235,25 @@ class Planner:
         level: int | None = None,
     ) -> Iterator[list[Plan]]:
         """Each batch is leased as it is asked for."""
+
+        def claim(draft: Draft) -> list[Plan]:
+            now, plans = time.time_ns(), list[Plan]()
+            for partition in map(draft.edit, keys if kind == "drop" else ()):
+                for id in self._lapsed(partition, now):
+                    lapsed = partition.leases[id]
+                    partition.do("lease", [(id, None)])
+                    abandon(draft, lapsed.path, lapsed.layer, now)
+                retired = (each.entry for each in partition.retired.values() if spared)
+                partition.do("forget", [e.path for e in retired if self._file_of(e) in spared])
+            until = now + self.setup.lease
+            for partition in map(draft.edit, keys):
+                for plan in list(islice(self.due(kind, partition, now, level), most - len(plans))):
+                    paths = [entry.path for entry in plan.inputs]
+                    lease = Lease(kind, paths, plan.path, plan.layer, until, holder)
+                    partition.do("lease", [(plan.id, lease)])
+                    plans.append(plan)
+            return plans
+
         if kind == "move":
             self._store.read(ONLY_STATE)  # which brings the TTLs up to date
             if not any(self.setup.layers.ttls.values()):
@@ -276,9 +261,12 @@ class Planner:
         candidates = self._with_work(kind, layer, level)
         while keys := list(islice(candidates, most)):
             self._resume_at[kind] = keys[-1][0]
-            self._check_index()
+            setup, places, _ = self._store.binding
+            if not setup.is_confirmed and setup is not self._checked:
+                check_only_index(places, self._store)
+                self._checked = setup
             spared = self._live_files() if kind == "drop" else set()
-            while plans := self._claim(keys, kind, level, most, holder, spared):
+            while plans := self._store.update({folder for folder, _ in keys}, claim):
                 yield plans
                 if len(plans) < most:
                     break
@@ -293,12 +281,7 @@ class Planner:
             self.check_expiry()
         return plan
 
-    def _each(
-        self,
-        plans: Sequence[Plan],
-        change: Callable[[Draft, Partition, Plan], None],
-        strictly: bool,
-    ) -> list[Plan]:
+    def _each(self, plans: Sequence[Plan], change: Change, strictly: bool) -> list[Plan]:
         """One commit. A plan that is lost is left out, or `strictly` fails the call."""
 
         def change_all(draft: Draft) -> list[Plan]:
@@ -350,6 +333,6 @@ class Planner:
     def release(self, plans: Sequence[Plan]) -> None:
         def give_up(draft: Draft, partition: Partition, plan: Plan) -> None:
             partition.do("lease", [(plan.id, None)] * (plan.id in partition.leases))
-            abandon(draft, plan.path, plan.layer)
+            abandon(draft, plan.path, plan.layer, time.time_ns())
 
         self._each(plans, give_up, strictly=True)

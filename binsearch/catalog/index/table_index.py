@@ -3,7 +3,6 @@
 __lazy_modules__ = ["binsearch.catalog.index.submitting"]
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -25,6 +24,7 @@ from .submitting import Submission, Submitter
 
 IN_ORDER = itemgetter(1, 0, LAYER)
 BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
+WATCHED = "watched"  # in the state: some file was registered with no promise that it stays so
 
 
 def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
@@ -56,7 +56,7 @@ def _own_copies(entries: Iterable[Entry]) -> list[Entry]:
     ]
 
 
-class TableIndex(ABC):
+class TableIndex:
     def __init__(self, store: ConfiguredTable, given: Mapping[str, str]) -> None:
         self._configuration = store.configuration
         self._own_store, self._own_planner = store, Planner(store)
@@ -205,9 +205,8 @@ class TableIndex(ABC):
             found = [entry for entry in found if level_of(entry.path) == level]
         return _own_copies((e for e in found if may_hold(e, ranges)) if ranges else found)
 
-    @abstractmethod
     def _check_column(self, name: str, state: Mapping[str, Any]) -> None:
-        """Raises if the table is known to lack the column."""
+        """Raises if the table is known to lack the column. The index alone cannot know."""
 
     def locate(self, file: Entry | Plan) -> str:
         """Where an entry's file lies, or where a plan's new file goes."""

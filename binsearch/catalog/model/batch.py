@@ -8,10 +8,10 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from ...errors import ConflictError, KeyTypeError
-from .checks import checked, checked_pair, hour_folder
+from .checks import checked, checked_pair
 from .layers import Layers
 from .leases import is_held
-from .names import folder_of
+from .names import folder_of, hour_folder
 from .partition import LAYER, Key, Partition, Retired
 from .records import Entry
 from .store import Draft, View
@@ -44,10 +44,10 @@ def retire(partition: Partition, paths: Iterable[str], due: int, by_plan: bool) 
     partition.do("retire", [Retired(entry, due, by_plan) for entry in kept])
 
 
-def abandon(draft: Draft, path: str | None, layer: str | None) -> None:
+def abandon(draft: Draft, path: str | None, layer: str | None, now: int) -> None:
     """Queues what a worker may have written for deletion, unless it was committed."""
     if path and layer:
-        target, now = draft.edit((folder_of(path), layer)), time.time_ns()
+        target = draft.edit((folder_of(path), layer))
         if path not in target.entries and path not in target.retired:
             target.do("retire", [Retired(Entry(path, 0, 0, 0, 0, layer, now), now, True)])
 

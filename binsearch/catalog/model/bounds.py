@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..._columns.scalars import is_instance
 from ..._columns.types import Kind
+from ..._storage.blob import Version
 from ...errors import ArgumentError, KeyTypeError
 from .records import Entry
 from .times import measured
@@ -135,9 +137,25 @@ def _lines(summaries: Collection[str], label: str, otherwise: str) -> list[list[
     return json.loads(f"[{','.join(found)}]")  # type: ignore[no-any-return]
 
 
-def stamps_in(summaries: Collection[str]) -> list[list[Any]]:
-    """From each summary, the place, size and time of the registered files that may change."""
-    return _lines(summaries, STAMPS, "[]")
+def _differs(source: str | None, size: int, mtime: int | None) -> bool:
+    if not source or mtime is None:
+        return False
+    try:
+        return Version.at(source).stamp != (size, mtime)
+    except FileNotFoundError, NotADirectoryError:
+        return False  # only a call that needs its rows complains
+
+
+def has_changed(entry: Entry) -> bool:
+    """A registered file may be rewritten by its owner. Its bounds then rule nothing out, and it is
+    not the file that plans were allowed to merge or delete."""
+    return _differs(entry.source, entry.size_bytes, entry.source_mtime)
+
+
+def may_have_changed(summaries: Collection[str]) -> list[bool]:
+    """For each summary, whether one of its registered files may have changed."""
+    stamps = _lines(summaries, STAMPS, "[]")
+    return [not text or any(starmap(_differs, own)) for text, own in zip(summaries, stamps)]
 
 
 def summarized(summaries: Collection[str], column: str) -> list[list[Any]]:

@@ -4,18 +4,17 @@ import math
 import os
 from collections.abc import Sequence
 from itertools import batched, chain, repeat
-from operator import gt, itemgetter
+from operator import gt
 from typing import Any
 
 from ... import _core
 from ...errors import ArgumentError, KeyTypeError
 from . import bounds
-from .names import FOLDER_LENGTH, PATH, folder_of, is_folder
+from .names import PATH, folder_of, hour_folder, is_folder
 from .records import Entry
 from .times import EARLIEST, LATEST, is_whole, moment
 
 STEP = 512  # entries whose fields stay in the cache from one check to the next
-hour_folder = itemgetter(slice(FOLDER_LENGTH))
 
 
 def checked_pair(key: Any, value: Any = b"") -> tuple[str, bytes]:

@@ -7,12 +7,14 @@ import os
 import re
 import uuid
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from ...errors import ArgumentError
 from .times import EPOCH, HOUR
 
 FOLDER_LENGTH = len("date=2025-04-10/hour=14")
+hour_folder = itemgetter(slice(FOLDER_LENGTH))  # of a path, unchecked
 FOLDER = re.compile(r"date=(\d{4}-\d\d-\d\d)/hour=([01]\d|2[0-3])", re.ASCII)
 DOCUMENT = "metadata.json"
 JOURNAL_PREFIX = ".appending-"

@@ -21,8 +21,8 @@ from ..model.records import Entry
 from ..model.store import Draft
 from ..model.times import EARLIEST, HOUR, LATEST
 from . import ordering, table_schema
+from .data_files import Columns
 from .journal import Journal
-from .snapshot import Columns
 from .writing import write_file
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time

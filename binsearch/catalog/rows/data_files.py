@@ -1,4 +1,4 @@
-"""Reads one data file: its columns, or just the rows that are wanted."""
+"""Reads a table's data files: their columns, or just the rows that are wanted."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
@@ -23,6 +23,9 @@ from ...errors import (
     NoFilesError,
     NotSortedError,
 )
+from ..index.table_index import TableIndex, entries_during
+from ..model.records import Entry
+from ..model.store import ONLY_STATE, Selection, View
 from . import table_schema
 from .measuring import measured_bounds
 from .predicates import Predicate
@@ -182,3 +185,34 @@ def columns_of(files: Sequence[Listed], known: Any) -> Any:
 def schema_of(files: Sequence[Listed], known: Any) -> Any:
     """The known columns and those of the files."""
     return table_schema.joined(known, columns_of(files, known), "the files")
+
+
+def listed_files(table: TableIndex, entries: Sequence[Entry]) -> list[Listed]:
+    locate = table._places.of
+    return [Listed(locate(e), (e.size_bytes, e.row_count) if e.source else None) for e in entries]
+
+
+class Columns:
+    """The stored schema. A table that only `commit` or GigAPI has filled has none, so its files
+    are asked: all of them, or where `sample` is given, those in that time and at both ends.
+    `thorough` asks them in any case, as they may have been committed with more columns."""
+
+    def __init__(
+        self,
+        table: TableIndex,
+        view: View | None = None,
+        sample: tuple[int, int] | None = None,
+        thorough: bool = False,
+    ) -> None:
+        view = view or table._store.read(ONLY_STATE)
+        self.text = view.state.get("schema", "")
+        self.schema = table_schema.from_text(self.text)
+        self.label = f"the table {table.database}.{table.name}"
+        self.is_asked = thorough or not self.text
+        self.view = table._store.read(Selection()) if self.is_asked else view
+        if self.is_asked:
+            entries = entries_during(self.view)
+            if sample:
+                entries = [*entries[:1], *entries_during(self.view, *sample), *entries[-1:]]
+            self.schema = schema_of(listed_files(table, entries), self.schema)
+        self.roles = table_schema.Roles.of(self.view.state, table._given, self.schema.names)

@@ -89,7 +89,7 @@ def _left_behind(journal: str, label: str) -> list[str] | None:
 
 def _queue(paths: list[str], layer: str, draft: Draft) -> None:
     for path in paths:
-        abandon(draft, path, layer)
+        abandon(draft, path, layer, time.time_ns())
 
 
 def clear_up(table: TableIndex) -> None:

@@ -1,26 +1,27 @@
-"""read and lookup: a table's rows, from one snapshot of its files."""
+"""read, lookup and to_dask: a table's rows, from one snapshot of its files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import Executor
 from itertools import compress, groupby, repeat
 from typing import Any, NamedTuple
 
+from ..._columns.promotion import is_text
 from ..._formats.parquet import SMALL_FILE
+from ..._runtime.extras import require
 from ..._runtime.parallel import in_order
 from ..._runtime.settings import thread_count
 from ..._table.opening import open as open_table
 from ..._table.table import Table
 from ...errors import ArgumentError, ColumnError, NoFilesError
-from ..index.table_index import TableIndex, entries_during
-from ..model.bounds import bounds_of, may_hold
+from ..index.table_index import WATCHED, TableIndex, entries_during
+from ..model.bounds import bounds_of, has_changed, may_have_changed, may_hold
+from ..model.names import hour_folder
 from ..model.records import Entry
-from ..model.registered import changed_files
-from ..model.store import Selection, View
+from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, pa, table_schema
-from .data_files import Listed, opened, picked
+from .data_files import Columns, Listed, listed_files, opened, picked
 from .predicates import Keys, Period, Predicate
-from .snapshot import Columns, listed
 
 TASK_FILES, TASK_BYTES = 64, 8 << 20
 REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
@@ -55,7 +56,7 @@ def run(task: Task, threads: int = 1) -> Any:
     return pa.concat_tables(found) if found else task.schema.empty_table()
 
 
-def groups_of(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Iterator[slice]:
+def _groups_of(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Iterator[slice]:
     start = size = 0
     for stop, entry in enumerate(entries, 1):
         size += entry.size_bytes
@@ -67,10 +68,10 @@ def groups_of(entries: Sequence[Entry], most_files: int, most_bytes: int) -> Ite
 def _local_groups(entries: Sequence[Entry]) -> list[slice]:
     """Starting threads costs about as much as reading a few small files."""
     share = max(-(-len(entries) // thread_count(0)), 16)
-    return list(groups_of(entries, min(share, TASK_FILES), TASK_BYTES))
+    return list(_groups_of(entries, min(share, TASK_FILES), TASK_BYTES))
 
 
-class Projection:
+class _Projection:
     """The columns that a call gives, and those that put its rows in order."""
 
     def __init__(self, table: TableIndex, columns: Columns, first: str, names: Any) -> None:
@@ -90,7 +91,9 @@ class Projection:
     ) -> Task:
         """`inside` says which files have only wanted rows, going by their entries."""
         is_whole = [whole or 0 < e.size_bytes <= SMALL_FILE for e, whole in zip(entries, inside)]
-        return Task(listed(self._table, entries), is_whole, predicate, self.schema, self._expected)
+        return Task(
+            listed_files(self._table, entries), is_whole, predicate, self.schema, self._expected
+        )
 
     def answer(self, tasks: Sequence[Task], executor: Executor | None = None) -> Table:
         if executor is not None:
@@ -123,13 +126,16 @@ def _persistently(table: TableIndex, attempt: Callable[[bool], Table]) -> Table:
 
 def _with_changed(table: TableIndex, view: View, entries: list[Entry]) -> list[Entry]:
     """Registered files that have changed come last, and without their bounds."""
-    unbounded = dict.fromkeys(["min_time", "max_time", "min", "max"])
-    changed = [entry._replace(**unbounded) for entry in changed_files(table._store, view)]
+    if not view.state.get(WATCHED):
+        return entries
+    suspects = table._store.read(Selection(pruner=may_have_changed)).entries()
+    unbounded: dict[str, Any] = dict.fromkeys(["min_time", "max_time", "min", "max"])
+    changed = [entry._replace(**unbounded) for entry in suspects if has_changed(entry)]
     sources = {entry.source for entry in changed}
-    return [e for e in entries if e.source not in sources] + changed if changed else entries
+    return [e for e in entries if e.source not in sources] + changed
 
 
-class Range(Projection):
+class _Range(_Projection):
     """The files and columns of a range of time."""
 
     def __init__(
@@ -163,7 +169,7 @@ def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
     def attempt(thorough: bool) -> Table:
         view = table._store.read(Selection(clamped(after), clamped(before)))
         columns = Columns(table, view, None if thorough else (after, before), thorough)
-        chosen = Range(table, columns, after, before, names)
+        chosen = _Range(table, columns, after, before, names)
         if not chosen.order:
             return open_table(pa.table({}))
         parts = _local_groups(chosen.entries)
@@ -196,11 +202,56 @@ def lookup(
             starts[is_hit],
             stops[is_hit],
         )
-        chosen, tasks = Projection(table, columns, column, names), []
-        remote = groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
+        chosen, tasks = _Projection(table, columns, column, names), []
+        remote = _groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
         for part in _local_groups(entries) if executor is None else remote:
             own = wanted.part(int(starts[part].min()), int(stops[part].max()))
             tasks.append(chosen.task(entries[part], own, repeat(False)))
         return chosen.answer(tasks, executor)
 
     return _persistently(table, attempt)
+
+
+class _DaskPart:
+    """Not a tuple, which Dask would take apart."""
+
+    def __init__(self, task: Task, order: Sequence[str]) -> None:
+        self.task, self.order = task, order
+
+
+def _pandas_type(type: Any) -> Any:
+    """The same in every partition, with or without nulls, as Dask needs."""
+    pandas = require("pandas", "to_dask")
+    if pa.types.is_integer(type):
+        return pandas.api.types.pandas_dtype(str(type).replace("u", "U").replace("i", "I"))
+    if pa.types.is_boolean(type):
+        return pandas.BooleanDtype()
+    is_usual = pa.types.is_floating(type) or pa.types.is_timestamp(type) or is_text(type)
+    return None if is_usual or pa.types.is_duration(type) else pandas.ArrowDtype(type)
+
+
+def _load(part: _DaskPart, columns: Sequence[str] | None = None) -> Any:
+    """Dask passes the columns that the rest of its work needs."""
+    names = part.task.schema.names if columns is None else list(columns)
+    schema = table_schema.narrowed(part.task.schema, [*names, *part.order])
+    rows = run(part.task._replace(schema=schema))
+    rows = ordering.in_order(rows, part.order).select(names)
+    return rows.to_pandas(types_mapper=_pandas_type)
+
+
+def to_dask(table: TableIndex, after: int, before: int) -> Any:
+    frames = require("dask.dataframe", "to_dask")
+    view = table._store.read(ONLY_STATE)
+    columns = Columns(table, view, (after, before) if "schema" in view.state else None, True)
+    chosen = _Range(table, columns, after, before, None)
+    if not chosen.order:
+        raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
+    hours = (list(own) for _, own in groupby(chosen.entries, lambda e: hour_folder(e.path)))
+    parts = [
+        hour[part] for hour in hours for part in _groups_of(hour, len(hour), REMOTE_TASK_BYTES)
+    ]
+    loads = [_DaskPart(chosen.task_for(part), chosen.order) for part in parts or [[]]]
+    meta = _load(_DaskPart(chosen.task_for([]), chosen.order))
+    # Dask would make text of every column of objects: decimals, bytes and lists too.
+    with require("dask", "to_dask").config.set({"dataframe.convert-string": False}):
+        return frames.from_map(_load, loads, meta=meta, label="binsearch", enforce_metadata=False)

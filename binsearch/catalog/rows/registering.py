@@ -12,10 +12,10 @@ from ..._storage.blob import Version, is_path
 from ..._storage.listing import is_shards, list_shards
 from ..._storage.table_folders import refuse_table_folders
 from ...errors import ArgumentError, ConflictError, FileChangedError, NoFilesError
-from ..index.table_index import TableIndex
+from ..index.table_index import WATCHED, TableIndex
+from ..model.bounds import has_changed
 from ..model.names import folder_at, folder_of
 from ..model.records import Entry
-from ..model.registered import WATCHED, has_changed
 from ..model.store import Draft, Selection
 from . import table_schema
 from .appending import Addition
