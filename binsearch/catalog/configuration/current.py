@@ -54,7 +54,8 @@ class Configuration:
         return self.redis(url).label if url else printable(self.options.folders[0])
 
     def _resolve(self) -> Setup:
-        options = self.options
+        # Noted first, as another thread may store the first settings meanwhile.
+        options, had_settings = self.options, self._has_found or self._has_saved
         texts = {folder: settings.text_in(folder) for folder in options.folders}
         if found := settings.find(options.folders):
             texts.setdefault(found[0], settings.text_in(found[0]))
@@ -71,7 +72,7 @@ class Configuration:
                 return self._resolve()
         if location.stored:
             self._has_found = True
-        elif self._has_found or self._has_saved:
+        elif had_settings:
             raise ArgumentError(
                 f"the catalog in {self.label} was moved or deleted while it was open; open it "
                 "again where it now lies"
