@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import ArgumentError, ConflictError, Error, FormatError, KeyTypeError
 from ._catalog import Catalog
+from ._table import CatalogTable
 from .backends.documents import entry_of, retired_of
 from .backends.redis_server import Server
 from .configuration.configured_table import FOLDERS, moved, moves_between
@@ -32,14 +33,9 @@ DROP_KEY = re.compile(rb"drop:.*:(idle|processing)", re.DOTALL)
 
 
 def _bring(
-    target: Catalog,
-    names: tuple[str, str],
-    entries: list[Entry],
-    retired: Iterable[Retired],
-    state: Mapping[str, Any],
+    table: CatalogTable, entries: list[Entry], retired: Iterable[Retired], state: Mapping[str, Any]
 ) -> int:
     """One commit. Doing it again changes nothing, and a table with other files is refused."""
-    table = target.table(*names)
     batch = table._batch(entries, ())
     live = {(entry.layer, entry.path) for entry in entries}
     queue = [each for each in retired if (each.entry.layer, each.entry.path) not in live]
@@ -60,22 +56,6 @@ def _bring(
 
     table._store.update(batch.folders | {folder_of(each.entry.path) for each in queue}, apply)
     return len(entries)
-
-
-class Destination(Configuration):
-    """The target of an import, whose index does not list its folders' files yet."""
-
-    checks_tables = False
-
-    def __init__(self, target: Configuration, setup: Setup) -> None:
-        super().__init__(target.options._replace(url=None))
-        self.setup = setup
-
-    def current(self) -> Setup:
-        return self.setup
-
-    def is_saved(self, setup: Setup) -> bool:
-        return True
 
 
 def _successor(source: Setup, target: Configuration) -> Setup | None:
@@ -120,7 +100,8 @@ def copy(source: Catalog, target: Catalog) -> Counts:
         return {names: len(source.table(*names).entries()) for names in tables}  # done before
     if not (old.redis or new.redis) and {*old.folders.values()} & {*new.folders.values()}:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
-    into, counts = Catalog(Destination(target._configuration, new)), {}
+    options = target._configuration.options._replace(url=None)
+    into, counts = Catalog(Configuration(options, pinned=new)), {}
     moves = moves_between(old.folders, new.folders) if successor else []
     for names in tables:
         view = source.table(*names)._store.read(Selection())
@@ -128,7 +109,7 @@ def copy(source: Catalog, target: Catalog) -> Counts:
         queue = (item for each in view.partitions.values() for item in each.retired.values())
         retired = [item._replace(entry=moved(item.entry, moves)) for item in queue]
         state = {name: value for name, value in view.state.items() if name != FOLDERS}
-        counts[names] = _bring(into, names, entries, retired, state)
+        counts[names] = _bring(into.table(*names), entries, retired, state)
     into.kv.update(source.kv)
     if successor or (counts and new.is_new):
         settings = new.as_settings(old.is_confirmed and old.layers.ttls == new.layers.ttls)
@@ -197,7 +178,7 @@ def import_gigapi(url: str, target: Catalog) -> Counts:
         ours = re.compile(rb".*:commit:[0-9a-f]{16}")
         keys = [key for key in _keys(server, "string") if tables and not ours.fullmatch(key)]
         pairs = {key: server.command("GET", key) for key in keys if b":log:date=" not in key}
-    counts = {names: _bring(target, names, *files, {}) for names, files in sorted(tables.items())}
+    counts = {names: _bring(target.table(*names), *tables[names], {}) for names in sorted(tables)}
     for key, value in pairs.items():
         if value is not None and not (key.endswith(b":settings") and b'"index_id"' in value):
             target.kv[key.decode(errors="backslashreplace")] = value

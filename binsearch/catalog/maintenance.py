@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._runtime.progress import Progress
@@ -17,7 +18,7 @@ from .model.leases import this_process
 from .model.records import Entry, Plan, PlanKind
 from .model.store import ONLY_STATE
 from .model.times import SECOND
-from .rows.data_files import listed_files
+from .rows.data_files import Listed
 from .rows.journal import clear_up
 from .rows.writing import Job, copy_file, merge_files
 
@@ -67,10 +68,8 @@ class Maintenance:
         try:
             if plan.path:
                 settings = {name: value for name, value in state.items() if name != "checkpoints"}
-                inputs, durable = (
-                    listed_files(table, plan.inputs),
-                    table._configuration.options.durable,
-                )
+                inputs = list(map(partial(Listed.of, table._places), plan.inputs))
+                durable = self._planner.setup.durable
                 job = Job(inputs, table.locate(plan), settings, dict(table._given), durable)
                 is_copy = plan.kind == "move" and not (plan.inputs[0].source and "schema" in state)
                 return self._executor.submit(copy_file if is_copy else merge_files, job)

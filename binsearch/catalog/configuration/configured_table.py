@@ -88,7 +88,7 @@ class ConfiguredTable:
         if binding and binding.setup is setup:
             return binding
         places, store = Places(setup.layers, *self.names), setup.store.table(*self.names)
-        if self.configuration.checks_tables and not setup.is_confirmed:
+        if not self.configuration.pinned and not setup.is_confirmed:
             try:
                 migration.check_table(setup, places, store)
             except ArgumentError:

@@ -9,7 +9,7 @@ from ..._runtime.messages import printable
 from ...errors import ArgumentError
 from ..backends.redis_catalog import RedisStore
 from ..model import settings
-from ..model.layers import Layers
+from ..model.layers import Layers, Places
 from ..model.settings import Levels, Settings
 from . import migration
 from .reconfiguring import check_new_layers, check_no_new_expiry, store_settings
@@ -22,12 +22,13 @@ def _first_settings(setup: Setup) -> Settings:
 
 
 class Configuration:
-    checks_tables = True  # that are older than the settings, against the options
+    """`pinned` is for the target of an import, whose index does not list its folders' files yet.
+    That setup is neither followed, checked nor stored."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, pinned: Setup | None = None) -> None:
+        self.options, self.pinned = options, pinned
         self._servers: dict[str, RedisStore] = {}
-        self._setup: Setup | None = None
+        self._setup = pinned
         self.lock = threading.RLock()  # for closing, and for what must not follow it
         self.is_closed = self._has_saved = self._has_found = False
         if options.url is not None:
@@ -87,7 +88,7 @@ class Configuration:
     def current(self) -> Setup:
         """Notices what any process has changed, at the cost of reading one small file."""
         setup = self._setup
-        if setup is None or setup.is_outdated():
+        if setup is None or (not self.pinned and setup.is_outdated()):
             setup = self._resolve()
             check_present(setup.location)
             self._setup = setup
@@ -95,8 +96,8 @@ class Configuration:
 
     def is_saved(self, setup: Setup) -> bool:
         """A move is stored only once, as another machine may mount the folders elsewhere."""
-        if setup.is_new or not setup.stored or None in setup.texts.values():
-            return False
+        if self.pinned or setup.is_new or not setup.stored or None in setup.texts.values():
+            return bool(self.pinned)
         if self._has_saved or not setup.home:
             return True
         return (setup.home, setup.layers) == (setup.stored.home, setup.stored.layers)
@@ -145,7 +146,8 @@ class Configuration:
             if layers and setup.stored:
                 check_no_new_expiry(setup.stored.layers, layers)
             if layers and not stored.is_confirmed:
-                migration.check_confirmable(proposed)
+                for names in set(layers.tables()):
+                    migration.check_only_index(Places(layers, *names), proposed.store.table(*names))
             return stored._replace(
                 home=home,
                 layers=new_layers,

@@ -12,7 +12,7 @@ from ...errors import ArgumentError
 from ..backends.tree import ELSEWHERE, Home
 from ..model.layers import INDEX_FOLDER, Places
 from ..model.names import DOCUMENT, JOURNAL_PREFIX
-from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore
+from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore, View
 from .setup import Setup
 
 FOOTER_BYTES = 1 << 20
@@ -107,9 +107,8 @@ def check_table(setup: Setup, places: Places, store: TableStore) -> None:
         check_root(setup, glob.escape(f"{places.database}/{places.table}"))
 
 
-def _check_layers(places: Places, store: TableStore) -> None:
+def _check_layers(places: Places, store: TableStore, view: View) -> None:
     """Each layer to which rows were written must be named, with a folder that has them."""
-    view = store.read(ONLY_KEYS)
     for layer in {layer for (_, layer), has_files in view.has_files.items() if has_files}:
         if os.path.isdir(places.data_folder(layer)) or "schema" not in view.state:
             continue
@@ -126,13 +125,8 @@ def check_catalog(setup: Setup) -> bool:
     for names in {*setup.store.tables(), *setup.layers.tables()}:
         places, store = Places(setup.layers, *names), setup.store.table(*names)
         check_table(setup, places, store)
-        if places.folders:
-            _check_layers(places, store)
         view = store.read(ONLY_KEYS)
+        if places.folders:
+            _check_layers(places, store, view)
         has_tables |= bool(view.state or view.has_files)
     return has_tables
-
-
-def check_confirmable(setup: Setup) -> None:
-    for names in set(setup.layers.tables()):
-        check_only_index(Places(setup.layers, *names), setup.store.table(*names))

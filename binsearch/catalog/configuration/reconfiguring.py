@@ -16,25 +16,16 @@ from ..model.store import Selection
 from .setup import Setup
 
 
-def _has_moved(setup: Setup, layer: str, folder: str) -> bool:
-    """Whether the layer's folder has been moved there already."""
-    stored, home = setup.stored, setup.home
-    if not stored or settings.is_layer(setup.layers.roots[layer], home, stored):
-        return False
-    return folder not in setup.layers.roots.values() and settings.is_layer(folder, home, stored)
-
-
 def check_new_layers(setup: Setup, new: Layers) -> None:
+    """Refuses layers that would lose files. A layer's folder may have been moved already."""
+
+    def is_ours(folder: str) -> bool:
+        return not setup.stored or settings.is_layer(folder, setup.home, setup.stored)
+
     old = setup.layers.roots
-    roots = {
-        name: new.roots[name]
-        if name in new.roots and _has_moved(setup, name, new.roots[name])
-        else folder
-        for name, folder in old.items()
-    }
-    kept = {name for name, folder in roots.items() if new.roots.get(name) == folder}
-    if setup.stored and not setup.is_new:
-        kept = {name for name in kept if settings.is_layer(roots[name], setup.home, setup.stored)}
+    moved = {name: to for name, to in new.roots.items() if to not in old.values() and is_ours(to)}
+    roots = {name: was if is_ours(was) else moved.get(name, was) for name, was in old.items()}
+    kept = {name for name, to in roots.items() if new.roots.get(name) == to and is_ours(to)}
     if roots and kept == roots.keys():
         return
     layers = Layers(roots, setup.layers.ttls)

@@ -22,6 +22,7 @@ from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
 from .planning import Planner
 from .submitting import Submission, Submitter
 
+Hook = Callable[[Draft], None]  # makes further changes in the same commit
 IN_ORDER = itemgetter(1, 0, LAYER)
 BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
 WATCHED = "watched"  # in the state: some file was registered with no promise that it stays so
@@ -98,9 +99,7 @@ class TableIndex:
             for name, value in self._given.items():
                 draft.state.setdefault(name, value)
 
-    def _write(
-        self, batches: Sequence[Batch], first: Callable[[Draft], None] | None = None
-    ) -> None:
+    def _write(self, batches: Sequence[Batch], first: Hook | None = None) -> None:
         def apply(draft: Draft) -> None:
             (first or self._remember)(draft)
             for batch in batches:
@@ -130,7 +129,7 @@ class TableIndex:
         """
         self._commit(self._batch(add, remove, checkpoint))
 
-    def _commit(self, batch: Batch, first: Callable[[Draft], None] | None = None) -> None:
+    def _commit(self, batch: Batch, first: Hook | None = None) -> None:
         self._configuration.check_open()
         if submitter := self._live_submitter:
             submitter.wait()

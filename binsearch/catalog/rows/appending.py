@@ -1,6 +1,6 @@
 """append, and what it shares with register: new files for a table, in one commit."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from ..._search.opening import open_reader
 from ..._search.request import choice
 from ..._table.table import Table
 from ...errors import ArgumentError, ConflictError, KeyTypeError
-from ..index.table_index import BY_HAND, TableIndex
+from ..index.table_index import BY_HAND, Hook, TableIndex
 from ..model.names import folder_at, new_path
 from ..model.records import Entry
 from ..model.store import Draft
@@ -27,17 +27,14 @@ from .writing import write_file
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
 NAIVE_TIMES = list(map(pa.timestamp, NANOSECONDS))
-Hook = Callable[[Draft], None]
 
 
-class Addition:
+class Addition(Columns):
     """Rows on their way into a table, and the columns that it will have then."""
 
     def __init__(self, table: TableIndex) -> None:
-        self._table = table
-        columns = Columns(table)
-        self.schema, self.roles = columns.schema, columns.roles
-        self._may_lack_columns = columns.view.state.get(BY_HAND)
+        super().__init__(table)
+        self._table, self._may_lack_columns = table, self.view.state.get(BY_HAND)
         self._stored_roles = {"time_column": self.roles.described, "key": self.roles.key}
         for role, ours in self._stored_roles.items():
             if (given := table._given.get(role, ours)) != ours:
@@ -78,9 +75,7 @@ class Addition:
             raise ArgumentError(f"{label} has a {name!r} outside the years 1678 to 2261")
         return ticks.astype(np.int64, copy=False), tick
 
-    def commit(
-        self, add: Iterable[Entry], folders: Iterable[str], hook: Hook | None = None
-    ) -> None:
+    def commit(self, add: Iterable[Entry], folders: Iterable[str], hook: Hook | None) -> None:
         def remember(draft: Draft) -> None:
             if any((draft.state.get(r) or ours) != ours for r, ours in self._stored_roles.items()):
                 raise ConflictError("another writer has just given the table another time or key")

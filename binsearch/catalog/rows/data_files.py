@@ -1,6 +1,6 @@
 """Reads a table's data files: their columns, or just the rows that are wanted."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ from ..._runtime.messages import printable
 from ..._search.key import Part
 from ..._table.table import Table
 from ...errors import (
-    ColumnError,
     Error,
     FileChangedError,
     FormatError,
@@ -24,6 +23,7 @@ from ...errors import (
     NotSortedError,
 )
 from ..index.table_index import TableIndex, entries_during
+from ..model.layers import Places
 from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
 from . import table_schema
@@ -39,6 +39,10 @@ class Listed(NamedTuple):
     path: str
     registered: tuple[int, int] | None = None  # the size and row count of one that is the user's
 
+    @classmethod
+    def of(cls, places: Places, entry: Entry) -> Listed:
+        return cls(places.of(entry), (entry.size_bytes, entry.row_count) if entry.source else None)
+
 
 class DataFile:
     """A file's reader, and the columns that its folders' names add if it is registered."""
@@ -48,7 +52,7 @@ class DataFile:
         self.label, self.rows, self.version = reader.label, reader.rows, reader.files[0].version
         self.suffix = "parquet" if reader.format == "Parquet" else "arrow"
         self.own_schema = reader.arrow_schema()
-        self._positions = {name: at for at, name in enumerate(reader.names)}
+        self.positions = {name: at for at, name in enumerate(reader.names)}
         self._constants = folder_values(listed.path) if listed.registered else {}
         self._is_ours = not listed.registered and KEY_METADATA in reader.metadata
         now = self.version.size, self.rows
@@ -59,17 +63,13 @@ class DataFile:
 
     @property
     def names(self) -> list[str]:
-        return list({**self._positions, **self._constants})
-
-    def check_has_only(self, names: Set[str]) -> None:
-        if unknown := self._positions.keys() - names:
-            raise ColumnError(f"{self.label} has columns that its table lacks: {unknown}")
+        return list({**self.positions, **self._constants})
 
     def check_folder_values(self, schema: Any) -> None:
         """A column of integers would make one value of the codes 01067 and 1067."""
         for name, value in self._constants.items():
             is_integer = pa.types.is_integer(schema.field(name).type)
-            is_used = value is not None and name not in self._positions
+            is_used = value is not None and name not in self.positions
             if is_integer and is_used and not is_plain_integer(value or ""):
                 raise KeyTypeError(
                     f"the column {name!r} holds integers, and a folder of {self.label} gives it "
@@ -80,11 +80,11 @@ class DataFile:
         """Some rows, which rise, or all. They get the columns and types of the schema."""
         rows = range(self.rows) if rows is None else rows
         names = schema.names
-        positions = [self._positions[name] for name in names if name in self._positions]
+        positions = [self.positions[name] for name in names if name in self.positions]
         table = self._reader.to_arrow(positions, rows, threads) if positions else None
         table = pa.table({"": pa.nulls(len(rows))}) if table is None else table
         for name, value in self._constants.items():
-            if name in names and name not in self._positions:
+            if name in names and name not in self.positions:
                 label = f"the column {name!r} in the folders of {self.label}"
                 typed = cast(pa.chunked_array([[value]]), schema.field(name).type, label)
                 table = table.append_column(name, pa.repeat(typed[0], len(rows)))
@@ -100,7 +100,7 @@ class DataFile:
         """All the rows, in bounded memory."""
         if self.rows <= BATCH_ROWS:
             return iter([self.read(schema)])
-        starts = np.array(self._reader.spans(self._positions.values()))
+        starts = np.array(self._reader.spans(self.positions.values()))
         if self._reader.is_mapped:
             starts = np.append(np.arange(0, self.rows, BATCH_ROWS), self.rows)
         return (self.read(schema, rows) for rows in self._spans(starts, np.arange(len(starts) - 1)))
@@ -108,7 +108,7 @@ class DataFile:
     def select(self, predicate: Predicate, schema: Any, threads: int = 1) -> Iterator[Any]:
         """The rows that it picks. Only pieces that may hold one are read."""
         reader, name = self._reader, predicate.column
-        position, key = self._positions.get(name), table_schema.narrowed(schema, [name])
+        position, key = self.positions.get(name), table_schema.narrowed(schema, [name])
         others = table_schema.narrowed(schema, [each for each in schema.names if each != name])
         spans: Iterable[range] = [range(self.rows)]
         if (
@@ -176,20 +176,13 @@ def columns_of(files: Sequence[Listed], known: Any) -> Any:
             schema, last = table_schema.joined(schema, own, file.label, is_stored=False), own
     values = (folder_values(listed.path) for listed in files if listed.registered)
     typed = {field.name for field in [*known, *schema] if not pa.types.is_null(field.type)}
-    from_folders = [
-        (name, type) for name, type in folder_types(values).items() if name not in typed
-    ]
+    from_folders = [pair for pair in folder_types(values).items() if pair[0] not in typed]
     return table_schema.joined(schema, pa.schema(from_folders), "the folders")
 
 
 def schema_of(files: Sequence[Listed], known: Any) -> Any:
     """The known columns and those of the files."""
     return table_schema.joined(known, columns_of(files, known), "the files")
-
-
-def listed_files(table: TableIndex, entries: Sequence[Entry]) -> list[Listed]:
-    locate = table._places.of
-    return [Listed(locate(e), (e.size_bytes, e.row_count) if e.source else None) for e in entries]
 
 
 class Columns:
@@ -214,5 +207,6 @@ class Columns:
             entries = entries_during(self.view)
             if sample:
                 entries = [*entries[:1], *entries_during(self.view, *sample), *entries[-1:]]
-            self.schema = schema_of(listed_files(table, entries), self.schema)
+            files = list(map(partial(Listed.of, table._places), entries))
+            self.schema = schema_of(files, self.schema)
         self.roles = table_schema.Roles.of(self.view.state, table._given, self.schema.names)

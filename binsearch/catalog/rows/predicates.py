@@ -27,15 +27,6 @@ type Predicate = Period | Keys
 SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
 
 
-def runs(starts: Array, stops: Array) -> Array:
-    """Every row of these ranges, which do not overlap, rising."""
-    found = np.flatnonzero(stops > starts)
-    found = found[np.argsort(starts[found], kind="stable")]
-    lengths = stops[found] - starts[found]
-    rows: Array = np.repeat(stops[found] - np.cumsum(lengths), lengths)
-    return rows + np.arange(len(rows))
-
-
 class Period:
     def __init__(self, column: str, tick: int, after: int, before: int) -> None:
         self.column, self._after, self._before = column, after, before
@@ -180,7 +171,12 @@ class Keys:
         return self.reaches(summarized(summaries, self.column))
 
     def search(self, table: Table) -> Array:
-        return runs(*table.equal_range(self.values))
+        starts, stops = table.equal_range(self.values)
+        found = np.flatnonzero(stops > starts)
+        found = found[np.argsort(starts[found], kind="stable")]  # so that the rows rise
+        lengths = stops[found] - starts[found]
+        rows: Array = np.repeat(stops[found] - np.cumsum(lengths), lengths)
+        return rows + np.arange(len(rows))
 
     def pick(self, values: Any) -> Array:
         if len(self) == 1 and len(values) and pa.types.is_integer(values.type):

@@ -20,7 +20,7 @@ from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, pa, table_schema
-from .data_files import Columns, Listed, listed_files, opened, picked
+from .data_files import Columns, Listed, opened, picked
 from .predicates import Keys, Period, Predicate
 
 TASK_FILES, TASK_BYTES = 64, 8 << 20
@@ -28,8 +28,7 @@ REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
 
 
 class Task(NamedTuple):
-    files: Sequence[Listed]
-    is_whole: Sequence[bool]  # for each file: nothing is gained by looking for parts to skip
+    files: Sequence[tuple[Listed, bool]]  # true if nothing is gained by looking for parts to skip
     predicate: Predicate | None
     schema: Any
     expected: frozenset[str] | None  # the names beyond which no file should have a column
@@ -38,12 +37,12 @@ class Task(NamedTuple):
 def run(task: Task, threads: int = 1) -> Any:
     """The wanted rows, in the order of the files. Small files are searched together."""
     found = []
-    for is_whole, group in groupby(zip(task.files, task.is_whole), lambda pair: pair[1]):
+    for is_whole, group in groupby(task.files, lambda pair: pair[1]):
         tables = []
         for each, _ in group:
             with opened(each) as file:
-                if task.expected:
-                    file.check_has_only(task.expected)
+                if task.expected and (unknown := file.positions.keys() - task.expected):
+                    raise ColumnError(f"{file.label} has columns that its table lacks: {unknown}")
                 if is_whole or not task.predicate:
                     tables.append(file.read(task.schema, threads=threads))
                 else:
@@ -75,7 +74,7 @@ class _Projection:
     """The columns that a call gives, and those that put its rows in order."""
 
     def __init__(self, table: TableIndex, columns: Columns, first: str, names: Any) -> None:
-        self._table, known = table, columns.schema
+        self._places, known = table._places, columns.schema
         self._expected = frozenset(known.names) if names is None and not columns.is_asked else None
         self.names, self.order = known.names, columns.roles.sorting(first, known)
         if names is not None:
@@ -90,10 +89,11 @@ class _Projection:
         self, entries: Sequence[Entry], predicate: Predicate | None, inside: Iterable[bool]
     ) -> Task:
         """`inside` says which files have only wanted rows, going by their entries."""
-        is_whole = [whole or 0 < e.size_bytes <= SMALL_FILE for e, whole in zip(entries, inside)]
-        return Task(
-            listed_files(self._table, entries), is_whole, predicate, self.schema, self._expected
-        )
+        files = [
+            (Listed.of(self._places, entry), is_inside or 0 < entry.size_bytes <= SMALL_FILE)
+            for entry, is_inside in zip(entries, inside)
+        ]
+        return Task(files, predicate, self.schema, self._expected)
 
     def answer(self, tasks: Sequence[Task], executor: Executor | None = None) -> Table:
         if executor is not None:
@@ -197,11 +197,8 @@ def lookup(
         is_time = column == columns.roles.described
         starts, stops = wanted.route([e[1:3] if is_time else bounds_of(e, column) for e in entries])
         is_hit = stops > starts
-        entries, starts, stops = (
-            list(compress(entries, is_hit.tolist())),
-            starts[is_hit],
-            stops[is_hit],
-        )
+        entries = list(compress(entries, is_hit.tolist()))
+        starts, stops = starts[is_hit], stops[is_hit]
         chosen, tasks = _Projection(table, columns, column, names), []
         remote = _groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
         for part in _local_groups(entries) if executor is None else remote:
@@ -247,9 +244,7 @@ def to_dask(table: TableIndex, after: int, before: int) -> Any:
     if not chosen.order:
         raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
     hours = (list(own) for _, own in groupby(chosen.entries, lambda e: hour_folder(e.path)))
-    parts = [
-        hour[part] for hour in hours for part in _groups_of(hour, len(hour), REMOTE_TASK_BYTES)
-    ]
+    parts = [hour[at] for hour in hours for at in _groups_of(hour, len(hour), REMOTE_TASK_BYTES)]
     loads = [_DaskPart(chosen.task_for(part), chosen.order) for part in parts or [[]]]
     meta = _load(_DaskPart(chosen.task_for([]), chosen.order))
     # Dask would make text of every column of objects: decimals, bytes and lists too.
