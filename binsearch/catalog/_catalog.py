@@ -7,7 +7,7 @@ from .._storage.blob import Path
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError
 from ._table import CatalogTable
 from .backends.forking import no_fork
-from .configuration import migration
+from .configuration import guards
 from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
 from .configuration.setup import Options, locate
@@ -80,7 +80,7 @@ class Catalog:
         setup = self._configuration.current()
         names = set(setup.store.tables())
         if not names and not setup.is_confirmed:
-            migration.check_root(setup)
+            guards.check_root(setup)
         return names
 
     def configure(

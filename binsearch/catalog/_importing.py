@@ -15,8 +15,7 @@ from ._table import CatalogTable
 from .backends.documents import entry_of, retired_of
 from .backends.redis_server import Server
 from .configuration.configured_table import FOLDERS, moved, moves_between
-from .configuration.current import Configuration
-from .configuration.reconfiguring import store_settings
+from .configuration.current import Configuration, store_settings
 from .configuration.setup import Setup, check_present, locate
 from .model.checks import checked
 from .model.layers import BARE_LAYER

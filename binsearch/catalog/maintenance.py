@@ -14,7 +14,7 @@ from .._storage.atomic import temporary_beside
 from ..errors import ConflictError, Error
 from .index.table_index import TableIndex
 from .model.layers import listing
-from .model.leases import this_process
+from .model.processes import this_process
 from .model.records import Entry, Plan, PlanKind
 from .model.store import ONLY_STATE
 from .model.times import SECOND

@@ -24,7 +24,6 @@ from .._table.opening import open as open_table
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog.backends.redis_server import is_url
 from ..catalog.configuration.setup import Setup
-from ..catalog.model.leases import is_held
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import (
@@ -132,7 +131,7 @@ def _leased(table: CatalogTable) -> Iterator[Plan]:
         files = {path: each.entry for path, each in partition.retired.items()} | partition.entries
         for id, lease in partition.leases.items():
             inputs = tuple(files[path] for path in lease.paths if path in files)
-            if inputs and is_held(lease, time.time_ns()):
+            if inputs and lease.is_held(time.time_ns()):
                 yield Plan(id, inputs, lease.path, lease.layer, lease.kind)
 
 

@@ -14,7 +14,6 @@ from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
 from ..._table.table import Table
 from ...catalog import Catalog, CatalogTable
-from ...catalog.model.batch import checkpoints_of
 from ...catalog.model.names import NAME
 from ...catalog.model.store import ONLY_STATE, Draft
 from ...catalog.rows import appending, pa, table_schema
@@ -101,7 +100,7 @@ class _Target:
         mark = checkpoint_at(self._engine.index, self.name, stop, before)
 
         def advance(draft: Draft) -> None:
-            if checkpoints_of(draft).get(CHECKPOINT) != self.stored:
+            if draft.checkpoints().get(CHECKPOINT) != self.stored:
                 raise ConflictError(f"another export of {self.name} is running, or has just run")
             draft.state.setdefault("checkpoints", {})[CHECKPOINT] = base64.b64encode(mark).decode()
             draft.state["order"] = LOG_ORDER

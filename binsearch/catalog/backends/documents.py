@@ -18,6 +18,7 @@ from ..model.times import LATEST, SECOND, is_whole
 
 ROW_NUMBER = -1
 MARK = re.compile(rb'\{"wal_sequence":(\d{1,19}),')
+REGISTERED_FIELDS = "source", "size_bytes", "source_mtime"
 OPTIONAL_FIELDS = Entry._field_defaults.keys() - {"layer"}
 
 
@@ -102,33 +103,30 @@ class Writer:
     """wal_sequence marks a document as ours: the commit's number, and a checksum of the rest."""
 
     def __init__(self, database: str, table: str, seed: int) -> None:
-        self._database, self._table, self._seed = database, table, seed
+        self._names, self._seed = {"database": database, "table": table}, seed
 
-    def sequence_of(self, text: bytes) -> int | None:
-        """The commit at which this index wrote exactly this text."""
+    def has_written(self, text: bytes, by_commit: int) -> bool:
+        """Whether this index wrote exactly this text, in that commit or before."""
         mark = MARK.match(text)
         if not mark:
-            return None
+            return False
         sequence, checksum = divmod(int(mark[1]), 1 << 32)
         is_whole = zlib.crc32(memoryview(text)[mark.end() :], self._seed) == checksum
-        return sequence if is_whole else None
+        return is_whole and sequence <= by_commit
 
     def _template(self, label: str) -> tuple[bytes | int, ...]:
-        names = _text({"layer": label, "database": self._database, "table": self._table})
+        names = _text({"layer": label, **self._names})
         fields = [(b',"%b":' % name.encode(), at) for at, name in enumerate(Entry._fields)]
         parts = [part for field in fields if field[0] != b',"layer":' for part in field]
         return (names[:-1], *parts, b',"id":', ROW_NUMBER, b',"range":"1h","type":"compacted"}')
 
     def _drop_item(self, retired: Retired, label: str) -> dict[str, Any]:
         entry = retired.entry
-        registered = {
-            name: getattr(entry, name) for name in ("source", "size_bytes", "source_mtime")
-        }
+        registered = {name: getattr(entry, name) for name in REGISTERED_FIELDS}
         return {
             "writer_id": entry.writer_id,
             "layer": label,
-            "database": self._database,
-            "table": self._table,
+            **self._names,
             "path": entry.path,
             "time_s": min(retired.due // SECOND, 2**31 - 1),
         } | ({"by_plan": retired.by_plan, **registered} if entry.source else {})
@@ -147,7 +145,7 @@ class Writer:
         if is_legacy:
             entries = [entry._replace(path=entry.source or "", source=None) for entry in entries]
         top = {
-            "type": self._table,
+            "type": self._names["table"],
             "parquet_size_bytes": min(sum(map(itemgetter(3), entries)), LATEST),
             "row_count": min(sum(map(itemgetter(4), entries)), LATEST),
             "min_time": min(map(itemgetter(1), entries), default=0),

@@ -9,10 +9,10 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._runtime.messages import printable
 from ..._storage.atomic import make_folders, replacing
@@ -28,7 +28,6 @@ from .tree import ABSENT, Home, Replacements, Tree, claim, stamp_of
 
 LOOKBACK = 24 * HOUR  # GigAPI's files run past their hour, but not past a day
 RECENT = SECOND // 20  # within a tick of the kernel's clock, two writes can have one stamp
-NO_HEADER = Header(0, 0, "", ABSENT, "[]")
 SHARED = "shared"  # in the state: another program has written here
 
 
@@ -96,7 +95,7 @@ class _Session:
                 state = json.dumps(dict(saved["state"]))
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise FormatError(f"{printable(path)} cannot be read: {error}") from None
-        return NO_HEADER._replace(seed=int.from_bytes(os.urandom(4)), state=state)
+        return Header(int.from_bytes(os.urandom(4)), 0, state, ABSENT, "[]")
 
     def _candidates(self, selection: Selection, everywhere: bool) -> Collection[Key]:
         index, layers = self._index, self._table.places.folders
@@ -111,10 +110,8 @@ class _Session:
         return [*self._heads, *self._tree.unlisted(self._heads, *ends)]
 
     def view(self, selection: Selection) -> View:
-        table = self._table
-        everywhere = (
-            not selection.is_timed or table.is_shared or f'"{SHARED}": true' in self._header.state
-        )
+        table, is_shared = self._table, f'"{SHARED}": true' in self._header.state
+        everywhere = not selection.is_timed or table.is_shared or is_shared
         heads, stamps = self._heads, self._tree.stamps(self._candidates(selection, everywhere))
         self._stamps = stamps
         unchanged = {k: head for k, head in heads.items() if stamps[k] in (head.stamp, ABSENT)}
@@ -174,10 +171,8 @@ class _Session:
         is_settled = abs(time.time_ns() - written) > RECENT
         checksums = {path: f"{zlib.crc32(text):08x}" for path, text in texts.items()}
         ours = self._indexed(key, head)
-        if head and all(
-            checksums[path] in head.imported.split() or self._is_own(text)
-            for path, text in texts.items()
-        ):
+        new = (texts[path] for path in texts if not head or checksums[path] not in head.imported)
+        if head and all(self._writer.has_written(text, self._header.sequence) for text in new):
             return ours, None, is_settled
         due = written + self._table.grace
         documents = [
@@ -186,10 +181,6 @@ class _Session:
         ]
         label = next((str(each.label) for each in documents if each.label), "")
         return imported(ours, documents), Import(" ".join(checksums.values()), label), is_settled
-
-    def _is_own(self, text: bytes) -> bool:
-        sequence = self._writer.sequence_of(text)
-        return sequence is not None and sequence <= self._header.sequence
 
     def _unpublished(self, index: Index, known: Collection[Key]) -> list[Partition]:
         """Those of the last commit whose documents never took their place."""
@@ -229,12 +220,10 @@ class _Session:
         is_exported = found and not partition.tail
         partition = partition if partition.tail else partition.copy()
         partition.seal(rewrite=bool(found))
-        stamp = (
-            self._stamps[key] if is_exported else self._export(partition, remembered.label, files)
-        )
+        label = remembered.label
+        stamp = self._stamps[key] if is_exported else self._export(partition, label, files)
         version = partition.version = int.from_bytes(os.urandom(7))
-        fields: tuple[Any, ...] = (version, stamp, *remembered, *partition.summary())
-        index.put(Head(*index.stored_key(key), *fields), partition.log)
+        index.put(Head(*key, version, stamp, *remembered, *partition.summary()), partition.log)
         return partition
 
     def commit(self, index: Index, draft: Draft) -> None:
@@ -282,9 +271,7 @@ class JsonStore:
     def __init__(self, root: str, layers: Layers, durable: bool, grace: int) -> None:
         self.label, self._kv_path = printable(root), os.path.join(root, "kv.json")
         self.layers, self.durable, self.grace = layers, durable, grace
-
-    def tables(self) -> Iterator[tuple[str, str]]:
-        return self.layers.tables()
+        self.tables = layers.tables
 
     def table(self, database: str, name: str) -> JsonTable:
         return JsonTable(Places(self.layers, database, name), self.durable, self.grace)

@@ -18,6 +18,7 @@ from . import redis_scripts as scripts
 from .redis_server import Server
 
 CHANGED, STORED = 0, 1
+_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Head(NamedTuple):
@@ -30,10 +31,6 @@ class Head(NamedTuple):
 
 def _name(key: Key) -> str:
     return "/".join(key)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 class RedisTable:
@@ -84,8 +81,6 @@ class RedisTable:
 
     def _write(self, draft: Draft, commit_key: str) -> bool:
         changed, state = draft.changed(), draft.new_state_text()
-        if not changed and state is None:
-            return True
         epochs = {_name(key): partition.epoch for key, partition in draft.partitions.items()}
         described, logs = [], []
         for partition in changed:
@@ -124,7 +119,7 @@ class RedisTable:
             started = time.monotonic()
             draft = Draft(self.read(Selection(folders=folders)))
             result = change(draft)
-            if self._write(draft, commit_key):
+            if not draft.has_changes() or self._write(draft, commit_key):
                 return result
             longest = min((time.monotonic() - started) * min(next(attempts), 8), 1)
             time.sleep(random.SystemRandom().random() * longest)

@@ -143,15 +143,13 @@ class Index:
             [after // SECOND, before // SECOND, before // SECOND],
         )
 
-    def stored_key(self, key: Key) -> Key:
-        return key[0], "" if key[1] == self._home else key[1]
-
     def log(self, head: Head) -> bytes:
         query = "SELECT log FROM logs WHERE folder = ? AND layer = ?"
         return self._connection.execute(query, head[:2]).fetchone()[0]  # type: ignore[no-any-return]
 
     def put(self, head: Head, log: bytes) -> None:
         execute = self._connection.execute
+        head = head._replace(layer="") if head.layer == self._home else head
         execute("REPLACE INTO heads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", head)
         execute(
             "INSERT INTO logs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET log = excluded.log",

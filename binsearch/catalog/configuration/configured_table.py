@@ -14,7 +14,7 @@ from ..model.batch import SOURCES
 from ..model.layers import Places, is_within
 from ..model.records import Entry
 from ..model.store import ONLY_KEYS, Draft, Selection, TableStore, View
-from . import migration
+from . import guards
 from .current import Configuration
 from .setup import Setup
 
@@ -90,7 +90,7 @@ class ConfiguredTable:
         places, store = Places(setup.layers, *self.names), setup.store.table(*self.names)
         if not self.configuration.pinned and not setup.is_confirmed:
             try:
-                migration.check_table(setup, places, store)
+                guards.check_table(setup, places, store)
             except ArgumentError:
                 if not setup.is_outdated():
                     raise

@@ -2,22 +2,62 @@
 
 __lazy_modules__ = ["binsearch.catalog.backends.redis_catalog"]
 
+import os
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from ..._runtime.messages import printable
+from ..._storage.atomic import make_folders
 from ...errors import ArgumentError
 from ..backends.redis_catalog import RedisStore
+from ..backends.sqlite import locked
 from ..model import settings
 from ..model.layers import Layers, Places
-from ..model.settings import Levels, Settings
-from . import migration
-from .reconfiguring import check_new_layers, check_no_new_expiry, store_settings
+from ..model.settings import Levels, Link, Settings
+from . import guards
 from .setup import Location, Options, Setup, check_present, locate, with_index
 
 
+def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
+    if not settings.is_layer(folder, new.home, new):
+        owner = settings.find([folder])
+        if owner and owner[1].is_confirmed and owner[0] != setup.home:
+            raise ArgumentError(
+                f"{printable(folder)} is a layer of the catalog in {printable(owner[0])}"
+            )
+
+
+def store_settings(setup: Setup, new: Settings) -> bool:
+    """Gives False if another process changed them first. The home's file is the commit."""
+    folders = {new.home, *new.layers.roots.values()} - {""}
+    with ExitStack() as locks:
+        for folder in folders - {*setup.folders.values()}:
+            settings.check_outside_tables(folder)
+        for folder in sorted(folders):
+            make_folders(folder, setup.durable)
+            locks.enter_context(locked(settings.path_in(folder)))
+        if settings.have_changed(setup.texts):
+            return False
+        for folder in folders:
+            _check_unowned(folder, setup, new)
+        for folder in folders - {new.home}:
+            settings.write(folder, Link(new.id, new.home, folder), setup.durable)
+        if setup.redis and not setup.redis.swap_settings(setup.in_redis, new):
+            return False
+        if new.home:
+            settings.write(new.home, new, setup.durable)
+        former = {*setup.texts, *setup.layers.roots.values()}
+        former.update(setup.stored.layers.roots.values() if setup.stored else ())
+        for folder in former - folders:
+            is_former_home = folder in setup.texts and isinstance(settings.read(folder), Settings)
+            if is_former_home or settings.is_layer(folder, new.home, new):
+                os.unlink(settings.path_in(folder))
+    return True
+
+
 def _first_settings(setup: Setup) -> Settings:
-    has_tables = migration.check_catalog(setup)
+    has_tables = guards.check_catalog(setup)
     return setup.as_settings(is_confirmed=not has_tables)
 
 
@@ -140,14 +180,14 @@ class Configuration:
             if setup.is_new or not stored:
                 stored = _first_settings(proposed)
             elif layers:
-                check_new_layers(setup, layers)
+                guards.check_new_layers(setup, layers)
             else:
                 check_present(setup.location)
             if layers and setup.stored:
-                check_no_new_expiry(setup.stored.layers, layers)
+                guards.check_no_new_expiry(setup.stored.layers, layers)
             if layers and not stored.is_confirmed:
                 for names in set(layers.tables()):
-                    migration.check_only_index(Places(layers, *names), proposed.store.table(*names))
+                    guards.check_only_index(Places(layers, *names), proposed.store.table(*names))
             return stored._replace(
                 home=home,
                 layers=new_layers,

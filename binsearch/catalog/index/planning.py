@@ -7,12 +7,11 @@ from itertools import batched, islice
 
 from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..configuration.configured_table import ConfiguredTable
-from ..configuration.migration import check_only_index
+from ..configuration.guards import check_only_index
 from ..configuration.setup import Setup
 from ..model.batch import SOURCES, abandon, add, retire
 from ..model.bounds import has_changed
 from ..model.checks import checked
-from ..model.leases import can_finish, is_held, leased_paths
 from ..model.names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
@@ -59,7 +58,7 @@ def _lease_of(plan: Plan, partition: Partition) -> Lease:
             "out; nothing was changed"
         )
     is_same = plan.kind == "drop" or all(partition.entries.get(e.path) == e for e in plan.inputs)
-    if not is_same or not can_finish(lease, partition):
+    if not is_same or not partition.can_finish(lease):
         raise ConflictError(
             f"the inputs of the {plan.kind} plan {plan.id} are no longer live, as another worker "
             "or commit came first; nothing was changed"
@@ -144,7 +143,7 @@ class Planner:
     def due(
         self, kind: PlanKind, partition: Partition, now: int, level: int | None = None
     ) -> Iterator[Plan]:
-        busy = leased_paths(partition, now)
+        busy = partition.leased_paths(now)
         if kind == "drop":
             return self._drops(partition, busy, now)
         free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
@@ -173,12 +172,12 @@ class Planner:
         return [
             id
             for id, lease in partition.leases.items()
-            if not is_held(lease, now)
+            if not lease.is_held(now)
             and (
                 lease.kind == "drop"
                 or now < lease.until  # so its holder is dead
                 or now >= lease.until + self.setup.grace
-                or not can_finish(lease, partition)
+                or not partition.can_finish(lease)
             )
         ]
 
@@ -300,7 +299,7 @@ class Planner:
     def renew(self, plans: Sequence[Plan], strictly: bool) -> None:
         def extend(_: Draft, partition: Partition, plan: Plan) -> None:
             now, lease = time.time_ns(), _lease_of(plan, partition)
-            if not is_held(lease, now) and not leased_paths(partition, now).isdisjoint(lease.paths):
+            if not lease.is_held(now) and not partition.leased_paths(now).isdisjoint(lease.paths):
                 raise ConflictError(f"the lease on plan {plan.id} ran out, and went to another")
             partition.do("lease", [(plan.id, lease._replace(until=now + self.setup.lease))])
 
@@ -309,8 +308,7 @@ class Planner:
     def finish(
         self, results: Sequence[tuple[Plan, Entry | None]], strictly: bool = False
     ) -> list[Plan]:
-        made = [_new_entries(plan, result) for plan, result in results]
-        entries = {plan.id: each for (plan, _), each in zip(results, made)}
+        entries = {id(plan): _new_entries(plan, result) for plan, result in results}
 
         def swap(draft: Draft, partition: Partition, plan: Plan) -> None:
             now, lease = time.time_ns(), _lease_of(plan, partition)
@@ -321,7 +319,7 @@ class Planner:
                     "have changed; nothing was changed"
                 )
             if lease.layer and lease.path:
-                add(draft.edit((partition.key[0], lease.layer)), entries[plan.id], now)
+                add(draft.edit((partition.key[0], lease.layer)), entries[id(plan)], now)
             partition.do("lease", [(plan.id, None)])
             if lease.kind == "drop":
                 partition.do("forget", lease.paths)

@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.forking import no_fork
 from ..configuration.configured_table import ConfiguredTable
-from ..model.batch import Batch, checkpoints_of
+from ..model.batch import Batch
 from ..model.bounds import may_hold, may_pass, ranges_of
 from ..model.layers import Places
 from ..model.names import folder_of, is_folder, level_of
@@ -145,7 +145,7 @@ class TableIndex:
     @property
     def checkpoints(self) -> dict[str, bytes]:
         """The last value that a commit gave each checkpoint."""
-        return checkpoints_of(self._store.read(ONLY_STATE))
+        return self._store.read(ONLY_STATE).checkpoints()
 
     def get(self, path: str, layer: str | None = None) -> Entry | None:
         """The entry of a path in that layer, or else in the first layer that has it."""

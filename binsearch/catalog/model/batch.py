@@ -10,11 +10,10 @@ from typing import Any
 from ...errors import ConflictError, KeyTypeError
 from .checks import checked, checked_pair
 from .layers import Layers
-from .leases import is_held
 from .names import folder_of, hour_folder
 from .partition import LAYER, Key, Partition, Retired
 from .records import Entry
-from .store import Draft, View
+from .store import Draft
 
 SOURCES = "sources"  # in the state: some entry names its file, so two may name the same
 
@@ -28,7 +27,7 @@ def add(partition: Partition, entries: Sequence[Entry], now: int) -> None:
         paths = {entry.path for entry in entries}
         for id, lease in list(partition.leases.items()):
             if lease.kind == "drop" and not paths.isdisjoint(lease.paths):
-                if is_held(lease, now):
+                if lease.is_held(now):
                     raise ConflictError(
                         f"{min(paths.intersection(lease.paths))!r} was removed, and a worker is "
                         "deleting it now; add the file under a new name"
@@ -50,11 +49,6 @@ def abandon(draft: Draft, path: str | None, layer: str | None, now: int) -> None
         target = draft.edit((folder_of(path), layer))
         if path not in target.entries and path not in target.retired:
             target.do("retire", [Retired(Entry(path, 0, 0, 0, 0, layer, now), now, True)])
-
-
-def checkpoints_of(view: View) -> dict[str, bytes]:
-    texts = view.state.get("checkpoints", {})
-    return {name: base64.b64decode(text) for name, text in texts.items()}
 
 
 class Batch:

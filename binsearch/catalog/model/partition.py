@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ... import _core
 from ...errors import ArgumentError
 from .bounds import summarize
+from .processes import is_dead
 from .records import Entry, PlanKind
 from .times import SECOND
 
@@ -33,6 +34,9 @@ class Lease(NamedTuple):
     layer: str | None
     until: int
     holder: str  # a process whose death ends the lease at once, or ""
+
+    def is_held(self, now: int) -> bool:
+        return now < self.until and not (self.holder and is_dead(self.holder))
 
 
 class Summary(NamedTuple):
@@ -144,3 +148,13 @@ class Partition:
             return Summary(None, None, "")
         first, last = min(map(itemgetter(1), entries)), max(map(itemgetter(2), entries))
         return Summary(first // SECOND, last // SECOND, summarize(entries))
+
+    def can_finish(self, lease: Lease) -> bool:
+        files = self.retired if lease.kind == "drop" else self.entries
+        return all(path in files for path in lease.paths)
+
+    def leased_paths(self, now: int) -> set[str]:
+        held = (
+            each for each in self.leases.values() if each.is_held(now) and self.can_finish(each)
+        )
+        return {path for lease in held for path in lease.paths}

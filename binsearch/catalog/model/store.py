@@ -1,5 +1,6 @@
 """The storage interface: one consistent read, and one atomic change."""
 
+import base64
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -52,6 +53,10 @@ class View:
     def state(self) -> dict[str, Any]:
         """The table's settings and checkpoints."""
         return json.loads(self.state_text)  # type: ignore[no-any-return]
+
+    def checkpoints(self) -> dict[str, bytes]:
+        texts = self.state.get("checkpoints", {})
+        return {name: base64.b64decode(text) for name, text in texts.items()}
 
     def entries(self) -> Iterator[Entry]:
         return (entry for each in self.partitions.values() for entry in each.entries.values())

@@ -13,8 +13,8 @@ from ...errors import ConflictError, Error, UnknownOutcomeError
 from ..index.table_index import TableIndex
 from ..model.batch import abandon
 from ..model.layers import listing
-from ..model.leases import is_dead, this_process
 from ..model.names import JOURNAL_PREFIX, folder_of
+from ..model.processes import is_dead, this_process
 from ..model.store import FORMAT_VERSION, Draft
 from ..model.times import HOUR
 

@@ -1,12 +1,10 @@
-"""Whether a lease still holds."""
+"""Names a process that holds a lease or writes files, and tells whether it has died."""
 
 __lazy_modules__ = ["platform"]
 
 import os
 import platform
 from contextlib import suppress
-
-from .partition import Lease, Partition
 
 
 def _machine() -> str:
@@ -32,18 +30,3 @@ def is_dead(holder: str) -> bool:
     with suppress(OSError), open(f"/proc/{process}/stat", "rb") as status:
         return status.read().rpartition(b")")[2].startswith(b" Z")  # dead, but not yet waited for
     return False
-
-
-def is_held(lease: Lease, now: int) -> bool:
-    return now < lease.until and not (lease.holder and is_dead(lease.holder))
-
-
-def can_finish(lease: Lease, partition: Partition) -> bool:
-    files = partition.retired if lease.kind == "drop" else partition.entries
-    return all(path in files for path in lease.paths)
-
-
-def leased_paths(partition: Partition, now: int) -> set[str]:
-    leases = partition.leases.values()
-    held = (lease for lease in leases if is_held(lease, now) and can_finish(lease, partition))
-    return {path for lease in held for path in lease.paths}

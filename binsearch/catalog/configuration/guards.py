@@ -1,5 +1,8 @@
-"""Tables from before their catalog had settings. What they show on disk is all that can tell
-whether an opener's options are the right ones."""
+"""Refuses settings under which a table's files would be missed or lost.
+
+For tables from before their catalog had settings, what they show on disk is all that can tell
+whether an opener's options are the right ones.
+"""
 
 import glob
 import os
@@ -9,8 +12,10 @@ from contextlib import suppress
 from ..._runtime.messages import option, printable
 from ..._storage.table_folders import CATALOG_FILE
 from ...errors import ArgumentError
+from ..backends.json_catalog import JsonStore
 from ..backends.tree import ELSEWHERE, Home
-from ..model.layers import INDEX_FOLDER, Places
+from ..model import settings
+from ..model.layers import INDEX_FOLDER, Layers, Places
 from ..model.names import DOCUMENT, JOURNAL_PREFIX
 from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore, View
 from .setup import Setup
@@ -130,3 +135,50 @@ def check_catalog(setup: Setup) -> bool:
             _check_layers(places, store, view)
         has_tables |= bool(view.state or view.has_files)
     return has_tables
+
+
+def check_new_layers(setup: Setup, new: Layers) -> None:
+    """Refuses layers that would lose files. A layer's folder may have been moved already."""
+
+    def is_ours(folder: str) -> bool:
+        return not setup.stored or settings.is_layer(folder, setup.home, setup.stored)
+
+    old = setup.layers.roots
+    moved = {name: to for name, to in new.roots.items() if to not in old.values() and is_ours(to)}
+    roots = {name: was if is_ours(was) else moved.get(name, was) for name, was in old.items()}
+    kept = {name for name, to in roots.items() if new.roots.get(name) == to and is_ours(to)}
+    if roots and kept == roots.keys():
+        return
+    layers = Layers(roots, setup.layers.ttls)
+    store = setup.redis or JsonStore(setup.home, layers, setup.durable, setup.grace)
+    for names in set(store.tables()):
+        partitions = store.table(*names).read(Selection()).partitions.values()
+        leases = [lease for each in partitions for lease in each.leases.values()]
+        used = {each.key[1] for each in partitions if each.entries or each.retired or each.leases}
+        used |= {lease.layer for lease in leases if lease.layer}
+        if not setup.redis:
+            home = Home.of(Places(layers, *names))
+            if os.path.exists(home.index_path):
+                used.add(home.layer)
+            is_renamed = home.layer not in new.roots and roots[home.layer] in new.roots.values()
+            if is_renamed and not leases:
+                used.discard(home.layer)  # its name is not stored, so it may change
+        for layer in used - kept:
+            if layer in roots or (new.roots and layer not in new.roots):
+                raise ArgumentError(
+                    f"the layer {layer!r} has files or the index of {'.'.join(names)!r}, so it "
+                    f"must keep its name and be in {printable(roots.get(layer, 'layers='))}. To "
+                    "empty it, give it a short TTL and maintain; to move it, move its folder first"
+                )
+
+
+def check_no_new_expiry(old: Layers, new: Layers) -> None:
+    """A forgotten layer must not turn the moves into it into deletions."""
+    last, omitted = [*new.ttls][-1], [name for name in old.ttls if name not in new.ttls]
+    had_next = any(name == last or old.roots[name] == new.roots[last] for name in [*old.roots][:-1])
+    if omitted and had_next and new.ttls[last]:
+        raise ArgumentError(
+            f"{option('layers')} omits {omitted}, so the files of {last!r} would be deleted after "
+            f"its TTL, and no longer moved. Give every layer; or to have them deleted, configure "
+            f"{last!r} as the last layer with no TTL, and then again with one"
+        )
