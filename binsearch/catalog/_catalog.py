@@ -11,7 +11,7 @@ from .configuration import guards
 from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
 from .configuration.setup import Options, locate
-from .model.checks import checked_pair
+from .model.batch import checked_pair
 from .model.layers import Layers, local_folder
 from .model.names import check_name
 from .model.records import Duration, Layer, MergeLevel

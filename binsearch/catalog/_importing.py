@@ -17,7 +17,7 @@ from .backends.redis_server import Server
 from .configuration.configured_table import FOLDERS, moved, moves_between
 from .configuration.current import Configuration, store_settings
 from .configuration.setup import Setup, check_present, locate
-from .model.checks import checked
+from .model.batch import checked
 from .model.layers import BARE_LAYER
 from .model.names import folder_of
 from .model.partition import Retired

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._runtime.messages import printable
 from ...errors import ArgumentError, Error, FormatError
-from ..model.checks import checked
+from ..model.batch import checked
 from ..model.names import FOLDER_LENGTH, folder_of
 from ..model.partition import Partition, Retired, render
 from ..model.records import Entry

@@ -223,7 +223,8 @@ class _Session:
         label = remembered.label
         stamp = self._stamps[key] if is_exported else self._export(partition, label, files)
         version = partition.version = int.from_bytes(os.urandom(7))
-        index.put(Head(*key, version, stamp, *remembered, *partition.summary()), partition.log)
+        head = Head._make((*key, version, stamp, *remembered, *partition.summary()))
+        index.put(head, partition.log)
         return partition
 
     def commit(self, index: Index, draft: Draft) -> None:

@@ -9,9 +9,8 @@ from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..configuration.configured_table import ConfiguredTable
 from ..configuration.guards import check_only_index
 from ..configuration.setup import Setup
-from ..model.batch import SOURCES, abandon, add, retire
+from ..model.batch import SOURCES, abandon, add, checked, retire
 from ..model.bounds import has_changed
-from ..model.checks import checked
 from ..model.names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
@@ -186,12 +185,6 @@ class Planner:
             return os.path.normpath(self._store.binding.places.of(entry))
         return f"{entry.layer}/{entry.path}"
 
-    def _live_files(self) -> set[str]:
-        """Where they may also be those of retired entries."""
-        if not self._store.read(ONLY_STATE).state.get(SOURCES):
-            return set()
-        return set(map(self._file_of, self._store.read(Selection()).entries()))
-
     def partitions(self, first: str = "") -> Iterator[Partition]:
         """All of them, a few at a time, from one folder round to the one before it."""
         keys = self._store.read(ONLY_KEYS).has_files
@@ -264,7 +257,9 @@ class Planner:
             if not setup.is_confirmed and setup is not self._checked:
                 check_only_index(places, self._store)
                 self._checked = setup
-            spared = self._live_files() if kind == "drop" else set()
+            spared = set[str]()  # live files, which may also be those of retired entries
+            if kind == "drop" and self._store.read(ONLY_STATE).state.get(SOURCES):
+                spared = set(map(self._file_of, self._store.read(Selection()).entries()))
             while plans := self._store.update({folder for folder, _ in keys}, claim):
                 yield plans
                 if len(plans) < most:
