@@ -173,9 +173,14 @@ def _must_be_copied(column: Column) -> bool:
     return bool(len(column.chunks) > 1 or is_foreign or stride != type.width)
 
 
+def _holds_union(field: Field) -> bool:
+    """pyarrow's writer reads past the end of a union that has an offset, or whose parent has."""
+    return field.format.startswith("+u") or any(map(_holds_union, field.children))
+
+
 def _describe(column: Column, field: Field, kept: list[object]) -> tuple[Any, ...]:
     """One chunk as the core exports it. What its buffers need alive is added to kept."""
-    if column.rows and _must_be_copied(column):
+    if column.rows and (_must_be_copied(column) or _holds_union(field)):
         column = laid_out(take(column, None), type_of_field(field))
     elif column.rows and column.type.field and column.type.field.format != field.format:
         column = laid_out(column, type_of_field(field))
