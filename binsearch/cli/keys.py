@@ -75,7 +75,7 @@ def _binary(text: str, type: Type) -> bytes:
 
 
 READERS: dict[Kind, tuple[Callable[[str, Type], Any], str]] = {
-    Kind.TIME: (_time, "an ISO time, such as 2024-05-01T12:30:00"),
+    Kind.TIME: (_time, "an ISO time, such as 2024-05-01T12:30:00, with Z if it has a zone"),
     Kind.DURATION: (_duration, "a time of day, or a count and a unit such as 90s"),
     Kind.DIGEST: (_digest, "hex digits"),
     Kind.BINARY: (_binary, "text, or 0x and hex digits"),

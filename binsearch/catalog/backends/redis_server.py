@@ -47,7 +47,7 @@ class Server:
     def _configure(self, url: str) -> str | None:
         try:
             if not is_url(url):
-                return "has another scheme"
+                return "has another scheme (for a JSON index, give no URL)"
             parts = urlsplit(url)
             is_tls = parts.scheme == "rediss"
             options = DEFAULTS | (TLS_DEFAULTS if is_tls else {}) | dict(parse_qsl(parts.query))

@@ -75,7 +75,9 @@ def checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
 def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
     for kind in set(map(type, entries)):
         if not issubclass(kind, Entry):
-            raise KeyTypeError(f"a catalog takes Entry objects, not {kind.__name__}")
+            raise KeyTypeError(
+                f"a commit takes Entry objects, not {kind.__name__}; for rows, append"
+            )
     fields: dict[str, Sequence[Any]] = dict(zip(Entry._fields, zip(*entries)))
     paths = _texts(fields["path"], "path")
     if not (all(map(PATH.fullmatch, paths)) and all(map(is_folder, set(map(hour_folder, paths))))):
