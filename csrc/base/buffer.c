@@ -159,6 +159,8 @@ void bs_put_json_string(bs_buffer *out, const void *utf8, int64_t size) {
         bs_put_hex(out, &letter, !found);
         done = i + 1;
     }
-    bs_put(out, bytes + done, size - done);
+    if (done < size) { /* an empty buffer's bytes are NULL */
+        bs_put(out, bytes + done, size - done);
+    }
     bs_put_char(out, '"');
 }
