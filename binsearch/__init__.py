@@ -20,8 +20,9 @@ from ._search.key import Bits
 from ._search.request import MISSING
 from ._table import classic
 from ._table.opening import column, find, open
-from ._table.pickling import FileReference
-from ._table.table import Table, restore_table
+from ._table.pickling import FileReference as _FileReference
+from ._table.table import Table
+from ._table.table import restore_table as _restore_table
 from .errors import Error, FileChangedError, FormatError, NotSortedError
 
 __version__ = "0.3.0"
@@ -45,7 +46,7 @@ globals().update(classic.functions())
 # Pickles of version 0.2 name these modules.
 sys.modules[f"{__name__}._key"], sys.modules[f"{__name__}._types"] = _key, _types
 sys.modules[f"{__name__}._pickling"] = _pickling = type(sys)("_pickling")
-vars(_pickling).update(Recipe=FileReference, restore_table=restore_table)
+vars(_pickling).update(Recipe=_FileReference, restore_table=_restore_table)
 
 if TYPE_CHECKING:
     from . import binlog as binlog
