@@ -139,7 +139,10 @@ def contests(folder, rng, title, shape, targets):
             contest = Contest(peers(*conditions), budget=1)
         contest.enter(f"{title}: {name}", lambda: fingerprint(work()), target)
         if name == "one hour's rows" and title == "small files":
-            ours("watched").register(pattern)
+            (links := folder / "links").mkdir()  # one catalog does not register another's files
+            for file in (folder / "lake").rglob("*.parquet"):
+                (links / file.name).hardlink_to(file)
+            ours("watched").register(links)
             contest.enter(
                 f"{title}: the same, registered and watched",
                 lambda: fingerprint(ours("watched").read(first, last)),
