@@ -12,7 +12,6 @@ import numpy as np
 from ..._runtime.messages import option
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ..._runtime.settings import thread_count
 from ..._table.table import Table
 from ...catalog import Catalog, CatalogTable
 from ...catalog.model.names import NAME
@@ -143,8 +142,7 @@ def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) 
         if len(own := tables.pop(target.name)):
             target.append(reader.tables[target.name], own, selection.stop)
 
-    # Two threads to a core, as much of a commit is waiting for the disk.
-    list(in_order(commit, targets, 2 * thread_count(0)))
+    list(in_order(commit, targets, 0))  # on threads, as much of a commit is waiting for the disk
 
 
 def export(
