@@ -1,5 +1,7 @@
 """binsearch.write: sorts where needed, and replaces the file in one step."""
 
+__lazy_modules__ = ["binsearch._build.building", "binsearch._build.options"]
+
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +10,7 @@ from .._runtime.settings import memory_option
 from .._search.key import KeySpec
 from .._storage.blob import Path, is_path
 from ..errors import ArgumentError
+from .building import build
 from .options import TextOptions
 
 FORMATS = ("binsrc", "arrow", "feather", "npy", "parquet", "bin")
@@ -55,6 +58,4 @@ def write(
         names, delimiter, quote, header, skip, encoding, date_format, decimal, null
     )
     budget = memory_option(memory)
-    from .building import build  # which programs that only search never need
-
     build(path, chosen, data, key, types or {}, budget, options)

@@ -1,5 +1,8 @@
 """Columns from what callers hold in memory: arrays, lists, Series and Arrow arrays."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._columns.arrow_import"]
+
+
 import sys
 from typing import Any
 
@@ -10,8 +13,6 @@ from . import pyarrow_bridge
 from .arrow_import import import_column
 from .column import Column, column_of_array, column_of_strings, make_column
 from .types import Array, type_of_dtype
-
-__lazy_modules__ = ["binsearch._columns.arrow_import", "binsearch._columns.pyarrow_bridge"]
 
 
 def is_pandas(value: object, *names: str) -> bool:

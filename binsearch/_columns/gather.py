@@ -1,5 +1,7 @@
 """Copying rows out of a column into a new one."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._columns.arrow_layout"]
+
 import sys
 from typing import Any
 

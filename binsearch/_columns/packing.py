@@ -6,8 +6,6 @@ from . import gather, pyarrow_bridge
 from .arrow_import import import_column
 from .column import Column, make_column, with_entries
 
-__lazy_modules__ = ["binsearch._columns.arrow_import", "binsearch._columns.pyarrow_bridge"]
-
 
 def pack_column(column: Column) -> Any:
     """A copy of the values that can be pickled."""

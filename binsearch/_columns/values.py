@@ -1,5 +1,8 @@
 """A column's values as a NumPy array, or as Python objects."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._columns.gather"]
+
+
 import datetime
 from typing import Any
 
@@ -9,8 +12,6 @@ from . import pyarrow_bridge
 from .column import DATA, HEAP, ROWS, Column
 from .gather import flat_values, gather_raw, renumbered, take_as_stored
 from .types import OBJECT, TIME_KINDS, Array, Kind, Type, type_of_dtype
-
-__lazy_modules__ = ["binsearch._columns.pyarrow_bridge"]
 
 
 def mask_nulls(values: Array, valid: Array) -> Array:

@@ -1,5 +1,7 @@
 """Finds the reader for one source, whatever a caller passes."""
 
+__lazy_modules__ = ["binsearch._dataset.views", "binsearch._formats.memory"]
+
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from .._columns.types import DTypeLike, type_of_dtype
 from .._formats.detection import read_blob
 from .._formats.memory import read_values
 from .._formats.reader import Reader
-from .._storage.blob import blob_of
+from .._storage.blob import blob_of, is_path
 from ..errors import ArgumentError, KeyTypeError
 from .views import Extended, Names, Renamed, Sliced
 
@@ -43,7 +45,7 @@ def read_source(
     if isinstance(source, _core.TableBase):
         reader: Reader | None = Sliced(source._reader, 0, len(source))
     else:
-        reader = None if is_raw else read_values(source)
+        reader = None if is_raw or is_path(source) else read_values(source)
     if reader is not None and (dtype is not None or offset):
         raise ArgumentError(f"dtype and offset describe raw bytes, and {reader.label} has types")
     if reader is None:

@@ -1,5 +1,7 @@
 """Readers that show another reader's rows in another way, with no copy."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._formats"]
+
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate

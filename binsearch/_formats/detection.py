@@ -1,5 +1,7 @@
 """Tells a file's format from its first bytes. Each format's module is imported on first use."""
 
+__lazy_modules__ = ["binsearch._formats"]
+
 import struct
 from importlib import import_module
 

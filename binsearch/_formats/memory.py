@@ -1,5 +1,7 @@
 """Arrays, data frames and Arrow data that the caller holds."""
 
+__lazy_modules__ = ["binsearch._columns.arrow_import"]
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +13,6 @@ from .._columns.from_python import column_of, exact_array, is_arrow, is_pandas, 
 from .._columns.types import Array, Field, type_of_field, unpack_metadata
 from ..errors import ArgumentError, KeyTypeError
 from .reader import ColumnsReader, Reader
-
-__lazy_modules__ = ["binsearch._columns.arrow_import"]
 
 MIXED = type_of_field(Field("+ud:"))
 

@@ -1,5 +1,8 @@
 """Reader: the one interface between a format and everything that searches or copies its rows."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._runtime.parallel", "binsearch._storage"]
+
+
 import operator
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
@@ -18,8 +21,6 @@ from .._runtime.parallel import in_order
 from .._storage import cache
 from .._storage.blob import FileBlob
 from ..errors import ColumnError
-
-__lazy_modules__ = ["binsearch._columns.pyarrow_bridge"]
 
 FEW_FILES = 64  # up to here, every search checks every file
 

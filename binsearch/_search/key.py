@@ -1,5 +1,7 @@
 """Which columns make a table's key, and the orders that they could be in."""
 
+__lazy_modules__ = ["binsearch._columns"]
+
 import itertools
 import operator
 from collections.abc import Iterator, Sequence

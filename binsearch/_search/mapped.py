@@ -1,5 +1,7 @@
 """Searching a key that lies in memory or in a mapped file."""
 
+__lazy_modules__ = ["binsearch._storage"]
+
 from typing import Any
 
 import numpy as np

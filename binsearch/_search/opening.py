@@ -1,5 +1,7 @@
 """Chooses the reader for whatever a caller passes, and the searcher for a reader."""
 
+__lazy_modules__ = ["binsearch._search.routing", "binsearch._search.shards"]
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +10,9 @@ from .._formats.reader import Reader
 from .._storage.listing import is_shards
 from .key import KeySpec, Part
 from .mapped import MappedSearcher
+from .routing import RoutedSearcher
 from .searcher import Order, Searcher
+from .shards import read_shards
 
 
 def open_reader(
@@ -22,8 +26,6 @@ def open_reader(
         source = list(source)  # as Path.glob gives
     if not is_shards(source):
         return read_source(source, **options)
-    from .shards import read_shards  # which most programs never need
-
     return read_shards(source, key, as_listed, threads, options)
 
 
@@ -34,8 +36,5 @@ def searcher_for(
     threads: int = 0,
     inherited: Order | None = None,
 ) -> Searcher:
-    if reader.is_mapped:
-        return MappedSearcher(reader, parts, assume_sorted, threads, inherited)
-    from .routing import RoutedSearcher  # which only decoded formats need
-
-    return RoutedSearcher(reader, parts, assume_sorted, threads, inherited)
+    kind = MappedSearcher if reader.is_mapped else RoutedSearcher
+    return kind(reader, parts, assume_sorted, threads, inherited)

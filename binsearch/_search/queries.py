@@ -1,5 +1,12 @@
 """Brings the keys that the core does not take as they are into a form that it does."""
 
+__lazy_modules__ = [
+    "binsearch._columns",
+    "binsearch._columns.arrow_import",
+    "binsearch._columns.from_python",
+    "binsearch._columns.values",
+]
+
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 

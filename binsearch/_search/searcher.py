@@ -1,8 +1,10 @@
 """Searcher: what the searches of mapped and of decoded keys have in common."""
 
+__lazy_modules__ = ["binsearch._columns.scalars", "binsearch._columns.values", "binsearch._storage"]
+
 import os
-import threading
 import weakref
+from _thread import RLock  # threading's own, without its import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -56,7 +58,7 @@ class Searcher(ABC):
         self.inherited = inherited
         self.order: Order | None = None
         self.first = self.stop = 0  # the rows that are not null
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.checked_ranges: dict[tuple[int, bool], Any] = {}  # by their end, and may_touch
         _searchers.add(self)
 
@@ -143,7 +145,7 @@ _searchers: weakref.WeakSet[Searcher] = weakref.WeakSet()
 def _unlock_in_child() -> None:
     """The thread that held a lock at the fork does not exist in the child."""
     for searcher in _searchers:
-        searcher.lock = threading.RLock()
+        searcher.lock = RLock()
 
 
 after_fork(_unlock_in_child)

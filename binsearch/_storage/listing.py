@@ -1,5 +1,7 @@
 """The data files that a folder, a pattern or a list names."""
 
+__lazy_modules__ = ["binsearch._storage.table_folders", "glob"]
+
 import glob
 import io
 import os

@@ -1,5 +1,7 @@
 """The 99 functions of tecnickcom/binsearch's Python module, over our own search."""
 
+__lazy_modules__ = ["binsearch._formats.arrow", "binsearch._formats.binsrc"]
+
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -12,8 +14,6 @@ from .._formats.binsrc import read_header
 from .._formats.detection import identify, read_blob
 from .._storage.blob import Blob, FileBlob, Path
 from ..errors import ArgumentError, FormatError
-
-__lazy_modules__ = ["binsearch._formats.arrow", "binsearch._formats.binsrc"]
 
 # In the order of the operations in csrc/python/classic.c, each with the rows that it takes.
 OPERATIONS = {

@@ -1,5 +1,7 @@
 """Values at rows that a search found, with a fill for the rows that it did not."""
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._columns.scalars", "binsearch._columns.values"]
+
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple

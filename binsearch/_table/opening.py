@@ -1,5 +1,7 @@
 """Opening whatever a caller passes as a source."""
 
+__lazy_modules__ = ["binsearch._dataset.views"]
+
 from typing import TYPE_CHECKING, Any, overload
 
 from .._columns.types import Array, DTypeLike

@@ -1,5 +1,7 @@
 """Tables over files pickle as the way to open them again; tables in memory, by value."""
 
+__lazy_modules__ = ["binsearch._columns.packing", "binsearch._dataset.views"]
+
 import os
 from collections.abc import Sequence
 from contextlib import suppress

@@ -4,6 +4,13 @@ The core calls `_NAME` for whatever its own method NAME does not settle. `_plan_
 call's options once, for the core to use again; None leaves such calls to Python.
 """
 
+__lazy_modules__ = [
+    "binsearch._columns",
+    "binsearch._columns.values",
+    "binsearch._search.intervals",
+    "binsearch._table",
+]
+
 import datetime
 from typing import Any, Literal
 

@@ -5,6 +5,8 @@ is the whole column as an array; the core's Column and a dtype, for one in chunk
 origin's `view` has given one; or anything else, for a column that only Python can give.
 """
 
+__lazy_modules__ = ["binsearch._columns", "binsearch._columns.values", "binsearch._dataset.views"]
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,5 +1,13 @@
 """Table: a sorted source and its key."""
 
+__lazy_modules__ = [
+    "binsearch._columns.arrow_export",
+    "binsearch._columns.values",
+    "binsearch._table.display",
+    "binsearch._table.plot",
+    "binsearch._table.to_pandas",
+]
+
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -22,13 +30,6 @@ from .plot import plot_key
 from .questions import Plan, Questions
 from .slices import Copied, Opened
 from .to_pandas import to_frame
-
-__lazy_modules__ = [
-    "binsearch._columns.arrow_export",
-    "binsearch._table.display",
-    "binsearch._table.plot",
-    "binsearch._table.to_pandas",
-]
 
 Columns = Sequence[str | int] | str | None
 

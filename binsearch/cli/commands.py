@@ -1,5 +1,7 @@
 """What each command does. Each returns its exit status."""
 
+__lazy_modules__ = ["binsearch._table.display"]
+
 import os
 import re
 import sys
@@ -35,8 +37,6 @@ from .arguments import (
 )
 from .keys import read_keys
 from .output import BATCH_ROWS, Printer
-
-__lazy_modules__ = ["binsearch._table.display"]
 
 BATCH_CHARACTERS = 1 << 19
 
