@@ -1,32 +1,21 @@
 """Gives shards the same columns: those of their folders too, in one order and of one type."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from .._columns import pyarrow_bridge
 from .._columns.arrow_import import import_column
-from .._columns.column import Column, column_of_array
+from .._columns.column import Column
 from .._columns.gather import gather_strings, size_of
-from .._columns.types import Kind, Type, heap_type, type_of_dtype
+from .._columns.types import Kind, Type, heap_type
 from .._formats.piece_cache import CachedPieces
 from .._formats.reader import Reader, Schema
 from ..errors import FormatError
-from .folder_columns import FolderValues, folder_types
+from .folder_columns import FolderValues, folder_types, repeated
 from .views import Extended, View
 
 CONVERTED_ROWS = 1 << 16  # of a mapped shard at a time, so that the cache can hold them
-
-
-def _with_constant(shard: Reader, name: str, dtype: np.dtype[Any], text: str | None) -> Reader:
-    value = np.array(0 if text is None else text).astype(dtype)
-
-    def generate(start: int, stop: int) -> Column:
-        valid = np.zeros(stop - start, bool) if text is None else None
-        return column_of_array(np.broadcast_to(value, stop - start), name, valid)
-
-    return Extended(shard, name, type_of_dtype(dtype), generate)
 
 
 def with_folder_columns(
@@ -34,12 +23,10 @@ def with_folder_columns(
 ) -> Sequence[Reader]:
     """`values` has those of each shard's folders. A file's own column of that name wins."""
     for name, type in folder_types(values).items():
-        longest = max(len(own.get(name) or "") for own in values)
-        dtype = np.dtype(np.int64 if type == "int64" else f"U{max(longest, 1)}")
         shards = [
             shard
             if name in shard.names or name in shard.schema.stored_names
-            else _with_constant(shard, name, dtype, own.get(name))
+            else Extended(shard, name, type, partial(repeated, name, type, own.get(name)))
             for shard, own in zip(shards, values)
         ]
     return shards

@@ -5,9 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
+import numpy as np
+
+from .._columns.column import ROWS, STRIDE, Column, make_column
+from .._columns.types import Field, Kind, Type, heap_type, type_of_dtype, type_of_field
 from .._storage.table_folders import is_in_catalog
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+NULL, INTEGER, TEXT = type_of_field(Field("n")), type_of_dtype(np.dtype("i8")), heap_type(Kind.TEXT)
 FolderValues = Mapping[str, str | None]
 
 
@@ -28,13 +33,25 @@ def is_plain_integer(text: str) -> bool:
     return bool(re.fullmatch("0|-?[1-9][0-9]{0,18}", text)) and abs(int(text)) < 2**63
 
 
-def folder_types(files: Iterable[FolderValues]) -> dict[str, str]:
-    """Each column's type, by Arrow's name."""
-    types: dict[str, str] = {}
+def folder_types(files: Iterable[FolderValues]) -> dict[str, Type]:
+    """Each column's type, for `open` and for a catalog alike."""
+    types: dict[str, Type] = {}
     for values in files:
         for name, value in values.items():
             if value is None:
-                types.setdefault(name, "null")
-            elif types.get(name) != "string":
-                types[name] = "int64" if is_plain_integer(value) else "string"
+                types.setdefault(name, NULL)
+            elif types.get(name) is not TEXT:
+                types[name] = INTEGER if is_plain_integer(value) else TEXT
     return types
+
+
+def repeated(name: str, type: Type, text: str | None, start: int, stop: int) -> Column:
+    """A folder's value for these rows of a file. It is stored once, with a stride of 0."""
+    valid = np.zeros(stop - start, bool) if text is None else None
+    if type is TEXT:
+        heap = np.frombuffer((text or "").encode(errors="surrogateescape"), np.uint8)
+        column = make_column(type, np.array([0, len(heap)], np.int64), name, valid, heap)
+    else:
+        column = make_column(type, np.array([int(text or 0)], np.int64), name, valid)
+    column.chunks[0, [ROWS, STRIDE]] = stop - start, 0
+    return Column(type, column.chunks, column.owner, name)

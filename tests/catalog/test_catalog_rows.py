@@ -219,7 +219,8 @@ def test_a_stream_that_fails_late_leaves_nothing(tmp_path, monkeypatch):
 
 
 def test_register_hive_folders(catalog, tmp_path, file_sizes):
-    data = rows(range(40), region=["e/u", None, "7", "us"] * 10, year=[2024, 2025] * 20)
+    region = pa.array(["e/u", None, "7", "us"] * 10, pa.large_string())
+    data = rows(range(40), region=region, year=[2024, 2025] * 20)
     pq.write_to_dataset(data, tmp_path / "theirs", partition_cols=["year", "region"])
     (tmp_path / "theirs/_SUCCESS").touch()
     before = sorted((tmp_path / "theirs").rglob("*"))

@@ -233,7 +233,8 @@ def test_folder_names_keep_their_text(table, tmp_path):
         table.register(tmp_path / "in")
     together = bs.catalog.open(tmp_path / "other").table("db", "t")
     together.register(tmp_path / "in")
-    assert pa.table(together.read()).equals(data)
+    texts = [(name, pa.large_string()) for name in ("date", "hour")]
+    assert pa.table(together.read()).equals(data.cast(pa.schema([*rows([]).schema, *texts])))
 
 
 def test_folder_names_are_not_lost_through_a_link(table, tmp_path):

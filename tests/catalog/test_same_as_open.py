@@ -4,6 +4,7 @@ import datetime
 import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from model import TYPES, arrow_array, arrow_table, cut, narrowed, write_pieces
 
@@ -87,3 +88,41 @@ def test_register_read_and_lookup(tmp_path, name):
         rows = sorted((row for row in range(ROWS) if values[row] in keys), key=values.__getitem__)
         for form in sorted(keys), arrow_array(sorted(keys), name):
             assert_same(table.lookup("c0", form), rows_of(whole, rows))
+
+
+@pytest.mark.parametrize("format", ["parquet", "batches"])
+@pytest.mark.parametrize("way", ["register", "append"])
+def test_folder_columns_have_one_type_by_every_way(tmp_path, way, format):
+    null = "__HIVE_DEFAULT_PARTITION__"
+    for number, (region, zone) in enumerate([("", 1), ("eu", null), ("süd", -3), (null, 4)]):
+        folder = tmp_path / f"files/region={region}/zone={zone}/none={null}"
+        folder.mkdir(parents=True)
+        rows = pa.table({"time": range(3 * number, 3 * number + 3)})
+        write_pieces(folder / f"a.{'parquet' if format == 'parquet' else 'arrow'}", format, [rows])
+    opened = bs.open(tmp_path / "files", "time")
+    table = bs.catalog.open(tmp_path / "lake").table("db", "t")
+    getattr(table, way)(tmp_path / "files")
+
+    whole = pa.table(opened)
+    assert whole.schema.types[1:] == [pa.large_string(), pa.int64(), pa.null()]
+    assert whole["region"].to_pylist()[::3] == ["", "eu", "süd", None]
+    by_region = bs.open(tmp_path / "files", ("region", "time"))
+    for found, expected in [
+        (table.read(), opened),
+        (table.read(4, 7), opened.between(4, 7)),
+        (table.lookup("region", "süd"), by_region.between("süd", "süd")),
+    ]:
+        assert pa.table(found).equals(pa.table(expected))
+        assert found.to_pandas().equals(expected.to_pandas())
+        for name in whole.column_names:
+            assert found[name].dtype == expected[name].dtype
+            assert found[name].tolist() == expected[name].tolist()
+
+
+def test_a_folder_column_that_is_stored_as_string_stays_so(tmp_path):
+    table = bs.catalog.open(tmp_path / "lake").table("db", "t")
+    table.append(pa.table({"time": [1], "region": ["eu"]}))
+    (tmp_path / "region=us").mkdir()
+    pq.write_table(pa.table({"time": [2]}), tmp_path / "region=us/a.parquet")
+    table.register(tmp_path / "region=us")
+    assert pa.table(table.read()).equals(pa.table({"time": [1, 2], "region": ["eu", "us"]}))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._columns.promotion import cast, is_text, pa
+from ..._columns.pyarrow_bridge import to_schema
 from ..._columns.types import KEY_METADATA, Array
 from ..._dataset.folder_columns import folder_types, folder_values, is_plain_integer
 from ..._dataset.sources import read_source
@@ -176,8 +177,9 @@ def columns_of(files: Sequence[Listed], known: Any) -> Any:
             schema, last = table_schema.joined(schema, own, file.label, is_stored=False), own
     values = (folder_values(listed.path) for listed in files if listed.registered)
     typed = {field.name for field in [*known, *schema] if not pa.types.is_null(field.type)}
-    from_folders = [pair for pair in folder_types(values).items() if pair[0] not in typed]
-    return table_schema.joined(schema, pa.schema(from_folders), "the folders")
+    new = {name: type for name, type in folder_types(values).items() if name not in typed}
+    from_folders = to_schema(list(new), list(new.values())) if new else pa.schema([])
+    return table_schema.joined(schema, from_folders, "the folders")
 
 
 def schema_of(files: Sequence[Listed], known: Any) -> Any:
