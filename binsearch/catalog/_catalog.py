@@ -7,7 +7,6 @@ from .._storage.blob import Path
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError
 from ._table import CatalogTable
 from .backends.forking import no_fork
-from .configuration import guards
 from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
 from .configuration.setup import Options, locate
@@ -75,14 +74,6 @@ class Catalog:
         self._stores: dict[tuple[str, str], ConfiguredTable] = {}
         self._tables: dict[tuple[str | None, ...], CatalogTable] = {}
 
-    def _table_names(self) -> set[tuple[str, str]]:
-        self._configuration.check_open()
-        setup = self._configuration.current()
-        names = set(setup.store.tables())
-        if not names and not setup.is_confirmed:
-            guards.check_root(setup)
-        return names
-
     def configure(
         self,
         layers: Iterable[Layer] | None = None,
@@ -105,12 +96,12 @@ class Catalog:
 
     def databases(self) -> list[str]:
         """The names of the databases that have a table, in any layer."""
-        return sorted({database for database, _ in self._table_names()})
+        return sorted({database for database, _ in self._configuration.table_names()})
 
     def tables(self, db: str) -> list[str]:
         """The names of a database's tables."""
         check_name(db, "database")
-        return sorted({name for database, name in self._table_names() if database == db})
+        return [name for database, name in self._configuration.table_names() if database == db]
 
     def table(
         self, db: str, name: str, *, time_column: str | None = None, key: str | None = None

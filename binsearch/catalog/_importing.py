@@ -92,7 +92,7 @@ def copy(source: Catalog, target: Catalog) -> Counts:
     if not isinstance(source, Catalog) or not isinstance(target, Catalog):
         raise KeyTypeError("copy takes two catalogs, as binsearch.catalog.open gives them")
     target._configuration.check_open()
-    tables, old = sorted(source._table_names()), source._configuration.current()
+    tables, old = source._configuration.table_names(), source._configuration.current()
     successor = _successor(old, target._configuration)
     new = successor or target._configuration.current()
     if successor and new.in_redis and old.stored and new.in_redis.index_id == old.stored.index_id:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .._storage.blob import Path
 from .._table.table import Table
+from ..errors import KeyTypeError
 from .backends.json_catalog import SHARED
 from .index.table_index import BY_HAND, TableIndex, time_range
 from .model.records import Entry, Plan, Time
@@ -37,6 +38,11 @@ else:
 def _checked(executor: Executor | None) -> Executor | None:
     if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
         return executor.get_executor()  # type: ignore[no-any-return, union-attr]
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+        raise KeyTypeError(
+            "executor must be a concurrent.futures executor, such as ThreadPoolExecutor(2), "
+            f"not {executor!r:.80}"
+        )
     return executor
 
 
@@ -93,9 +99,10 @@ class CatalogTable(TableIndex):
 
         A dry run gives the plans that are due now, and changes nothing.
         """
+        executor = _checked(executor)
         if dry_run:
             return list(self._planner.waiting())
-        return maintenance.maintain(self, _checked(executor))
+        return maintenance.maintain(self, executor)
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""

@@ -24,6 +24,7 @@ from .._table.opening import open as open_table
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog.backends.redis_server import is_url
 from ..catalog.configuration.setup import Setup
+from ..catalog.model.names import full_name
 from ..errors import ArgumentError, NoFilesError
 from . import catalog_options as given
 from .arguments import (
@@ -49,7 +50,7 @@ def _iso(nanoseconds: int | None) -> str | None:
 
 
 def _full_name(table: CatalogTable) -> str:
-    return given.full_name((table.database, table.name))
+    return full_name((table.database, table.name))
 
 
 def _totals(entries: list[Entry]) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import os
+import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -434,3 +435,48 @@ def test_columns_of_a_file_that_was_committed_by_hand_are_read(table):
         table.read(columns="other")
     with pytest.raises(TypeError, match="'extra' is int64"):
         table.append(rows([3], extra=[5]))
+
+
+@pytest.mark.parametrize(
+    "call", [lambda t: t.read(), lambda t: t.lookup("n", 1), lambda t: t.to_dask()]
+)
+def test_reading_a_mistyped_root_or_table_is_an_error(catalog, tmp_path, call):
+    catalog().table("db", "clicks").append(rows([1]))
+    mistyped = catalog().table("db", "click")
+    with pytest.raises(FileNotFoundError, match=r"no table 'db.click'; it has \['db.clicks'\]"):
+        call(mistyped)
+    assert (mistyped.entries(), mistyped.checkpoints) == ([], {})
+    with pytest.raises(FileNotFoundError, match=r"there is no folder .*laek"):
+        call(bs.catalog.open(tmp_path / "laek").table("db", "clicks"))
+    assert not (tmp_path / "laek").exists()
+
+
+def test_a_table_with_only_a_checkpoint_reads_as_empty(catalog):
+    table = catalog().table("db", "t")
+    table.commit(checkpoint={"at": b"1"})
+    assert len(table.read()) == len(table.lookup("n", 1)) == 0
+
+
+@pytest.mark.parametrize("executor", [2, 0, "threads", ThreadPoolExecutor])
+def test_what_is_no_executor_is_refused(tmp_path, executor):
+    table = bs.catalog.open(tmp_path).table("db", "t")
+    table.append(rows([1]))
+    with pytest.raises(TypeError, match="executor must be"):
+        table.lookup("n", 1, executor=executor)
+    with pytest.raises(TypeError, match="executor must be"):
+        table.maintain(executor=executor)
+
+
+def test_pickling_a_catalog_says_what_to_do(catalog):
+    opened = catalog()
+    for each in opened, opened.table("db", "t"), opened.kv:
+        with pytest.raises(TypeError, match=r"cannot be pickled.*catalog\.open"):
+            pickle.dumps(each)
+
+
+def test_a_list_of_rows_is_refused_and_a_list_of_parts_is_not(tmp_path):
+    table = bs.catalog.open(tmp_path).table("db", "t")
+    with pytest.raises(ValueError, match="not a list of rows"):
+        table.append([{"tags": ["a"], "time": 1}, {"tags": [], "time": 2}])
+    table.append([{"time": [1, 2]}, {"time": [3]}])
+    assert table.read()["time"].tolist() == [1, 2, 3]

@@ -34,6 +34,10 @@ def check_name(name: Any, what: str) -> str:
     return name
 
 
+def full_name(names: tuple[str, str]) -> str:
+    return ("/" if "." in names[0] else ".").join(names)
+
+
 @lru_cache(1 << 13)
 def is_folder(folder: str) -> bool:
     parts = FOLDER.fullmatch(folder)

@@ -1,6 +1,6 @@
 """append, and what it shares with register: new files for a table, in one commit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any
@@ -12,6 +12,7 @@ from ..._columns.promotion import NANOSECONDS, pa, plain, promoted
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
 from ..._search.opening import open_reader
+from ..._search.queries import is_many
 from ..._search.request import choice
 from ..._table.table import Table
 from ...errors import ArgumentError, ConflictError, KeyTypeError
@@ -92,6 +93,11 @@ class Addition(Columns):
 
 def _as_tables(data: Any) -> Iterator[Any]:
     """At least one, so that the columns are seen."""
+    first = data[0] if isinstance(data, (list, tuple)) and data else None
+    if isinstance(first, Mapping) and not all(map(is_many, first.values())):
+        raise ArgumentError(
+            "append takes columns, not a list of rows; pass pyarrow.Table.from_pylist(rows)"
+        )
     if not hasattr(data, "__arrow_c_stream__") or is_pandas(data, "DataFrame", "Series"):
         given = open_reader(data, None, as_listed=True)
         for position in range(len(given.names)) if given.format == "memory" else ():
