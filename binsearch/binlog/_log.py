@@ -1,5 +1,7 @@
 """Binlog: the files of one server's log, and the questions that can be put to them."""
 
+__lazy_modules__ = ["binsearch._build.batching", "binsearch._build.sink"]
+
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -24,8 +26,6 @@ from .sql import scripts
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
-
-__lazy_modules__ = ["binsearch._build.batching", "binsearch._build.sink"]
 
 BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
 
