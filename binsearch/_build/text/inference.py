@@ -59,9 +59,7 @@ class Columns:
             raise ArgumentError(f"decimal must be '.' or ',', not {options.decimal!r}")
         self.connection, self.label, self.names, self.types = connection, label, names, types
         self.options, self.is_json, self.unsigned = options, is_json, unsigned
-        self.decimal, self.locate = options.decimal, locate
-        self.readings: list[Reading] = []
-        self._unmarked: set[int] = set()  # columns where a later mark must be looked at anew
+        self.locate = locate
 
     def _raw(self, cell: str) -> str:
         return f"({cell} ->> '$')" if self.is_json else cell
@@ -159,7 +157,7 @@ class Columns:
         self.decimal = self.options.decimal or self._decimal_mark(
             fitting, examples, decimal_comma_is_usual
         )
-        self.readings = []
+        self.readings: list[Reading] = []
         for at, pairs in enumerate(fitting):
             fits = [each for each, mark in pairs if not each.is_number or mark == self.decimal]
             self.readings.append(self._choose(at, fits, examples[at], refuted.get(at, "")))
@@ -169,7 +167,7 @@ class Columns:
 
     def _check_thousands(self, rows: str, columns: Sequence[int]) -> None:
         """Lists and addresses look grouped too, but have no fraction and no group such as 050."""
-        self._unmarked = set()
+        self._unmarked: set[int] = set()  # columns where a later mark must be looked at anew
         if not (mark := self.decimal):
             return
         shown = literal(rf"\{mark}|[{THOUSANDS[mark]}]0")

@@ -45,7 +45,6 @@ class TextRows:
     ) -> None:
         self._files = [TextFile(path, options.encoding or "utf-8", scratch) for path in paths]
         self.label = self._files[0].label + f" and {len(paths) - 1} more" * (len(paths) > 1)
-        self.row_count = None
         self._is_json = any(file.is_json for file in self._files) and not options.delimiter
         self._connection = connect(
             scratch, max(memory // READER_SHARE, READER_THREAD_BYTES), READER_THREAD_BYTES

@@ -27,7 +27,7 @@ def _write_batches(
     sink = Sink(path, format, model.names, model.types, resolve_key(model, key))
     batches = (columns for batch in rows.batches() for columns in read_arrow(batch).batches())
     with reporting_resources():
-        batching.write_sorted(sink, batches, rows.label, rows.row_count, memory, spills=True)
+        batching.write_sorted(sink, batches, rows.label, None, memory, spills=True)
 
 
 def write_text(path: Path, format: str, rows: TextRows, key: KeySpec | None, memory: int) -> None:

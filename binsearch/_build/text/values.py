@@ -7,8 +7,6 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ... import _core
 from ..._columns.arrow_import import import_column
 from ..._columns.types import ADDRESS_METADATA
@@ -30,7 +28,6 @@ ISO_DAY = r"\d{4}-\d\d-\d\d"
 CLOCK_FORMATS = [" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 CLEAR_DAYS = ["%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 HAS_CLOCK = re.compile("%-?[HIMSTXcfgnz]")
-SQL_INTEGERS = {8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT"}
 
 
 class Misfit(FormatError):
@@ -59,9 +56,9 @@ def _cast(name: str, type: Any, sql_type: str, pattern: str, is_number: bool = F
     return Reading(name, type, test, f"cast(@ AS {sql_type})", is_number)
 
 
-def _integer(dtype: np.dtype[Any], pattern: str) -> Reading:
-    sql_type = "U" * (dtype.kind == "u") + SQL_INTEGERS[8 * dtype.itemsize]
-    reading = _cast(dtype.name, pyarrow.from_numpy_dtype(dtype), sql_type, pattern, True)
+def _integer(name: str, pattern: str) -> Reading:
+    sql_type = "TINYINT" if name == "int8" else name  # DuckDB's int8 has 8 bytes
+    reading = _cast(name, pyarrow.type_for_alias(name), sql_type, pattern, True)
     return reading._replace(attempt=f"try_cast(@ AS {sql_type})")
 
 
@@ -141,7 +138,7 @@ EXACT_FLOAT = f"""CASE
 
 
 def numbers(unsigned: bool) -> list[Reading]:
-    integers = [_integer(np.dtype(code), f"-?{WHOLE}") for code in ("i8", "u8")]
+    integers = [_integer(name, f"-?{WHOLE}") for name in ("int64", "uint64")]
     digits = rf"-?({WHOLE}(\.[0-9]*)?|\.[0-9]+)"
     return [
         *(integers[::-1] if unsigned else integers),
@@ -195,14 +192,14 @@ def named(type: Any, example: str, date_format: str | None) -> list[Reading]:
         "ip": [Reading("ip", pyarrow.binary(16), matches("[0-9a-fA-F.:]+"), "@")],
         "ipv4": [
             Reading("ipv4", pyarrow.uint32(), matches(rf"({octet}\.){{3}}{octet}"), octets),
-            _integer(np.dtype("u4"), "[0-9]+"),
+            _integer("uint32", "[0-9]+"),
         ],
     }
     chosen = {"str": "text", "string": "text", "int": "int64", "float": "float64"}.get(name, name)
     if chosen in fixed:
         return fixed[chosen]
     if re.fullmatch("u?int(8|16|32|64)", chosen):
-        return [_integer(np.dtype(chosen), rf"{any_whole}(\.0*)?|0[xX][0-9a-fA-F]+")]
+        return [_integer(chosen, rf"{any_whole}(\.0*)?|0[xX][0-9a-fA-F]+")]
     sizes = re.fullmatch(r"decimal\((\d\d?), ?(\d\d?)\)", chosen)
     if sizes and int(sizes[2]) <= int(sizes[1]) and 1 <= int(sizes[1]) <= 38:
         return [_decimal(int(sizes[1]), int(sizes[2]), any_whole)]
