@@ -124,11 +124,10 @@ class Binlog:
         engine, names = self._engine, self._one_table(name)
         selection, markers = self._select(names, start, stop)
         survey = engine.survey(selection)
-        parts = list(interleaved(survey.groups, markers))
         if names.isdisjoint(survey.maps):
             check_known(engine, names)
-            survey = engine.survey()
-        return ColumnReader(engine, names, survey, parts)
+            survey = survey._replace(maps=engine.survey().maps)
+        return ColumnReader(engine, names, survey, markers)
 
     def _one_table(self, name: str) -> frozenset[str]:
         names = tables_named(self._engine, name)

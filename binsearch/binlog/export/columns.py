@@ -26,7 +26,7 @@ from ..decode.events import TYPE_NAMES
 from ..decode.records import MarkerOp
 from ..reader.engine import GROUP_BYTES, Engine, Group, Survey
 from ..reader.files import LogFile
-from ..reader.markers import Marker
+from ..reader.markers import Marker, interleaved
 
 OPERATIONS = ["insert", "update_old", "update_new", "delete", *get_args(MarkerOp)]
 FIRST_SLOTS = {
@@ -158,9 +158,9 @@ class ColumnReader:
     """Reads the changes of any number of tables in one walk over the log."""
 
     def __init__(
-        self, engine: Engine, names: Collection[str], survey: Survey, parts: list[Group | Marker]
+        self, engine: Engine, names: Collection[str], survey: Survey, markers: Sequence[Marker]
     ) -> None:
-        self._engine, self.parts = engine, parts
+        self._engine, self.parts = engine, list(interleaved(survey.groups, markers))
         self.tables = tables = {name: ChangeColumns(engine, name, survey) for name in names}
         shapes = {v: shape for each in tables.values() for v, shape in each.shapes.items()}
         self._resolve = engine.resolver(tables, shapes.__getitem__)

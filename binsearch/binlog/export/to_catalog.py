@@ -20,7 +20,7 @@ from ...catalog.rows import appending, pa, table_schema
 from ...errors import ConflictError, FormatError
 from ..decode.records import Where
 from ..reader.engine import Engine
-from ..reader.markers import find_markers, interleaved
+from ..reader.markers import find_markers
 from ..reader.table_names import TableNames, check_known, marked_tables, tables_named
 from . import checkpoints
 from .checkpoints import CHECKPOINT, Definitions, checkpoint_at, read_checkpoint, resume
@@ -132,8 +132,7 @@ def _export_range(engine: Engine, targets: Sequence[_Target], selection: range) 
     markers = find_markers(engine, selection, {target.name for target in targets})
     changed = {*survey.maps, *(marker.table for marker in markers)}
     targets = [target for target in targets if target.name in changed]
-    parts = list(interleaved(survey.groups, markers))
-    reader = ColumnReader(engine, [target.name for target in targets], survey, parts)
+    reader = ColumnReader(engine, [target.name for target in targets], survey, markers)
     for target in targets:
         target.check_names(reader.tables[target.name])
     tables = reader.read()

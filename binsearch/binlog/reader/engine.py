@@ -218,10 +218,8 @@ class Engine:
             numbers, holders = numbers[counts], holders[counts]
             held, files = index.transactions[holders], index.file_numbers(holders)
             steps = np.cumsum(held["stop"] - held["start"]) // GROUP_BYTES
-            cuts = np.flatnonzero(np.diff(steps) | np.diff(files)) + 1
-            if not len(numbers):
-                continue
-            for own, its in zip(np.split(numbers, cuts), np.split(holders, cuts)):
+            starts = np.flatnonzero(np.diff(steps, prepend=-1) | np.diff(files, prepend=-1))
+            for own, its in zip(np.split(numbers, starts)[1:], np.split(holders, starts)[1:]):
                 partly = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
                 skips = [skip for number in partly.tolist() for skip in self._skips(number)]
                 file = index.file_of(int(its[0]))

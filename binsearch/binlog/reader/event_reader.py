@@ -41,8 +41,7 @@ def _transactions(index: Index, start: Where | None, stop: Where | None) -> Iter
 
 def _boundary(index: Index, where: Where) -> tuple[int, int]:
     """A place inside a transaction moves back to its start."""
-    number = index.select(where, None)[:1]
-    places: list[Any] = [index.position(int(each)) for each in number]
+    places: list[Any] = [index.position(int(each)) for each in index.select(where, None)[:1]]
     places += [where] * isinstance(where, tuple)
     return min((index.file_number(Position(*place)), int(place[1])) for place in places)
 
@@ -128,7 +127,7 @@ def read(
                 else:
                     data = as_json(type, None, body, parts, *rest)
                 if position >= first:
-                    name, offset = file.place(position)
+                    holder, offset = file.place(position)
                     end += offset - position
                     time = _time_text(seconds) if as_text else time_at(seconds * 10**6)
-                    yield Event._make((type, name, offset, end, time, server, flags, data))
+                    yield Event._make((type, holder.name, offset, end, time, server, flags, data))

@@ -1,16 +1,12 @@
 """The files of a log, each with the transactions that a pass over it finds."""
 
-import bz2
-import gzip
-import lzma
 import os
 import re
 import shutil
 import tempfile
-import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from compression import zstd
+from compression import bz2, gzip, lzma, zlib, zstd
 from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any
@@ -82,7 +78,7 @@ def _unpacked(path: str, opener: Callable[[str], Any]) -> FileBlob:
 
 
 class LogFile:
-    """The file as it was when it was opened; a server may go on writing."""
+    """The file as it was when it was opened; a server may go on writing. `scan` comes first."""
 
     def __init__(self, path: str) -> None:
         self.name = log_name(path)
@@ -105,19 +101,22 @@ class LogFile:
         self.server = self._server_at(FIRST_EVENT)
         self.first_event = self.contents.read(min(FIRST_EVENT, self.size), 13).hex()
         self.is_relay = bool(self.number_at(FIRST_EVENT + FLAGS_AT, 1) & OF_RELAY_LOG)
-        self.transactions: Array = np.zeros(0, TRANSACTION)
-        self.sources: list[bytes] = []
-        self.complete = 0
-        self.unfinished = 0  # where a transaction begins that the file does not end
-        self._was_in_use = self._has_last_event = False
-        self._stand_alone()
 
-    def _stand_alone(self) -> None:
+    def scan(self, looks_inside: bool) -> None:
         # The events that count as this file's. A relay log's last transaction takes those of the
         # following files, as far as it goes on in them.
         self.first, self.extent = FIRST_EVENT, self.size
         self._joined = self.contents
         self._parts: list[tuple[int, LogFile]] = []  # where each later file's events begin
+        with self.reading() as reader:
+            found, sources, self.complete, last, *rest = reader.scan(looks_inside)
+        # `unfinished` is where a transaction begins that the file does not end.
+        self._was_in_use, format_position, self.unfinished = rest
+        self.transactions: Array = found.view(TRANSACTION)
+        self.sources: list[bytes] = sources.view(f"S{SOURCE_BYTES}").tolist()
+        self.server = self._server_at(format_position or FIRST_EVENT)  # of a relay log's source
+        is_at_end = last + self.number_at(last + SIZE_AT, 4) == self.size
+        self._has_last_event = is_at_end and self.number_at(last + TYPE_AT, 1) in (STOP, ROTATE)
 
     def number_at(self, offset: int, size: int) -> int:
         """What lies past the end counts as zeros."""
@@ -151,15 +150,11 @@ class LogFile:
             reason = "its text is not valid in its character set" if is_text else str(error)
             raise self.refusal(reader.position if reader else 4, column + reason) from None
 
-    def _holder(self, offset: int) -> tuple[LogFile, int]:
+    def place(self, offset: int) -> tuple[LogFile, int]:
+        """Where an event lies, which for a relay log's last transaction may be a later file."""
         at = bisect_right(self._parts, offset, key=lambda part: part[0])
         start, file = self._parts[at - 1] if at else (FIRST_EVENT, self)
         return file, offset - start + FIRST_EVENT
-
-    def place(self, offset: int) -> Position:
-        """Where an event lies, which for a relay log's last transaction may be a later file."""
-        file, own = self._holder(offset)
-        return Position(file.name, own)
 
     def holds(self, stop: int, place: Position) -> bool:
         """Whether our transaction that ends at `stop` goes on past that place in a later file."""
@@ -167,21 +162,10 @@ class LogFile:
         return any(file.name == name and start + offset < stop for start, file in self._parts)
 
     def refusal(self, offset: int, reason: str) -> FormatError:
-        file, own = self._holder(offset)
+        file, own = self.place(offset)
         error = FormatError(f"{file.label} at offset {own}: {printable(reason)}")
         error.position = Position(file.name, own)  # type: ignore[attr-defined]
         return error
-
-    def scan(self, looks_inside: bool) -> None:
-        self._stand_alone()
-        with self.reading() as reader:
-            found, sources, self.complete, last, *rest = reader.scan(looks_inside)
-        in_use, format_position, self.unfinished = rest
-        self.transactions, self._was_in_use = found.view(TRANSACTION), bool(in_use)
-        self.sources = sources.view(f"S{SOURCE_BYTES}").tolist()
-        self.server = self._server_at(format_position or FIRST_EVENT)  # of a relay log's source
-        is_at_end = last + self.number_at(last + SIZE_AT, 4) == self.size
-        self._has_last_event = is_at_end and self.number_at(last + TYPE_AT, 1) in (STOP, ROTATE)
 
     def _join(self, following: Sequence[LogFile]) -> None:
         """Copies the files' events after our own, up to the first transaction that surely ends."""

@@ -4,7 +4,7 @@ import datetime
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -47,11 +47,10 @@ class Index:
         self.files = files
         self._numbers = {file.name: at for at, file in enumerate(files)}
         self._sources: dict[bytes, int] = {}
-        total, done = sum(file.size for file in files), 0
+        ends = list(accumulate(file.size for file in files))
         with Progress("Reading the log", "B") as progress:
-            for file, _ in zip(files, in_order(lambda file: file.scan(looks_inside), files, 0)):
-                done += file.size
-                progress(done, total)
+            for done, _ in zip(ends, in_order(lambda file: file.scan(looks_inside), files, 0)):
+                progress(done, ends[-1])
         for file, following in pairwise(files):
             file.check_leads_to(following)
         for at, file in enumerate(files[:-1]):

@@ -90,14 +90,13 @@ def list_files(source: Any) -> list[LogFile]:
     if not paths:
         raise NoFilesError(f"{source!r} holds no binlogs, which have names such as binlog.000001")
     files = list(map(LogFile, _in_order(paths)))
-    labels: dict[str, str] = {}
+    by_name: dict[str, LogFile] = {}
     for file in files:
-        if file.name in labels:
+        if (first := by_name.setdefault(file.name, file)) is not file:
             raise ArgumentError(
-                f"{labels[file.name]} and {file.label} have the same name, "
+                f"{first.label} and {file.label} have the same name, "
                 "so positions would be ambiguous"
             )
-        labels[file.name] = file.label
     return files
 
 
