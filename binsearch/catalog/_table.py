@@ -1,6 +1,7 @@
 """CatalogTable: many files that answer as one table."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
@@ -24,8 +25,6 @@ class _OnFirstUse:
 
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from . import maintenance
     from .rows import appending, reading, registering, table_schema
 else:

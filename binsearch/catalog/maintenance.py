@@ -13,7 +13,7 @@ from .._runtime.settings import thread_count
 from .._storage.atomic import temporary_beside
 from ..errors import ConflictError, Error
 from .index.table_index import TableIndex
-from .model.layers import listing
+from .model.layers import delete, listing
 from .model.processes import this_process
 from .model.records import Entry, Plan, PlanKind
 from .model.store import ONLY_STATE
@@ -25,12 +25,6 @@ from .rows.writing import Job, copy_file, merge_files
 PLANS_AT_ONCE = 32  # they share the commit that leases them
 MOST_THREADS = 4  # each holds one merge's memory
 GATHERING_SECONDS = 0.25  # results that come within this time share a commit
-
-
-def _delete(paths: Iterable[str]) -> None:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            os.unlink(path)
 
 
 def _unfinished_copies(paths: Sequence[str]) -> list[str]:
@@ -61,7 +55,7 @@ class Maintenance:
         places = self._table._places
         paths = [places.to_change(places.of(entry)) for entry in plan.inputs]
         own = [path for path, entry in zip(paths, plan.inputs) if not entry.source]
-        _delete([*paths, *(_unfinished_copies(own) if own else ())])
+        delete([*paths, *(_unfinished_copies(own) if own else ())])
 
     def _start(self, plan: Plan, state: dict[str, Any]) -> Future[dict[str, Any]]:
         table, future = self._table, Future[dict[str, Any]]()
@@ -93,7 +87,7 @@ class Maintenance:
         for plan in self._planner.finish(results) if results else ():
             self.done.append(self.held.pop(plan.id))
             if plan.path:  # an executor may have run it again after a kill
-                _delete(_unfinished_copies([self._table.locate(plan)]))
+                delete(_unfinished_copies([self._table.locate(plan)]))
         self._progress(len(self.done), None)
 
     def _do_all(self, kind: PlanKind) -> None:

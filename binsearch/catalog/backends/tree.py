@@ -13,7 +13,7 @@ from ..._runtime.parallel import in_order
 from ..._storage.atomic import make_folders, sync_file
 from ..._storage.blob import Version
 from ...errors import ConflictError
-from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, listing
+from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, delete, listing
 from ..model.names import DOCUMENT, is_folder
 from ..model.partition import Key
 
@@ -103,8 +103,7 @@ class Replacements:
             mode = 0
             make_folders(os.path.dirname(path), durable=False)
             self._first_versions.append(temporary)
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
+        delete([temporary])
         self._waiting.append(path)
         with open(temporary, "xb") as file:
             file.write(text)
@@ -128,9 +127,7 @@ class Replacements:
         self._waiting = []
 
     def discard(self) -> None:
-        for path in self._waiting:
-            with suppress(OSError):
-                os.unlink(f"{path}.new")
+        delete((f"{path}.new" for path in self._waiting), OSError)
 
 
 class Home(NamedTuple):

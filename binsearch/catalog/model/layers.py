@@ -57,6 +57,12 @@ def listing(folder: str) -> list[str]:
         return []
 
 
+def delete(paths: Iterable[str], ignored: type[OSError] = FileNotFoundError) -> None:
+    for path in paths:
+        with suppress(ignored):
+            os.unlink(path)
+
+
 def _is_table(folder: str) -> bool:
     names = listing(folder)
     is_data = os.path.basename(folder) == "data" and not {INDEX_FOLDER, "data"} & {*names}

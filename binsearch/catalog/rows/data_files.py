@@ -165,8 +165,8 @@ def opened(listed: Listed) -> Iterator[DataFile]:
         raise FormatError(f"{printable(listed.path)} cannot be read: {reason!r}") from None
 
 
-def columns_of(files: Sequence[Listed], known: Any) -> Any:
-    """The files' columns, in types that do not depend on their order. Folders' come last."""
+def schema_of(files: Sequence[Listed], known: Any) -> Any:
+    """The known columns, then the files' and their folders', whatever the order of the files."""
     schema = pa.schema([])
     last = None
     for listed in files:
@@ -179,12 +179,8 @@ def columns_of(files: Sequence[Listed], known: Any) -> Any:
     typed = {field.name for field in [*known, *schema] if not pa.types.is_null(field.type)}
     new = {name: type for name, type in folder_types(values).items() if name not in typed}
     from_folders = to_schema(list(new), list(new.values())) if new else pa.schema([])
-    return table_schema.joined(schema, from_folders, "the folders")
-
-
-def schema_of(files: Sequence[Listed], known: Any) -> Any:
-    """The known columns and those of the files."""
-    return table_schema.joined(known, columns_of(files, known), "the files")
+    schema = table_schema.joined(schema, from_folders, "the folders")
+    return table_schema.joined(known, schema, "the files")
 
 
 class Columns:

@@ -12,7 +12,7 @@ from ..._storage.atomic import make_folders
 from ...errors import ConflictError, Error, UnknownOutcomeError
 from ..index.table_index import TableIndex
 from ..model.batch import abandon
-from ..model.layers import listing
+from ..model.layers import delete, listing
 from ..model.names import JOURNAL_PREFIX, folder_of
 from ..model.processes import is_dead, this_process
 from ..model.store import FORMAT_VERSION, Draft
@@ -62,17 +62,15 @@ class Journal:
         """Deletes the files, unless the commit may have been stored. Then `clear_up` decides."""
         is_refused = isinstance(error, Error) and not isinstance(error, UnknownOutcomeError)
         is_lost = is_refused or not self._is_sent
-        for target in self._written if is_lost else ():
-            with suppress(OSError):
-                os.unlink(target)
+        if is_lost:
+            delete(self._written, OSError)
         self.close(is_lost)
 
     def close(self, is_settled: bool = True) -> None:
         if self._file:
             self._file.close()
             if is_settled:
-                with suppress(OSError):
-                    os.unlink(self._file.name)
+                delete([self._file.name], OSError)
 
 
 def _left_behind(journal: str, label: str) -> list[str] | None:

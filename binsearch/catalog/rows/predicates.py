@@ -77,10 +77,8 @@ def _nearest(keys: Any, empty: Table, type: Any) -> Any:
 def _sorted_distinct(values: Any) -> Any:
     values = values.drop_null()
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        numbers = np.sort(values.to_numpy())
-        is_new = np.ones(len(numbers), bool)
-        is_new[1:] = (numbers[1:] != numbers[:-1]) & (numbers[:-1] == numbers[:-1])
-        return pa.array(numbers[is_new])
+        # With counts, NumPy sorts, which is quicker than its hashing.
+        return pa.array(np.unique(values.to_numpy(), return_counts=True)[0])
     values = values.unique()  # in one chunk
     return values.take(compute.sort_indices(values))
 

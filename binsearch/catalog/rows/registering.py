@@ -19,7 +19,7 @@ from ..model.records import Entry
 from ..model.store import Draft, Selection
 from . import table_schema
 from .appending import Addition
-from .data_files import Listed, columns_of, opened
+from .data_files import Listed, opened, schema_of
 from .measuring import Measure
 
 
@@ -76,7 +76,7 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
             taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
     files = [Listed(source, (0, 0)) for source in sources if source not in taken]
     addition = Addition(table)
-    addition.widen(columns_of(files, addition.schema), "the files")
+    addition.widen(schema_of(files, addition.schema), "the files")
 
     def adopt(listed: Listed) -> Entry | None:
         with opened(listed) as file:
