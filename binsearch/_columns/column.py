@@ -1,6 +1,7 @@
 """A column as chunks of memory: the one description that every source ends in."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,8 @@ def new_chunks(count: int) -> Array:
     return np.zeros((count, CHUNK_FIELDS), np.int64)
 
 
-class _Memory:
-    """The base of a read-only view, which keeps the view's memory alive."""
-
-    def __init__(self, interface: dict[str, Any], owner: object) -> None:
-        self.__array_interface__ = interface
-        self.owner = owner
-
-
 def view_of(address: int, rows: int, stride: int, dtype: np.dtype[Any], owner: object) -> Array:
+    """A read-only view, whose base keeps the owner of its memory alive."""
     if rows == 0 or dtype.itemsize == 0:
         empty = np.empty(rows, dtype)
         empty.flags.writeable = False
@@ -43,7 +37,7 @@ def view_of(address: int, rows: int, stride: int, dtype: np.dtype[Any], owner: o
         "strides": (stride,),
         "typestr": f"|V{dtype.itemsize}",
     }
-    return np.asarray(_Memory(interface, owner)).view(dtype)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(dtype)
 
 
 class Column:

@@ -4,6 +4,7 @@ __lazy_modules__ = ["binsearch._columns", "binsearch._columns.arrow_import"]
 
 
 import sys
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,11 @@ from .types import Array, type_of_dtype
 
 def is_pandas(value: object, *names: str) -> bool:
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, tuple(getattr(pandas, name) for name in names))
+    return pandas is not None and isinstance(value, attrgetter(*names)(pandas))
 
 
 def is_pandas_vector(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(
-        value, (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray)
-    )
+    return is_pandas(value, "Series", "Index", "api.extensions.ExtensionArray")
 
 
 def is_arrow(value: object) -> bool:

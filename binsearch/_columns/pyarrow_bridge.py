@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from .._runtime.extras import require
@@ -12,25 +13,15 @@ from .column import Column, empty_column
 from .types import Type
 
 
-class _Stream:
-    def __init__(
-        self, names: Sequence[str], types: Sequence[Type], columns: Sequence[Column]
-    ) -> None:
-        self._schema = schema_of(names, types)
-        self._columns = columns
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return export_stream(self._schema, [self._columns])
-
-
 def to_table(
     names: Sequence[str], columns: Sequence[Column], purpose: str, types: Sequence[Type] = ()
 ) -> Any:
     """The types are the columns' own, or other ways to store the same values."""
     pyarrow = require("pyarrow", purpose)
-    types = types or [column.type for column in columns]
+    stream = export_stream(schema_of(names, types or [each.type for each in columns]), [columns])
+    source = SimpleNamespace(__arrow_c_stream__=lambda requested_schema=None: stream)
     try:
-        return pyarrow.RecordBatchReader.from_stream(_Stream(names, types, columns)).read_all()
+        return pyarrow.RecordBatchReader.from_stream(source).read_all()
     except (OSError, pyarrow.ArrowInvalid) as error:
         raise FormatError(f"{columns[0].label}: {error}") from error
 

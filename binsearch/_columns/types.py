@@ -5,17 +5,13 @@ import sys
 from collections.abc import Sequence
 from enum import Enum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _core
 
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike as DTypeLike
-else:
-    DTypeLike = Any  # importing numpy.typing takes a millisecond
-
+type DTypeLike = np.typing.DTypeLike  # lazily, as importing numpy.typing takes a millisecond
 Array = np.ndarray[Any, np.dtype[Any]]
 
 ORDERED, NULLABLE = 1, 2  # flags of a Field

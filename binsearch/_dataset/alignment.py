@@ -55,20 +55,14 @@ def _is_alike(first: Type, second: Type) -> bool:
     return first == second or bool(_shape(first) == _shape(second))
 
 
-def _promotion() -> Any:
-    """It needs pyarrow, which shards of equal types do not."""
-    from .._columns import promotion
-
-    return promotion
-
-
 def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Reader]) -> Type:
     if all(_is_alike(stored[0], type) for type in stored):
         return stored[0]
     kinds = {type.values.kind for type in stored}
     if kinds in ({Kind.TEXT}, {Kind.BINARY}):  # the core converts these, as NumPy's widths vary
         return heap_type(kinds.pop())
-    promotion = _promotion()
+    from .._columns import promotion  # it needs pyarrow, which shards of equal types do not
+
     common, setter = promotion.pa.null(), ""
     for type, shard in dict(zip(stored, shards)).items():
         own = pyarrow_bridge.to_schema([name], [type]).types[0]
@@ -107,13 +101,15 @@ class Conformed(View):
         if type.is_variable and column.type.values.kind is type.kind:
             column = gather_strings(column)
             return column, size_of(column)
+        from .._columns import promotion
+
         wanted = pyarrow_bridge.to_schema([""], [type]).types[0]
-        values = _promotion().cast(pyarrow_bridge.to_chunked(column), wanted, column.label)
+        values = promotion.cast(pyarrow_bridge.to_chunked(column), wanted, column.label)
         return import_column(values, column.label), values.get_total_buffer_size()
 
     def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
         if self._differs[position]:
-            return [self._cached.get(self._converted, position, piece) for piece in pieces]
+            return [self._cached.fetch(self._converted, position, piece) for piece in pieces]
         return self.inner.read(self._places[position], pieces)
 
 

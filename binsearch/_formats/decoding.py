@@ -66,4 +66,4 @@ class DecodingReader(Reader):
         return self._starts
 
     def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        return [self._cached.get(self._checked, position, piece) for piece in pieces]
+        return [self._cached.fetch(self._checked, position, piece) for piece in pieces]

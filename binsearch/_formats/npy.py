@@ -25,21 +25,12 @@ def _read_header(blob: Blob) -> tuple[np.dtype[Any], tuple[int, ...], bool, int]
     size = int.from_bytes(lead[8:start], "little")
     if size > MOST_HEADER_BYTES or start + size > blob.size:
         raise blob.damaged(f"its header claims {size} bytes, and the file has {blob.size}")
+    text = blob.read(start, size)
     try:
-        header = ast.literal_eval(
-            blob.read(start, size).decode("utf-8" if lead[6] == 3 else "latin-1")
-        )
+        header = ast.literal_eval(text.decode("utf-8" if lead[6] == 3 else "latin-1"))
         dtype = npy_format.descr_to_dtype(header["descr"])
         shape, by_column = tuple(header["shape"]), bool(header["fortran_order"])
-    except (
-        ValueError,
-        TypeError,
-        SyntaxError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-        MemoryError,
-    ):
+    except Exception:  # bad text can make literal_eval and NumPy raise nearly anything
         raise blob.damaged("its .npy header cannot be read") from None
     if not all(type(length) is int and length >= 0 for length in shape):
         raise blob.damaged(f"its header gives the shape {shape}")

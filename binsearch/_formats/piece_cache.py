@@ -1,36 +1,25 @@
-"""One cache, for the whole process, of the pieces that have been decoded."""
+"""One cache, for the whole process, of the pieces that have been decoded.
 
-import itertools
-import threading
-import weakref
-from collections import OrderedDict
+Pieces leave at random. By age, a scan of a little more than the cache would never find one.
+"""
+
+__lazy_modules__ = ["random"]
+
 from collections.abc import Callable
+from random import Random
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from .._columns.column import Column
 from .._runtime.settings import from_environment
-from .._runtime.system import after_fork
 
 DEFAULT_BYTES = 256 << 20
 OVERHEAD_BYTES = 2048  # of the objects around each piece
+COUNTS = 16  # of all the pieces, while as much is added as the cache holds
 
-_pieces: OrderedDict[tuple[int, int, int], tuple[Column, int]] = OrderedDict()
-_lock = threading.RLock()
-_owners = itertools.count()
-_used = 0
-_reserved = 0  # the part of that which whole columns hold
-
-
-def _unlock_in_child() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-after_fork(_unlock_in_child)
-
-
-def _drop(key: tuple[int, int, int]) -> None:
-    global _used
-    _used -= _pieces.pop(key, (None, 0))[1]
+_shares: WeakValueDictionary[int, CachedPieces] = WeakValueDictionary()
+_reserved: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # by those who hold whole columns
+_uncounted = 0
 
 
 def capacity() -> int:
@@ -38,57 +27,42 @@ def capacity() -> int:
 
 
 def room_to_reserve() -> int:
-    return capacity() // 2 - _reserved
+    return capacity() // 2 - sum(_reserved.copy().values())
 
 
-def _release(size: int) -> None:
-    global _reserved, _used
-    with _lock:
-        _reserved, _used = _reserved - size, _used - size
+def make_room(size: int) -> None:
+    """For that many more bytes."""
+    global _uncounted
+    _uncounted += size
+    if _uncounted > (step := capacity() // COUNTS):
+        _uncounted = 0
+        held = [(share, *pair) for share in _shares.copy().values() for pair in list(share.items())]
+        excess = size + step + sum(own for *_, (_, own) in held) - room_to_reserve()
+        excess -= capacity() // 2
+        for share, key, (_, own) in Random().sample(held, len(held)) if excess > 0 else ():
+            share.pop(key, None)
+            if (excess := excess - own) <= 0:
+                break
 
 
 def reserve(holder: object, size: int) -> bool:
     """Takes room from the cache for as long as the holder lives."""
-    with _lock:
-        if size > room_to_reserve():
-            return False
-        _release(-size)
-        while _used > capacity() and _pieces:
-            _drop(next(iter(_pieces)))
-    weakref.finalize(holder, _release, size)
-    return True
+    if fits := size <= room_to_reserve():
+        make_room(size)
+        _reserved[holder] = _reserved.get(holder, 0) + size
+    return fits
 
 
-class CachedPieces:
-    """One reader's share of the cache, which is freed with it."""
+class CachedPieces(dict[Any, tuple[Any, int]]):
+    """One reader's share of the cache, which is freed with it. Each piece has its size."""
 
     def __init__(self) -> None:
-        self._owner = next(_owners)
-        self._keys: set[tuple[int, int, int]] = set()
+        _shares[id(self)] = self
 
-    def get(
-        self, decode: Callable[[int, int], tuple[Column, int]], position: int, piece: int
-    ) -> Column:
-        """`decode` gives the piece, and the bytes that it holds."""
-        global _used
-        key = (self._owner, piece, position)
-        with _lock:
-            if key in _pieces:
-                _pieces.move_to_end(key)
-                return _pieces[key][0]
-        column, size = decode(position, piece)
-        most = capacity()
-        with _lock:
-            _drop(key)
-            _pieces[key] = column, size + OVERHEAD_BYTES
-            _used += size + OVERHEAD_BYTES
-            self._keys.add(key)
-            while _used > most and len(_pieces) > 1:
-                _drop(next(iter(_pieces)))
-        return column
-
-    def __del__(self) -> None:
-        if _lock is not None and _drop is not None:  # they go first when Python shuts down
-            with _lock:
-                for key in self._keys:
-                    _drop(key)
+    def fetch(self, decode: Callable[..., tuple[Column, int]], *key: int) -> Column:
+        """`decode` takes the key, and gives the piece and the bytes that it holds."""
+        if not (found := self.get(key)):
+            column, size = decode(*key)
+            make_room(size + OVERHEAD_BYTES)
+            found = self[key] = column, size + OVERHEAD_BYTES
+        return found[0]

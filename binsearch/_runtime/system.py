@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -24,9 +24,6 @@ if sys.platform == "win32":
         """The folder's access list sees to that."""
         return True
 
-    def after_fork(work: Callable[[], None]) -> None:
-        """Nothing forks here."""
-
 else:
     READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # a FIFO would wait for a writer
     CACHES = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
@@ -36,9 +33,6 @@ else:
 
     def is_private(status: os.stat_result) -> bool:
         return status.st_uid == os.geteuid() and not status.st_mode & 0o022
-
-    def after_fork(work: Callable[[], None]) -> None:
-        os.register_at_fork(after_in_child=work)
 
 
 if sys.platform == "linux":

@@ -11,7 +11,7 @@ from .._columns.values import to_array
 from .._formats.reader import ColumnsReader
 from ..errors import OverlapError
 from .mapped import MappedSearcher
-from .request import MISSING, Request
+from .request import Request, boxed
 from .searcher import Searcher
 
 
@@ -26,8 +26,7 @@ class Ranges(NamedTuple):
         if self.rows is None:
             return self.searcher.answer_intervals(request, keys, self.end)
         found = self.searcher.answer_intervals(request._replace(missing=-1), keys, self.end)
-        rows = np.where(np.less(found, 0), request.missing, self.rows[found])
-        return rows if isinstance(found, np.ndarray) else None if rows == MISSING else int(rows)
+        return boxed(np.where(np.less(found, 0), request.missing, self.rows[found]))
 
 
 def _at(column: Column, rows: Array) -> Column:

@@ -185,9 +185,6 @@ class Key:
             values = reader.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 
-    def spans(self, reader: Reader) -> list[int]:
-        return reader.spans(part.position for part in self.parts)
-
     def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
         """The key's columns in some rows, with ranks in place of what sorts by rank."""
         stop = reader.rows if stop is None else stop

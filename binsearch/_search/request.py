@@ -31,3 +31,8 @@ def choice(name: str, value: object, options: Sequence[str]) -> int:
     if not isinstance(value, str) or value not in options:
         raise ArgumentError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}")
     return options.index(value)
+
+
+def boxed(answer: Any) -> Any:
+    """An array as it is, and the answer for one key as Python's value."""
+    return answer if answer.ndim else None if answer == MISSING else answer.item()

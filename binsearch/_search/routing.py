@@ -7,6 +7,7 @@ answer for it.
 import io
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,14 @@ from .._columns.column import Column, empty_column, joined, make_column
 from .._columns.gather import gather, gather_raw, gathered_type, ranked
 from .._columns.types import Array, type_of_dtype
 from .._dataset.views import Resident
-from .._formats.reader import FEW_FILES, group_by_piece, pieces_of
+from .._formats.reader import FEW_FILES, group_by_piece
 from .._runtime.parallel import in_order
 from .._storage import cache
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, sample_index
 from .mapped import MappedSearcher
 from .queries import column_target, count_of
-from .request import BACKWARD, FORWARD, LEFT, MISSING, NEAREST, RIGHT, Request
+from .request import BACKWARD, FORWARD, LEFT, NEAREST, RIGHT, Request, boxed
 from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 16
@@ -31,8 +32,7 @@ ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piec
 
 
 class Directory(NamedTuple):
-    pieces: Array  # those that hold values
-    firsts: Array  # the first row of each one's values, and then the row after all values
+    firsts: Array  # the first row of each piece's values, and then the row after all values
     columns: list[Column]  # two rows a piece
     tree: _core.Index
 
@@ -43,7 +43,7 @@ class RoutedSearcher(Searcher):
 
     def _entry(self) -> cache.Entry | None:
         is_quick = self.reader.rows < CACHED_ROWS
-        return None if is_quick else self.reader.cache_entry(("pieces", self.parts))
+        return None if is_quick else self.reader.cache_entry(("directory", self.parts))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -53,12 +53,9 @@ class RoutedSearcher(Searcher):
     def _columns(self, key: Key, piece: int) -> list[Column]:
         return key.columns(self.reader, self._starts[piece], self._starts[piece + 1])
 
-    def _adopt(
-        self, key: Key, descending: bool, pieces: Array, firsts: Array, columns: list[Column]
-    ) -> Order:
-        self._directory = Directory(
-            pieces, firsts, columns, self._index(key, descending, columns, ALL_FENCES)
-        )
+    def _adopt(self, key: Key, descending: bool, firsts: Array, columns: list[Column]) -> Order:
+        tree = self._index(key, descending, columns, ALL_FENCES)
+        self._directory = Directory(firsts, columns, tree)
         self.first, self.stop = int(firsts[0]), int(firsts[-1])
         self.order = Order(key, descending, True)
         return self.order
@@ -148,10 +145,10 @@ class RoutedSearcher(Searcher):
         inner = [[column.slice(1, 3) for column in bounds[piece].columns] for piece in pieces]
         empty = list(map(empty_column, self._plain_types(key), key.labels))
         columns = [gather(column) for column in joined(inner)] if inner else empty
-        return self._adopt(key, descending, np.array(pieces, np.int64), np.array(firsts), columns)
+        return self._adopt(key, descending, np.array(firsts), columns)
 
     def _serialised(self, order: Order) -> bytes:
-        arrays = [np.array([order.descending, *order.key.by_entry]), *self._directory[:2]]
+        arrays = [np.array([order.descending, *order.key.by_entry]), self._directory.firsts]
         for column in self._directory.columns:
             data, heap, valid = gather_raw(column, None)
             arrays += [data, np.zeros(0, np.uint8) if heap is None else heap, valid]
@@ -166,8 +163,7 @@ class RoutedSearcher(Searcher):
         if not stored:
             return None
         file = io.BytesIO(stored.summary)
-        flags, _, firsts = (np.load(file) for _ in range(3))
-        pieces = pieces_of(self._starts, firsts[:-1])
+        flags, firsts = np.load(file), np.load(file)
         key = Key(self.reader, self.parts, flags[1:].tolist())
         columns = []
         for type, label in zip(self._plain_types(key), key.labels):
@@ -175,19 +171,13 @@ class RoutedSearcher(Searcher):
             columns.append(
                 make_column(type, data, label, valid, heap if type.is_variable else None)
             )
-        return self._adopt(key, bool(flags[0]), pieces, firsts, columns)
+        return self._adopt(key, bool(flags[0]), firsts, columns)
 
     def prepare(self, key_count: int = 0) -> Order:
         if self.order:
             return self.order
         with self.lock:
             return self.order or self.recall() or self.prove()
-
-    def _piece_index(self, order: Order, number: int, key_count: int) -> tuple[_core.Index, int]:
-        piece = int(self._directory.pieces[number])
-        columns = self._columns(order.key, piece)
-        fences = _core.fences_worth_building(key_count)
-        return self._index(order.key, order.descending, columns, fences), self._starts[piece]
 
     def _route(self, order: Order, request: Request, keys: _core.Keys) -> tuple[Any, Any]:
         """Each key's piece in the directory, and its answer where that is no piece."""
@@ -199,15 +189,7 @@ class RoutedSearcher(Searcher):
         places = self._directory.tree.answer(RIGHT if after else LEFT, keys, self.threads)
         if request.question == _core.POSITION:  # between two pieces, the directory has the answer
             return (places // 2 + 1) * (places % 2) - 1, self._directory.firsts[places // 2]
-        return (places - before) // 2, False if request.question == _core.CONTAINS else MISSING
-
-    def _in_piece(
-        self, request: Request, index: _core.Index, base: int, keys: _core.Keys, *subset: Array
-    ) -> Any:
-        answer = index.answer(request._replace(missing=MISSING), keys, 1, *subset)
-        if request.question == _core.CONTAINS or answer is None:
-            return answer
-        return answer + base * (answer >= 0)
+        return (places - before) // 2, request.question != _core.CONTAINS and request.missing
 
     def _count_use(self, keys: Any) -> None:
         """Once routing has cost about as much as decoding would, the key stays in memory."""
@@ -231,56 +213,24 @@ class RoutedSearcher(Searcher):
             return self.resident.answer_each(requests, keys)
         converted = self._directory.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
-        if isinstance(routes[0][0], np.ndarray):
-            answers = self._answer_many(order, requests, converted, routes)
-        else:
-            answers = [
-                self._answer_one(order, request, converted, *route)
-                for request, route in zip(requests, routes)
-            ]
+        answers = [np.full(np.shape(numbers), otherwise) for numbers, otherwise in routes]
         firsts = self._directory.firsts
-        self.reader.check(
-            np.ravel(firsts[np.minimum(routes[0][0], len(firsts) - 1)])
-            if len(self.reader.files) > 1
-            else None
-        )
-        return answers
+        groups = [group_by_piece(np.ravel(numbers), len(firsts) - 1) for numbers, _ in routes]
 
-    def _answer_one(
-        self, order: Order, request: Request, keys: _core.Keys, number: int, otherwise: Any
-    ) -> Any:
-        if 0 <= number < len(self._directory.pieces):
-            otherwise = self._in_piece(request, *self._piece_index(order, number, 1), keys)
-        if otherwise is None or otherwise == MISSING:
-            return None if request.missing == MISSING else request.missing
-        return otherwise if isinstance(otherwise, bool) else int(otherwise)
-
-    def _answer_many(
-        self,
-        order: Order,
-        requests: Sequence[Request],
-        keys: _core.Keys,
-        routes: Sequence[tuple[Array, Any]],
-    ) -> list[Array]:
-        count = len(self._directory.pieces)
-        answers = [np.full(numbers.shape, otherwise) for numbers, otherwise in routes]
-        groups = [group_by_piece(numbers.reshape(-1), count) for numbers, _ in routes]
-
-        def visit(number: int) -> None:
-            key_count = sum(len(group.get(number, ())) for group in groups)
-            index, base = self._piece_index(order, number, key_count)
+        def visit(piece: int) -> None:
+            columns = order.key.columns(self.reader, *firsts[piece : piece + 2].tolist())
+            fences = _core.fences_worth_building(sum(len(own.get(piece, ())) for own in groups))
+            index = self._index(order.key, order.descending, columns, fences)
             for request, answer, group in zip(requests, answers, groups):
-                if number in group:
-                    answer.reshape(-1)[group[number]] = self._in_piece(
-                        request, index, base, keys, group[number]
-                    )
+                if piece in group:
+                    found = index.answer(request._replace(missing=-1), converted, 1, group[piece])
+                    if request.question != _core.CONTAINS:
+                        found = np.where(found < 0, request.missing, found + firsts[piece])
+                    answer.flat[group[piece]] = found
 
-        for _ in in_order(visit, sorted(set().union(*groups)), self.threads):
-            pass
-        for request, answer in zip(requests, answers):
-            if request.missing != MISSING:
-                answer[answer < 0] = request.missing
-        return answers
+        list(in_order(visit, sorted(set().union(*groups)), self.threads))
+        self.reader.check(firsts.take(np.ravel(routes[0][0]), mode="clip"))
+        return list(map(boxed, answers))
 
     def answer(self, request: Request, keys: Any) -> Any:
         if self.resident:
@@ -311,24 +261,20 @@ class RoutedSearcher(Searcher):
             ends = gather(*self.reader.select(end, rows, self.threads))
             request = request._replace(detail=column_target(ends))
         index = self._index(order.key, order.descending, columns, ALL_FENCES)
-        answer = np.append(rows, request.missing)[
-            index.answer(request._replace(missing=-1), keys, self.threads)
-        ]
-        return (
-            answer if isinstance(answer, np.ndarray) else None if answer == MISSING else int(answer)
-        )
+        found = index.answer(request._replace(missing=-1), keys, self.threads)
+        return boxed(np.append(rows, request.missing)[found])
 
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         order = self.prepare()
         carried: list[Column] = []  # the last row of the piece before
-        for piece in self._directory.pieces.tolist():
-            columns = plain_keys(order.key, self._columns(order.key, piece), None)
-            columns.append(gather(self.reader.between(end, *self._starts[piece : piece + 2])))
+        for start, stop in pairwise(self._directory.firsts.tolist()):
+            columns = plain_keys(order.key, order.key.columns(self.reader, start, stop), None)
+            columns.append(gather(self.reader.between(end, start, stop)))
             *starts, ends = joined([carried, columns]) if carried else columns
             index = self._index(order.key, order.descending, starts, 0)
             target = column_target(ends)
             row = first_overlap(index, order.key, starts, target, may_touch, self.threads)
             if row is not None:
-                return self._starts[int(piece)] + row - bool(carried)
+                return int(start) + row - bool(carried)
             carried = [gather(column, np.array([column.rows - 1])) for column in columns]
         return None

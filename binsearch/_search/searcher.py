@@ -18,7 +18,6 @@ from .._columns.values import to_array
 from .._formats.reader import Reader
 from .._runtime.messages import writing
 from .._runtime.progress import Progress
-from .._runtime.system import after_fork
 from .._storage import cache
 from ..errors import NotSortedError
 from .key import Key, Part, candidate_keys, describe_key
@@ -148,7 +147,8 @@ def _unlock_in_child() -> None:
         searcher.lock = RLock()
 
 
-after_fork(_unlock_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 def first_overlap(

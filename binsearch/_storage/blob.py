@@ -149,9 +149,6 @@ class BlobFile(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def seekable(self) -> bool:
-        return True
-
 
 def is_path(source: object) -> bool:
     return isinstance(source, (str, os.PathLike))

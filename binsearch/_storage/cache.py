@@ -62,13 +62,9 @@ class Entry:
         self._subject = repr((versions, interpretation, topic)).encode()
         # Named without the times, so that a file's new contents replace its old entry.
         name = repr(([version[:2] for version in versions], interpretation, topic)).encode()
-        self._name = f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
+        self._path = f"{folder()}{os.sep}{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
         self._files = files
         self._settled = False
-
-    @property
-    def _path(self) -> str:
-        return os.path.join(folder(), self._name)
 
     def wait_until_settled(self) -> None:
         """Call before a pass: a write in the same clock tick as the last would leave no trace."""

@@ -18,13 +18,7 @@ from .._formats.reader import Reader
 from .._search.request import Request
 from ..errors import ArgumentError, KeyTypeError, RowError
 
-
-class _NoDefault:
-    def __repr__(self) -> str:
-        return "..."
-
-
-NO_DEFAULT: Any = _NoDefault()
+NO_DEFAULT: Any = ...  # as None is a default like any other
 
 
 def direct_lookup(reader: Reader, position: int, default: Any) -> Request | None:
@@ -103,7 +97,7 @@ def plan_lookup(reader: Reader, position: int, default: Any, threads: int) -> Lo
         column.core if column and is_cell else None,
         np.empty(0, type.dtype) if is_number else type.kind is Kind.TEXT,
         partial(python_time, type=type) if type.kind in TIME_KINDS else None,
-        at(None) if is_cell and default is not NO_DEFAULT else ...,
+        at(None) if is_cell and default is not NO_DEFAULT else NO_DEFAULT,
         at,
     )
 

@@ -8,7 +8,6 @@ __lazy_modules__ = [
     "binsearch._columns",
     "binsearch._columns.values",
     "binsearch._search.intervals",
-    "binsearch._table",
 ]
 
 import datetime
@@ -65,9 +64,7 @@ def _is_unchanging(option: Any) -> bool:
 
 
 class Questions(_core.TableBase):
-    @property
-    def _searcher(self) -> Searcher:
-        raise NotImplementedError
+    _searcher: Searcher
 
     def _share_index(self, searcher: Searcher) -> None:
         """Lets the core answer the next calls by itself."""
@@ -103,13 +100,12 @@ class Questions(_core.TableBase):
     def _contains(self, k: Any) -> Any:
         return self._ask(CONTAINS, k)
 
-    def _equal_range(self, k: Any) -> tuple[Any, Any]:
+    def _equal_range(self, k: Any) -> Any:
         searcher = self._searcher
         try:
-            start, stop = searcher.answer_each((LEFT, RIGHT), as_parts(k, searcher.part_names))
+            return tuple(searcher.answer_each((LEFT, RIGHT), as_parts(k, searcher.part_names)))
         finally:
             self._share_index(searcher)
-        return start, stop
 
     def _count(self, k: Any) -> Any:
         start, stop = self._equal_range(k)

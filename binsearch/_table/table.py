@@ -73,7 +73,7 @@ class Table(Questions):
         return whole
 
     @property
-    def _searcher(self) -> Searcher:
+    def _searcher(self) -> Searcher:  # type: ignore[override]
         return (self._whole or self._completed()).searcher
 
     @property

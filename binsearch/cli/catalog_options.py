@@ -11,7 +11,8 @@ from .. import catalog
 from .._runtime.units import DURATION, NANOSECONDS, SECOND, parse_duration, parse_size
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
 from ..catalog.backends.redis_server import is_url
-from ..errors import ArgumentError
+from ..catalog.model.names import full_name
+from ..errors import ArgumentError, NoFilesError
 from .arguments import Parser
 from .keys import parse_time
 
@@ -130,8 +131,9 @@ def open_catalog(
         durable=options.durable,
         grace=getattr(options, "grace", None),
     )
-    if must_exist:
-        opened._configuration.check_folder()
+    folders = opened._configuration.options.folders
+    if must_exist and not index and not any(map(os.path.isdir, folders)):
+        raise NoFilesError(f"there is no folder {folders[0]!r}")
     return opened
 
 
@@ -146,11 +148,12 @@ def split_name(text: str) -> tuple[str, str]:
 def open_tables(options: Namespace, **settings: Any) -> Iterator[list[CatalogTable]]:
     """The table that the options name, or else all of them."""
     with open_catalog(options) as opened:
-        if options.table is None:
-            chosen = opened._configuration.table_names()
-        else:
-            chosen = [split_name(options.table)]
-            opened._configuration.check_has_table(*chosen)
+        known = opened._configuration.table_names()
+        chosen = known if options.table is None else [split_name(options.table)]
+        if not set(chosen) <= set(known):
+            raise ArgumentError(
+                f"the catalog has no table {options.table!r}; it has {[*map(full_name, known)]}"
+            )
         yield [opened.table(*names, **settings) for names in chosen]
 
 

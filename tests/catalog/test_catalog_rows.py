@@ -437,20 +437,6 @@ def test_columns_of_a_file_that_was_committed_by_hand_are_read(table):
         table.append(rows([3], extra=[5]))
 
 
-@pytest.mark.parametrize(
-    "call", [lambda t: t.read(), lambda t: t.lookup("n", 1), lambda t: t.to_dask()]
-)
-def test_reading_a_mistyped_root_or_table_is_an_error(catalog, tmp_path, call):
-    catalog().table("db", "clicks").append(rows([1]))
-    mistyped = catalog().table("db", "click")
-    with pytest.raises(FileNotFoundError, match=r"no table 'db.click'; it has \['db.clicks'\]"):
-        call(mistyped)
-    assert (mistyped.entries(), mistyped.checkpoints) == ([], {})
-    with pytest.raises(FileNotFoundError, match=r"there is no folder .*laek"):
-        call(bs.catalog.open(tmp_path / "laek").table("db", "clicks"))
-    assert not (tmp_path / "laek").exists()
-
-
 def test_a_table_with_only_a_checkpoint_reads_as_empty(catalog):
     table = catalog().table("db", "t")
     table.commit(checkpoint={"at": b"1"})

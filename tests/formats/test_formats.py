@@ -146,7 +146,8 @@ def test_only_the_chunks_that_are_needed_are_decoded(tmp_path, sorted_table, dec
     table = bs.open(tmp_path / "f")
     assert np.array_equal(table.lookup(keys, "time").view("i8"), keys)
     assert len(decodes) == 60
-    assert piece_cache._used <= 500_000
+    shares = piece_cache._shares.values()
+    assert sum(size for share in shares for _, size in share.values()) <= 500_000
 
 
 def test_duplicate_names():

@@ -71,7 +71,7 @@ def indexed_files(folder):
         np.save(path := folder / f"{name}.npy", keys)
         table = bs.open(path)
         table.verify()
-        found.append((path, keys, folder / table._searcher._entry()._name))
+        found.append((path, keys, folder / table._searcher._entry()._path))
     return [(path, keys, entry, entry.read_bytes()) for path, keys, entry in found]
 
 

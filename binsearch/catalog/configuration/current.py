@@ -10,12 +10,11 @@ from typing import NoReturn
 
 from ..._runtime.messages import printable
 from ..._storage.atomic import make_folders
-from ...errors import ArgumentError, KeyTypeError, NoFilesError
+from ...errors import ArgumentError, KeyTypeError
 from ..backends.redis_catalog import RedisStore
 from ..backends.sqlite import locked
 from ..model import settings
 from ..model.layers import Layers, Places
-from ..model.names import full_name
 from ..model.settings import Levels, Link, Settings
 from . import guards
 from .setup import Location, Options, Setup, check_present, locate, with_index
@@ -85,11 +84,6 @@ class Configuration:
         if self.is_closed:
             raise ArgumentError(f"the catalog in {self.label} is closed; open it again")
 
-    def check_folder(self) -> None:
-        folders = self.options.folders
-        if not self.options.url and not any(map(os.path.isdir, folders)):
-            raise NoFilesError(f"there is no folder {folders[0]!r}")
-
     def table_names(self) -> list[tuple[str, str]]:
         self.check_open()
         setup = self.current()
@@ -97,14 +91,6 @@ class Configuration:
         if not names and not setup.is_confirmed:
             guards.check_root(setup)
         return names
-
-    def check_has_table(self, names: tuple[str, str]) -> None:
-        """A mistyped root or name must not pass for a table with no rows."""
-        if names not in (known := self.table_names()):
-            self.check_folder()
-            raise NoFilesError(
-                f"the catalog has no table {full_name(names)!r}; it has {[*map(full_name, known)]}"
-            )
 
     def __reduce__(self) -> NoReturn:
         raise KeyTypeError(

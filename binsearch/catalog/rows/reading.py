@@ -141,8 +141,6 @@ class _Range(_Projection):
     def __init__(
         self, table: TableIndex, columns: Columns, after: int, before: int, names: Any
     ) -> None:
-        if not columns.schema.names:
-            table._configuration.check_has_table((table.database, table.name))
         self._is_described = columns.roles.time == columns.roles.described
         if not self._is_described:
             columns = Columns(table, table._store.read(Selection()), None, columns.is_asked)
@@ -188,7 +186,6 @@ def lookup(
     def attempt(thorough: bool) -> Table:
         columns = Columns(table, thorough=thorough)
         if not columns.schema.names:
-            table._configuration.check_has_table((table.database, table.name))
             return open_table(pa.table({}))
         type = table_schema.field_of(columns.schema, column, columns.label).type
         wanted, view = Keys.of(column, keys, type, columns.label), columns.view
