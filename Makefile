@@ -6,7 +6,7 @@ BUILD_INPUTS := $(wildcard csrc/*/*.[ch]) setup.py pyproject.toml
 INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_paths()['include'])")
 
-PEERS := pygm deltalake pyiceberg[sql-sqlite]
+PEERS := datafusion pylance vortex-data pygm deltalake pyiceberg[sql-sqlite]
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= binsrc npy arrow feather index_cache binlog_events binlog_values binlog_json

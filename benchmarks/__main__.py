@@ -12,13 +12,25 @@ import numpy as np
 
 import binsearch as bs
 
-from . import binlog, catalog_index, catalog_rows, commands, formats, jobs, scale, search, sweep
+from . import (
+    binlog,
+    catalog_index,
+    catalog_rows,
+    commands,
+    formats,
+    jobs,
+    parquet,
+    scale,
+    search,
+    sweep,
+)
 from .harness import OPTIONAL_PEERS, heading, installed
 
+PACKAGES = {"lance": "pylance", "vortex": "vortex-data"}
 names = ["numpy", "polars", "pandas", "pyarrow", "duckdb", *OPTIONAL_PEERS]
 present = installed(dict.fromkeys(names))
 peers = ", ".join(
-    f"{name} {version(name) if name in present else 'skipped, as it is not installed'}"
+    f"{name} {version(PACKAGES.get(name, name)) if name in present else 'skipped, as it is not installed'}"
     for name in names
 )
 print(
@@ -26,7 +38,18 @@ print(
 )
 compileall.compile_dir(Path(bs.__file__).parent, quiet=1)  # as installing does
 os.environ.pop("BINSEARCH_CACHE_DIR", None)
-for module in (search, formats, jobs, binlog, catalog_index, catalog_rows, sweep, commands, scale):
+for module in (
+    search,
+    formats,
+    parquet,
+    jobs,
+    binlog,
+    catalog_index,
+    catalog_rows,
+    sweep,
+    commands,
+    scale,
+):
     for group in module.GROUPS:
         if any(word in f"{module.__name__}.{group.__name__}" for word in sys.argv[1:] or [""]):
             heading(group.__doc__)

@@ -9,7 +9,14 @@ from pathlib import Path
 import numpy as np
 
 MILLION = 1_000_000
-OPTIONAL_PEERS = ("pygm", "deltalake", "pyiceberg")  # these may have no build for a new Python
+OPTIONAL_PEERS = (
+    "pygm",
+    "deltalake",
+    "pyiceberg",
+    "datafusion",
+    "lance",
+    "vortex",
+)  # these may have no build for a new Python
 
 
 def installed(peers):

@@ -52,6 +52,15 @@ PROVE: Final[int]
 GUESS: Final[int]
 TRUST: Final[int]
 
+# How Parquet's values are converted
+UNCONVERTED: Final[int]
+RESIZED: Final[int]
+FROM_BIG_ENDIAN: Final[int]
+TO_MICROSECONDS: Final[int]
+TO_NANOSECONDS: Final[int]
+TO_HEAP: Final[int]
+TO_CODES: Final[int]
+
 # How binlog values are stored
 AS_INTEGER: Final[int]
 AS_FLOAT: Final[int]
@@ -117,6 +126,31 @@ class Column:
         self, rows: _Array | None, as_texts: bool, threads: int, /
     ) -> tuple[tuple[_Array, Any], _Array]: ...
     def check(self) -> None: ...
+
+type _Cache = dict[Any, tuple[Any, int]]
+
+@final
+class Pages:
+    def __new__(
+        cls,
+        bytes: _Array,
+        mapping: Mapping | None,
+        label: str,
+        find_codec: Callable[[int], Callable[[Any, Any], int]],
+        groups: _Array,
+        metadata: _Array,
+        places: _Array,
+        type: tuple[int, int, int, int, int],
+        /,
+    ) -> Pages: ...
+    def places(self) -> tuple[bytes, bool]: ...
+    def dictionary(self, group: int, /) -> tuple[bytes, bytes]: ...
+    def read(
+        self, runs: _Array, cache: _Cache, room: int, threads: int, /
+    ) -> tuple[_Array, object, _Cache]: ...
+    def take(
+        self, rows: _Array, places: _Array, cache: _Cache, room: int, threads: int, /
+    ) -> tuple[_Array, object, _Cache]: ...
 
 @final
 class Keys: ...
@@ -333,6 +367,9 @@ def walk_arrow_stream(
     buffer: _Array, label: str, descriptor: int = -1, /
 ) -> tuple[_Array, ...]: ...
 def walk_feather(buffer: _Array, label: str, /) -> tuple[_Array, ...]: ...
+def walk_parquet(
+    buffer: _Array, label: str, descriptor: int = -1, stops: _Array = ..., /
+) -> tuple[_Array, ...]: ...
 def records(type: type[Any], rows: Iterable[Any], /) -> list[Any]: ...
 def json_rows(rows: tuple[Any, ...], template: tuple[bytes | int, ...], /) -> bytes: ...
 def csv_lines(columns: tuple[Column, ...], escapes_formulas: bool, /) -> str: ...

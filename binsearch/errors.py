@@ -76,3 +76,7 @@ class UnknownOutcomeError(ServerError):
 
 class StaleIndex(Error):
     """Internal: the data contradicts its index, so the order has to be proved again."""
+
+
+class Unsupported(Error):
+    """Internal: the core cannot decode these sound bytes, so a library has to."""

@@ -31,7 +31,7 @@ def is_ascending(reader: Reader, parts: Sequence[Part]) -> bool:
         return False
     later_parts = (
         reader.between(part.position, *span)
-        for span in pairwise(reader.spans(part.position for part in parts))
+        for span in pairwise(reader.spans([None]).tolist())
         for part in parts[1:]
     )
     return searcher.first == 0 and not any(column.may_have_nulls for column in later_parts)

@@ -14,7 +14,7 @@ from .._columns.column import VALIDITY, Column, with_entries
 from .._columns.types import KEY_METADATA, Array, Field, Kind, Type, type_of_field
 from .._columns.values import to_array
 from .._formats import binsrc, npy, records
-from .._formats.parquet import parquet_writer
+from .._formats.parquet.writer import parquet_writer
 from .._runtime.extras import require
 from .._runtime.messages import printable
 from .._runtime.progress import Progress

@@ -29,6 +29,7 @@ from .types import (
     Array,
     Kind,
     Type,
+    gathered_type,
     heap_type,
     type_of_dtype,
     type_of_field,
@@ -48,13 +49,6 @@ def as_rows(gathered: Any, type: Type) -> tuple[Array, Any, Array]:
 def gather_raw(column: Column, rows: Array | None, threads: int = 0) -> tuple[Array, Any, Array]:
     values = column.type.values
     return as_rows(column.core.gather(rows, values.is_variable, threads), values)
-
-
-def gathered_type(type: Type) -> Type:
-    values = type.values
-    if values.is_variable:
-        return heap_type(values.kind)
-    return type_of_dtype(values.dtype) if values.layout == _core.BIT else values
 
 
 def gather(column: Column, rows: Array | None = None, threads: int = 0) -> Column:

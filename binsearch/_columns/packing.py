@@ -5,6 +5,7 @@ from typing import Any
 from . import gather, pyarrow_bridge
 from .arrow_import import import_column
 from .column import Column, make_column, with_entries
+from .types import gathered_type
 
 
 def pack_column(column: Column) -> Any:
@@ -15,7 +16,7 @@ def pack_column(column: Column) -> Any:
         whole = gather.take(column, None)
         assert whole.entries is not None
         return whole.type, pack_column(whole.codes()), pack_column(whole.entries)
-    return gather.gathered_type(column.type), *gather.gather_raw(column, None)
+    return gathered_type(column.type), *gather.gather_raw(column, None)
 
 
 def unpack_column(packed: Any, label: str) -> Column:

@@ -195,6 +195,14 @@ def heap_type(kind: Kind) -> Type:
     return type_of_field(Field("U" if kind is Kind.TEXT else "Z"))
 
 
+def gathered_type(type: Type) -> Type:
+    """Of a plain copy of the values."""
+    values = type.values
+    if values.is_variable:
+        return heap_type(values.kind)
+    return type_of_dtype(values.dtype) if values.layout == _core.BIT else values
+
+
 def unpack_metadata(metadata: bytes) -> dict[bytes, bytes]:
     """Arrow's key-value pairs, which are a count and then sized texts."""
     texts, at = [], 4

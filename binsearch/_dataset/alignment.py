@@ -1,21 +1,24 @@
 """Gives shards the same columns: those of their folders too, in one order and of one type."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from .._columns import pyarrow_bridge
 from .._columns.arrow_import import import_column
 from .._columns.column import Column
 from .._columns.gather import gather_strings, size_of
-from .._columns.types import Kind, Type, heap_type
-from .._formats.piece_cache import CachedPieces
+from .._columns.types import Array, Kind, Type, heap_type
+from .._formats.decoding import DecodingReader
 from .._formats.reader import Reader, Schema
+from .._formats.runs import Runs, one_run, thinned
 from ..errors import FormatError
 from .folder_columns import FolderValues, folder_types, repeated
 from .views import Extended, View
 
-CONVERTED_ROWS = 1 << 16  # of a mapped shard at a time, so that the cache can hold them
+CONVERTED_ROWS = 1 << 16  # at a time, so that the cache can hold them
 
 
 def with_folder_columns(
@@ -77,26 +80,23 @@ def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Reader]) ->
     return import_column(promotion.pa.chunked_array([], common), name).type
 
 
-class Conformed(View):
-    """A shard with the table's order of columns, and its types."""
+class Converted(DecodingReader):
+    """A shard's columns in other types."""
 
     def __init__(self, inner: Reader, places: Sequence[int], schema: Schema) -> None:
-        super().__init__(inner)
-        self.schema, self._places, self._cached = schema, places, CachedPieces()
-        self._differs = [
-            not _is_alike(inner.types[at], type) for at, type in zip(places, schema.types)
-        ]
-        self.is_mapped = inner.is_mapped and not any(self._differs)
+        self._inner, self._places, self.schema = inner, places, schema
+        self.label, self.rows = inner.label, inner.rows
 
-    def pieces(self, position: int) -> Sequence[int]:
-        if self.inner.is_mapped and self._differs[position]:
-            return [*range(0, self.rows, CONVERTED_ROWS), self.rows]
-        return self.inner.pieces(self._places[position])
+    def pieces(self, position: int | None) -> Array:
+        if self._inner.is_mapped:
+            return np.append(np.arange(0, self.rows, CONVERTED_ROWS), self.rows)
+        own = self._inner.pieces(None if position is None else self._places[position])
+        return own if position is None else thinned(own, CONVERTED_ROWS)
 
-    def _converted(self, position: int, piece: int) -> tuple[Column, int]:
+    def _decode(self, position: int, piece: int) -> tuple[Column, int]:
         type = self.types[position]
-        column = self.inner.between(
-            self._places[position], *self.pieces(position)[piece : piece + 2]
+        column = self._inner.read(
+            self._places[position], one_run(*self.pieces(position)[piece : piece + 2])
         )
         if type.is_variable and column.type.values.kind is type.kind:
             column = gather_strings(column)
@@ -107,10 +107,36 @@ class Conformed(View):
         values = promotion.cast(pyarrow_bridge.to_chunked(column), wanted, column.label)
         return import_column(values, column.label), values.get_total_buffer_size()
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        if self._differs[position]:
-            return [self._cached.fetch(self._converted, position, piece) for piece in pieces]
-        return self.inner.read(self._places[position], pieces)
+
+class Conformed(View):
+    """A shard with the table's order of columns, and its types."""
+
+    def __init__(self, inner: Reader, places: Sequence[int], schema: Schema) -> None:
+        super().__init__(inner)
+        self.schema, self._places = schema, places
+        self._converted = Converted(inner, places, schema)
+        self._differs = [
+            not _is_alike(inner.types[at], type) for at, type in zip(places, schema.types)
+        ]
+        self.is_mapped = inner.is_mapped and not any(self._differs)
+
+    def _source(self, position: int) -> tuple[Reader, int]:
+        is_own = self._differs[position]
+        return (self._converted, position) if is_own else (self.inner, self._places[position])
+
+    def pieces(self, position: int | None) -> Array:
+        if position is None:
+            return (self.inner if self.is_mapped else self._converted).pieces(None)
+        reader, own = self._source(position)
+        return reader.pieces(own)
+
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        reader, own = self._source(position)
+        return reader.read(own, runs, threads, keep)
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        reader, own = self._source(position)
+        return reader.select(own, rows, threads)
 
 
 def aligned(shards: Sequence[Reader]) -> list[Reader]:
@@ -130,6 +156,8 @@ def aligned(shards: Sequence[Reader]) -> list[Reader]:
     ]
     schema = model.schema._replace(types=types)
     return [
-        shard if shard.schema == schema else Conformed(shard, own, schema)
+        shard
+        if (shard.names, list(shard.types)) == (model.names, types)
+        else Conformed(shard, own, schema)
         for shard, own in zip(shards, places)
     ]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from urllib.parse import unquote
 
 import numpy as np
@@ -45,13 +45,13 @@ def folder_types(files: Iterable[FolderValues]) -> dict[str, Type]:
     return types
 
 
-def repeated(name: str, type: Type, text: str | None, start: int, stop: int) -> Column:
+def repeated(name: str, type: Type, text: str | None, rows: Sized) -> Column:
     """A folder's value for these rows of a file. It is stored once, with a stride of 0."""
-    valid = np.zeros(stop - start, bool) if text is None else None
+    valid = np.zeros(len(rows), bool) if text is None else None
     if type is TEXT:
         heap = np.frombuffer((text or "").encode(errors="surrogateescape"), np.uint8)
         column = make_column(type, np.array([0, len(heap)], np.int64), name, valid, heap)
     else:
         column = make_column(type, np.array([int(text or 0)], np.int64), name, valid)
-    column.chunks[0, [ROWS, STRIDE]] = stop - start, 0
+    column.chunks[0, [ROWS, STRIDE]] = len(rows), 0
     return Column(type, column.chunks, column.owner, name)

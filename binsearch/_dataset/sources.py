@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._columns.column import Column, column_of_array
-from .._columns.types import DTypeLike, type_of_dtype
+from .._columns.types import Array, DTypeLike, type_of_dtype
 from .._formats.detection import read_blob
 from .._formats.memory import read_values
 from .._formats.reader import Reader
@@ -28,8 +28,9 @@ def _with_pandas_index(reader: Reader) -> Reader:
     except ValueError, LookupError, TypeError, OverflowError, RecursionError:
         return reader
 
-    def generate(start: int, stop: int) -> Column:
-        return column_of_array(numbers.start + np.arange(start, stop) * numbers.step, reader.label)
+    def generate(rows: range | Array) -> Column:
+        counts = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return column_of_array(numbers.start + counts * numbers.step, reader.label)
 
     is_named = fits and isinstance(name, str) and name not in reader.names
     return (
@@ -57,6 +58,7 @@ def read_source(
                 f"an array, a dict of arrays or Arrow data{hint}"
             )
         reader = read_blob(blob, dtype, offset)
-        if b'"range"' in reader.metadata.get(b"pandas", b""):
+        pandas = reader.metadata.get(b"pandas", b"")
+        if b'"range"' in pandas and b'"kind": "range", "name": null' not in pandas:
             reader = _with_pandas_index(reader)
     return reader if names is None else Renamed(reader, names)

@@ -1,24 +1,27 @@
 """Readers that show another reader's rows in another way, with no copy."""
 
-__lazy_modules__ = ["binsearch._columns", "binsearch._formats"]
+__lazy_modules__ = ["binsearch._columns", "binsearch._formats", "binsearch._formats.decoding"]
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .. import _core
 from .._columns import gather
 from .._columns.column import Column, concatenate
 from .._columns.types import Array, Type
 from .._formats import piece_cache
-from .._formats.reader import FEW_FILES, Provenance, Reader, Schema, pieces_of
+from .._formats.decoding import joined_alike, select_by_piece
+from .._formats.reader import FEW_FILES, SHORT_RUN, Provenance, Reader, Schema
+from .._formats.runs import Runs, cut, one_run, thinned
+from .._runtime.parallel import in_order
 from ..errors import ArgumentError
 
-FEW_ROWS = 4096  # threads would cost more than copying these
+MANY_SHARDS = 8
+SIZED_ROWS = 1 << 20
 Names = Sequence[str] | Mapping[str, str]
-Generate = Callable[[int, int], Column]  # gives the rows from a start to a stop
+Generate = Callable[[range | Array], Column]  # gives those rows
 
 
 class View(Reader):
@@ -31,11 +34,24 @@ class View(Reader):
         self.files, self.file_starts = inner.files, inner.file_starts
         self.provenance, self.records = inner.provenance, inner.records
 
-    def pieces(self, position: int) -> Sequence[int]:
+    def pieces(self, position: int | None) -> Array:
         return self.inner.pieces(position)
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        return self.inner.read(position, pieces)
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        return self.inner.read(position, runs, threads, keep)
+
+    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
+        whole = self.whole(position)
+        return (whole, rows) if whole else self._select(position, rows, threads)
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        return self.inner.select(position, rows, threads)
+
+    def _load(self, position: int, threads: int = 1) -> Column:
+        """Even with no rows, a mapped column has its dictionary."""
+        if self.is_mapped and not self.rows:
+            return self.read(position, one_run(0, 0))
+        return super()._load(position, threads)
 
 
 class Renamed(View):
@@ -58,27 +74,24 @@ class Sliced(View):
         super().__init__(inner)
         self._start, self.rows = start, stop - start
         self.metadata, self.provenance, self.records = {}, None, None
-        self._pieces: dict[int, list[int]] = {}
         if len(inner.files) > FEW_FILES:
             first = bisect_right(inner.file_starts, start) - 1
             kept = slice(first, max(bisect_left(inner.file_starts, stop), first + 1))
             self.files = inner.files[kept]
             self.file_starts = [max(row - start, 0) for row in inner.file_starts[kept]]
 
-    def pieces(self, position: int) -> Sequence[int]:
-        if position not in self._pieces:
-            starts = () if self.is_mapped else self.inner.pieces(position)
-            inside = starts[
-                bisect_right(starts, self._start) : bisect_left(starts, self._start + self.rows)
-            ]
-            self._pieces[position] = [0, *(row - self._start for row in inside), self.rows]
-        return self._pieces[position]
+    def pieces(self, position: int | None) -> Array:
+        starts = self.inner.pieces(position) - self._start
+        return np.concatenate([[0], starts[(starts > 0) & (starts < self.rows)], [self.rows]])
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        starts, base = self.pieces(position), self._start
-        return [
-            self.inner.between(position, base + starts[at], base + starts[at + 1]) for at in pieces
-        ]
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        if self.is_mapped:  # so the inner reader describes the whole column only once
+            whole = self.inner.column(position)
+            return concatenate([whole.slice(*run) for run in (runs + self._start).tolist()])
+        return self.inner.read(position, runs + self._start, threads, keep or self.rows < SHORT_RUN)
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        return self.inner.select(position, np.where(rows < 0, -1, rows + self._start), threads)
 
 
 class Extended(View):
@@ -89,16 +102,18 @@ class Extended(View):
         self._added, self._generate = len(inner.names), generate
         self.schema = inner.schema._replace(names=[*inner.names, name], types=[*inner.types, type])
 
-    def pieces(self, position: int) -> Sequence[int]:
-        if not self._added:
-            return 0, self.rows
-        return self.inner.pieces(position % self._added)  # the new one is cut as the first is
+    def pieces(self, position: int | None) -> Array:
+        return self.inner.pieces(None if position == self._added else position)
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
         if position < self._added:
-            return self.inner.read(position, pieces)
-        starts = self.pieces(position)
-        return [self._generate(starts[piece], starts[piece + 1]) for piece in pieces]
+            return self.inner.read(position, runs, threads, keep)
+        return concatenate([self._generate(range(*run)) for run in runs.tolist()])
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        if position < self._added:
+            return self.inner.select(position, rows, threads)
+        return self._generate(rows), np.where(rows < 0, -1, np.arange(len(rows)))
 
 
 class Concatenated(View):
@@ -109,29 +124,38 @@ class Concatenated(View):
         self._shards, self.label, self.provenance, self.records = shards, label, provenance, None
         formats = sorted({shard.format for shard in shards})
         self.format = f"{len(shards)} shards of {', '.join(formats)}"
-        self._starts = list(accumulate((shard.rows for shard in shards), initial=0))
-        self.rows, self.is_mapped = self._starts[-1], all(shard.is_mapped for shard in shards)
+        starts = list(accumulate((shard.rows for shard in shards), initial=0))
+        self._starts = np.array(starts)
+        self.rows, self.is_mapped = starts[-1], all(shard.is_mapped for shard in shards)
         self.files = [file for shard in shards for file in shard.files]
-        self.file_starts = [row for row, shard in zip(self._starts, shards) for _ in shard.files]
-        self._layouts: dict[int, tuple[list[int], list[tuple[Reader, int]]]] = {}
+        self.file_starts = [row for row, shard in zip(starts, shards) for _ in shard.files]
 
-    def _layout(self, position: int) -> tuple[list[int], list[tuple[Reader, int]]]:
-        """The pieces, and for each its shard and its number there."""
-        if position not in self._layouts:
-            starts, owners = [0], []
-            for base, shard in zip(self._starts, self._shards):
-                for piece, stop in enumerate(shard.pieces(position)[1:]):
-                    starts.append(base + stop)
-                    owners.append((shard, piece))
-            self._layouts[position] = starts, owners
-        return self._layouts[position]
+    def pieces(self, position: int | None) -> Array:
+        own = (base + shard.pieces(position)[1:] for base, shard in zip(self._starts, self._shards))
+        return np.concatenate([[0], *own])
 
-    def pieces(self, position: int) -> Sequence[int]:
-        return self._layout(position)[0]
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        cuts = cut(self._starts, runs) or {0: runs}
+        outer, inner = self._shared(threads, len(cuts))
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        owners = map(self._layout(position)[1].__getitem__, pieces)
-        return [shard.read(position, [piece])[0] for shard, piece in owners]
+        def read(shard: int) -> Column:
+            return self._shards[shard].read(position, cuts[shard], inner, keep)
+
+        return joined_alike(list(in_order(read, list(cuts), outer)))
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        outer, inner = self._shared(threads, min(len(rows), len(self._shards)))
+
+        def select(shard: int, own: Array) -> tuple[Column, Array]:
+            return self._shards[shard].select(position, own, inner)
+
+        found = select_by_piece(self._starts, rows, select, outer)
+        return found or self.inner.select(position, rows)
+
+    def _shared(self, threads: int, shards: int) -> tuple[int, int]:
+        """The threads among the shards, and those within each."""
+        is_spread = shards > MANY_SHARDS and not self.is_mapped
+        return (threads, 1) if is_spread else (1, threads)
 
 
 class Resident(View):
@@ -141,34 +165,28 @@ class Resident(View):
         super().__init__(inner)
         self._tried: set[int] = set()
 
-    def _side_by_side(self, position: int, pieces: Iterable[int], room: int) -> Column | None:
-        type, parts = self.types[position], []
-        for piece in () if type.entries or type.layout == _core.VIEWS else pieces:
-            parts += self.read(position, [piece])
-            room -= gather.size_of(parts[-1])
-            if room < 0:
+    def _load_within(self, position: int, room: int) -> Column | None:
+        """Text is read in parts, as its size shows only then."""
+        is_sized = not self.types[position].is_variable
+        starts = thinned(self.pieces(position), self.rows if is_sized else SIZED_ROWS)
+        parts = []
+        for span in pairwise(starts.tolist()):
+            parts.append(self.inner.read(position, one_run(*span), 0))
+            if (room := room - gather.size_of(parts[-1])) < 0:
                 return None
-        return concatenate(parts) if parts else None
+        return joined_alike(parts)
 
     def whole(self, position: int) -> Column | None:
         if position not in self._tried:
             self._tried.add(position)
             type, room = self.types[position], piece_cache.room_to_reserve()
-            may_fit = not type.is_nested and self.rows * type.width <= room
-            pieces = range(len(self.pieces(position)) - 1) if may_fit else ()
-            column = self._side_by_side(position, pieces, room)
+            may_fit = not (type.is_nested or type.entries) and 0 < self.rows * type.width <= room
+            column = self._load_within(position, room) if may_fit else None
             if column and piece_cache.reserve(self, gather.size_of(column)):
                 self._wholes[position] = gather.gather(column).labelled(self.column_label(position))
         return self._wholes.get(position)
 
-    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
-        """A few rows are read where they lie, as their pieces are likely in the cache."""
-        if 1 < len(rows) < FEW_ROWS and not self.whole(position):
-            starts = np.array(self.pieces(position))
-            owners = pieces_of(self.pieces(position), rows)
-            used = np.unique(owners[owners >= 0])
-            if column := self._side_by_side(position, used.tolist(), piece_cache.capacity() // 2):
-                sizes, shifts = np.diff(starts)[used], np.zeros(len(starts), np.int64)
-                shifts[used] = np.cumsum(sizes) - starts[used + 1]
-                return column, rows + shifts[owners]
-        return super().select(position, rows, threads)
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        if whole := self._wholes.get(position):
+            return concatenate([whole.slice(*run) for run in runs.tolist()])
+        return self.inner.read(position, runs, threads, keep)

@@ -1,69 +1,77 @@
-"""Has pyarrow decode one piece of one column at a time."""
+"""Readers whose pieces are decoded one at a time, each into a column of its own."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from .._columns.arrow_import import import_column
-from .._columns.column import Column
-from .._runtime.extras import require
-from .._storage.blob import Blob
-from ..errors import Error, FormatError
+import numpy as np
+
+from .._columns import gather
+from .._columns.column import Column, concatenate, empty_column
+from .._columns.types import Array
+from .._runtime.parallel import in_order
 from .piece_cache import CachedPieces
 from .reader import Reader
+from .runs import Runs, cut, group_by_piece, pieces_of
+
+FEW_ROWS = 4096  # threads would cost more than copying these
 
 
-@contextmanager
-def reporting(blob: Blob, what: str) -> Iterator[None]:
-    """Turns pyarrow's complaints into errors that name the file."""
-    pyarrow = require("pyarrow", f"decoding {blob.label}")
-    try:
-        yield
-    except Error:
-        raise
-    except (pyarrow.ArrowException, OSError, ValueError, StopIteration) as error:
-        blob.check()
-        reason = " ".join(str(error).split())
-        raise FormatError(f"{blob.label}: {what} cannot be decoded: {reason!r}") from error
+def joined_alike(parts: Sequence[Column]) -> Column:
+    """As `concatenate`, for parts that may store the same kind of value in different ways."""
+    layouts = {(type.layout, type.width, type.swap) for type in (part.type for part in parts)}
+    return concatenate(parts if len(layouts) == 1 else list(map(gather.gather, parts)))
 
 
-@contextmanager
-def borrowed(idle: list[Any], make: Callable[[], Any]) -> Iterator[Any]:
-    """pyarrow's readers are costly to make, and serve one thread at a time."""
-    try:
-        item = idle.pop()
-    except IndexError:
-        item = make()
-    yield item
-    idle.append(item)
+def select_by_piece(
+    starts: Array, rows: Array, select: Callable[[int, Array], tuple[Column, Array]], threads: int
+) -> tuple[Column, Array] | None:
+    """`select` is as Reader's, for a piece and rows that count from its start. None for no rows."""
+    groups = group_by_piece(pieces_of(starts, rows), len(starts) - 1)
+    found = in_order(lambda at: select(at, rows[groups[at]] - starts[at]), list(groups), threads)
+    places, parts, base = np.full(len(rows), -1), [], 0
+    for members, (column, own) in zip(groups.values(), found):
+        places[members] = own + base
+        parts.append(column)
+        base += column.rows
+    return (joined_alike(parts), places) if parts else None
 
 
 class DecodingReader(Reader):
-    """A file whose pieces pyarrow decodes. They are kept in the process's cache of pieces."""
-
-    def __init__(self, blob: Blob, format: str, piece_rows: Iterable[int]) -> None:
-        self.label, self.format, self._blob = blob.label, format, blob
-        self._starts = list(accumulate(piece_rows, initial=0))
-        self.rows = self._starts[-1]
-        self._cached = CachedPieces()
+    """The pieces that searches use are kept in the process's cache."""
 
     @abstractmethod
-    def _decode(self, position: int, piece: int) -> Any:
-        """As a pyarrow array."""
+    def _decode(self, position: int, piece: int) -> tuple[Column, int]:
+        """Also gives the bytes that it holds."""
 
-    def _checked(self, position: int, piece: int) -> tuple[Column, int]:
-        rows = self._starts[piece + 1] - self._starts[piece]
-        with reporting(self._blob, f"chunk {piece} of {self.names[position]!r}"):
-            values = self._decode(position, piece)
-            if len(values) != rows:
-                raise ValueError(f"it has {len(values)} rows and should have {rows}")
-        self._blob.check()
-        return import_column(values, self.column_label(position)), values.get_total_buffer_size()
+    @cached_property
+    def _cached(self) -> CachedPieces:
+        return CachedPieces()
 
-    def pieces(self, position: int) -> Sequence[int]:
-        return self._starts
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        cuts = cut(self.pieces(position), runs)
+        pieces = in_order(
+            lambda piece: self._cached.fetch(self._decode, position, piece, keep),
+            list(cuts),
+            1 if all((position, piece) in self._cached for piece in cuts) else threads,
+        )
+        pairs = zip(pieces, cuts.values())
+        return concatenate([piece.slice(*run) for piece, own in pairs for run in own.tolist()])
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        return [self._cached.fetch(self._checked, position, piece) for piece in pieces]
+    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
+        starts, type = self.pieces(position), self.types[position]
+        if len(rows) == 1 and rows[0] >= 0:
+            piece = int(starts.searchsorted(rows[0], "right")) - 1
+            return self._cached.fetch(self._decode, position, piece, True), rows - starts[piece]
+        in_place = len(rows) < FEW_ROWS and not type.entries and self._has_all(position, rows)
+
+        def select(piece: int, own: Array) -> tuple[Column, Array]:
+            column = self._cached.fetch(self._decode, position, piece, True)
+            return (column, own) if in_place else (gather.take(column, own, 1), np.arange(len(own)))
+
+        found = select_by_piece(starts, rows, select, 1 if in_place else threads)
+        return found or (empty_column(type, self.column_label(position)), rows)
+
+    def _has_all(self, position: int, rows: Array) -> bool:
+        pieces = set(pieces_of(self.pieces(position), rows).tolist()) - {-1}
+        return all((position, piece) in self._cached for piece in pieces)

@@ -13,7 +13,7 @@ from . import records
 from .reader import Provenance, Reader
 
 HEAD_BYTES = 4096
-MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet"}
+MODULES = {"BINSRC1": "binsrc", "npy": "npy", "Feather v1": "feather", "Parquet": "parquet.reader"}
 MODULES |= {"Arrow": "arrow", "Arrow stream": "arrow"}
 COMPRESSED = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 

@@ -12,8 +12,10 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from .._columns.column import Column
 from .._runtime.settings import from_environment
+from .._runtime.system import available_memory
 
-DEFAULT_BYTES = 256 << 20
+type Decode = Callable[[int, int], tuple[Column, int]]  # gives a piece, and the bytes that it holds
+
 OVERHEAD_BYTES = 2048  # of the objects around each piece
 COUNTS = 16  # of all the pieces, while as much is added as the cache holds
 
@@ -23,7 +25,7 @@ _uncounted = 0
 
 
 def capacity() -> int:
-    return from_environment("BINSEARCH_DECODED_BYTES", DEFAULT_BYTES)
+    return from_environment("BINSEARCH_DECODED_BYTES", available_memory() // 4)
 
 
 def room_to_reserve() -> int:
@@ -58,11 +60,19 @@ class CachedPieces(dict[Any, tuple[Any, int]]):
 
     def __init__(self) -> None:
         _shares[id(self)] = self
+        self._passing: dict[int, int] = {}
 
-    def fetch(self, decode: Callable[..., tuple[Column, int]], *key: int) -> Column:
-        """`decode` takes the key, and gives the piece and the bytes that it holds."""
-        if not (found := self.get(key)):
-            column, size = decode(*key)
-            make_room(size + OVERHEAD_BYTES)
-            found = self[key] = column, size + OVERHEAD_BYTES
-        return found[0]
+    def add(self, items: dict[Any, tuple[Any, int]]) -> None:
+        make_room(sum(size for _, size in items.values()))
+        self.update(items)
+
+    def fetch(self, decode: Decode, position: int, piece: int, keep: bool) -> Column:
+        """A piece that is not to be kept stays only until the next such of its column."""
+        if found := self.get((position, piece)):
+            return found[0]  # type: ignore[no-any-return]
+        column, size = decode(position, piece)
+        if not keep:
+            self.pop((position, self._passing.get(position)), None)
+            self._passing[position] = piece
+        self.add({(position, piece): (column, size + OVERHEAD_BYTES)})
+        return column

@@ -1,11 +1,11 @@
 """Reader: the one interface between a format and everything that searches or copies its rows."""
 
-__lazy_modules__ = ["binsearch._columns", "binsearch._runtime.parallel", "binsearch._storage"]
+__lazy_modules__ = ["binsearch._columns", "binsearch._storage"]
 
 
 import operator
 from abc import ABC, abstractmethod
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -17,17 +17,18 @@ from .. import _core
 from .._columns import gather, pyarrow_bridge
 from .._columns.column import Column, concatenate, empty_column
 from .._columns.types import Array, Type
-from .._runtime.parallel import in_order
 from .._storage import cache
 from .._storage.blob import FileBlob
 from ..errors import ColumnError
+from .runs import Runs, one_run
 
 FEW_FILES = 64  # up to here, every search checks every file
+SHORT_RUN = 1 << 16  # a longer one is taken for a scan, which would only crowd the cache
 
 
 class Schema(NamedTuple):
     names: list[str]
-    types: list[Type]
+    types: Sequence[Type]
     stored_names: Sequence[str] = ()  # where they have been renamed
 
 
@@ -42,7 +43,7 @@ class Provenance(NamedTuple):
 class Reader(ABC):
     """Named columns of equally many rows. Each column comes in pieces, which are read alone.
 
-    A subclass gives `schema`, `pieces` and `read`. The other methods are built on those.
+    A subclass gives `schema`, `pieces`, `read` and `select`. The other methods are built on those.
     """
 
     label: str  # for messages
@@ -57,19 +58,29 @@ class Reader(ABC):
     records: Column | None = None  # whole rows, where they are stored as such
 
     @abstractmethod
-    def pieces(self, position: int) -> Sequence[int]:
-        """The first row of each piece of a column, and then the row count."""
+    def pieces(self, position: int | None) -> Array:
+        """The first row of each piece of a column, and then the row count.
+
+        With no column, those of the row groups or batches, at which every column's pieces begin.
+        """
 
     @abstractmethod
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        """Those pieces of a column."""
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        """Those rows of a column, end to end. With `keep`, they are likely to be read again.
+
+        Text and booleans may be laid out in another way than the column's type has them.
+        """
+
+    @abstractmethod
+    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
+        """A column that holds these rows, and where they are in it. Decodes only what it must."""
 
     @property
     def names(self) -> list[str]:
         return self.schema.names
 
     @property
-    def types(self) -> list[Type]:
+    def types(self) -> Sequence[Type]:
         return self.schema.types
 
     def position(self, column: Any) -> int:
@@ -93,10 +104,9 @@ class Reader(ABC):
         return {}
 
     def _load(self, position: int, threads: int = 1) -> Column:
-        pieces = range(len(self.pieces(position)) - 1)
-        parts = list(in_order(lambda piece: self.read(position, [piece])[0], pieces, threads))
-        label = self.column_label(position)
-        return concatenate(parts) if parts else empty_column(self.types[position], label)
+        if not self.rows:
+            return empty_column(self.types[position], self.column_label(position))
+        return self.read(position, one_run(0, self.rows), threads)
 
     def whole(self, position: int) -> Column | None:
         """The whole column, if it is at hand with no decoding."""
@@ -111,52 +121,33 @@ class Reader(ABC):
         """The whole column, whatever that takes."""
         return self.whole(position) or self._load(position, threads)
 
-    def between(self, position: int, start: int, stop: int) -> Column:
+    def between(self, position: int, start: int, stop: int, threads: int = 1) -> Column:
         """A run of a column's rows, with no copy."""
         if whole := self.whole(position):
             return whole.slice(start, stop)
         if start == stop:
             return empty_column(self.types[position], self.column_label(position))
-        starts = self.pieces(position)
-        first = bisect_right(starts, start) - 1
-        parts = self.read(position, range(first, bisect_left(starts, stop)))
-        return concatenate(parts).slice(start - starts[first], stop - starts[first])
+        return self.read(position, one_run(start, stop), threads, stop - start < SHORT_RUN)
 
-    def spans(self, positions: Iterable[int]) -> list[int]:
+    def spans(self, positions: Iterable[int | None]) -> Array:
         """As `pieces`, for several columns: no span crosses the end of a piece of any of them."""
-        return sorted({0, self.rows}.union(*map(self.pieces, positions)))
+        starts = np.sort(np.concatenate([[0, self.rows], *map(self.pieces, positions)]))
+        return starts[np.diff(starts, prepend=-1) > 0]
 
     def batches(self) -> Iterator[list[Column]]:
-        """All the rows, with as many at a time as can be had with no copy."""
+        """All the rows: at once where that takes no copy, or else as they are stored together."""
         positions = range(len(self.names))
-        for span in [(0, self.rows)] if self.is_mapped else pairwise(self.spans(positions)):
+        for span in [(0, self.rows)] if self.is_mapped else pairwise(self.spans([None]).tolist()):
             self.check()
-            yield [self.between(position, *span) for position in positions]
+            yield [self._batch(position, one_run(*span)) for position in positions]
         self.check()
 
-    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
-        """A column that holds these rows, and where they are in it. Decodes only what it must."""
-        if whole := self.whole(position):
-            return whole, rows
-        starts = self.pieces(position)
-        if len(rows) == 1 and rows[0] >= 0:
-            piece = bisect_right(starts, rows[0]) - 1
-            return self.read(position, [piece])[0], rows - starts[piece]
-        groups = group_by_piece(pieces_of(starts, rows), len(starts) - 1)
-
-        def take_from(piece: int) -> Column:
-            (column,) = self.read(position, [piece])
-            return gather.take(column, rows[groups[piece]] - starts[piece], 1)
-
-        parts = list(in_order(take_from, list(groups), threads))
-        places = np.full(len(rows), -1)
-        if not parts:
-            return empty_column(self.types[position], self.column_label(position)), places
-        members = np.concatenate(list(groups.values()))
-        places[members] = np.arange(len(members))
-        if len({part.type for part in parts}) > 1:  # their dictionaries were merged differently
-            parts = [gather.gather(part) for part in parts]
-        return concatenate(parts), places
+    def _batch(self, position: int, run: Runs) -> Column:
+        if self.is_mapped:
+            return self.column(position)
+        column = self.read(position, run, 0)
+        is_in_pages = len(column.chunks) > 1 + column.rows // SHORT_RUN
+        return gather.take(column, None) if is_in_pages else column
 
     def arrow_schema(self) -> Any:
         """The schema as pyarrow's."""
@@ -165,7 +156,7 @@ class Reader(ABC):
     def to_arrow(self, positions: Sequence[int], rows: range | Array, threads: int = 1) -> Any:
         """A pyarrow table with a copy of some rows, which rise. Its text may be laid out anew."""
         columns = [
-            gather.take(self.between(position, rows.start, rows.stop), None)
+            gather.take(self.between(position, rows.start, rows.stop, threads), None)
             if isinstance(rows, range)
             else gather.take(*self.select(position, rows, threads))
             for position in positions
@@ -174,8 +165,8 @@ class Reader(ABC):
         return pyarrow_bridge.to_table([self.names[at] for at in positions], columns, self.label)
 
     def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
-        """The least and most value that the file claims for each piece; None where it does not."""
-        return [(None, None)] * (len(self.pieces(position)) - 1)
+        """The least and most value that the file claims for each row group, or None."""
+        return [(None, None)] * (len(self.pieces(None)) - 1)
 
     @property
     def watched(self) -> tuple[_core.Mapping, ...]:
@@ -203,11 +194,14 @@ class MappedReader(Reader):
 
     is_mapped = True
 
-    def pieces(self, position: int) -> Sequence[int]:
-        return 0, self.rows
+    def pieces(self, position: int | None) -> Array:
+        return np.array([0, self.rows])
 
-    def read(self, position: int, pieces: Iterable[int]) -> list[Column]:
-        return [self.column(position) for _ in pieces]
+    def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
+        return concatenate([self.column(position).slice(*run) for run in runs.tolist()])
+
+    def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
+        return self.column(position), rows
 
 
 class ColumnsReader(MappedReader):
@@ -222,18 +216,3 @@ class ColumnsReader(MappedReader):
 
     def _load(self, position: int, threads: int = 1) -> Column:
         return self._columns[position]
-
-
-def pieces_of(starts: Sequence[int], rows: Array) -> Array:
-    """The piece that holds each row, and -1 for a missing one."""
-    return np.asarray(_core.searchsorted(np.array(starts), rows, "right") - 1)
-
-
-def group_by_piece(pieces: Array, count: int) -> dict[int, Array]:
-    """The positions at which each piece is named. Numbers that name no piece are left out."""
-    narrow: Any = np.uint16 if count < 65534 else np.int64  # 16 bits sort by radix
-    numbers = (pieces + 1).astype(narrow)
-    order = np.argsort(numbers, kind="stable")
-    stops = np.cumsum(np.bincount(numbers, minlength=count + 2))
-    used = np.flatnonzero(np.diff(stops[: count + 1])).tolist()
-    return {piece: order[stops[piece] : stops[piece + 1]] for piece in used}

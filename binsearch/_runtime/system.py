@@ -20,6 +20,9 @@ if sys.platform == "win32":
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return int(status[1])
 
+    def _process_limits() -> list[int]:
+        return []
+
     def is_private(status: os.stat_result) -> bool:
         """The folder's access list sees to that."""
         return True
@@ -30,6 +33,14 @@ else:
 
     def _physical_memory() -> int:
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+    def _process_limits() -> list[int]:
+        import resource
+
+        limits = (
+            resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)
+        )
+        return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
     def is_private(status: os.stat_result) -> bool:
         return status.st_uid == os.geteuid() and not status.st_mode & 0o022
@@ -90,9 +101,9 @@ def _limits(controller: str, *names: str) -> Iterator[list[int]]:
 
 @cache
 def available_memory() -> int:
-    """The machine's memory, or its container's."""
+    """The machine's memory, or as much as its container or this process may have."""
     limits = _limits("memory", "memory.max", "memory.limit_in_bytes")
-    return min([_physical_memory(), *(limit[0] for limit in limits)])
+    return min([_physical_memory(), *_process_limits(), *(limit[0] for limit in limits)])
 
 
 def allowed_cores() -> int:

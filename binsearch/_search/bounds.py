@@ -24,9 +24,9 @@ class Bounds(NamedTuple):
 
 
 def order_of(
-    targets: tuple[Target, ...], proof: int, descending: bool = False
+    targets: tuple[Target, ...], proof: int, descending: bool = False, threads: int = 1
 ) -> _core.Index | int:
-    return _core.build_index(targets, (), proof, descending, 0, False, 1, None)
+    return _core.build_index(targets, (), proof, descending, 0, False, threads, None)
 
 
 def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[Column]:
@@ -40,8 +40,8 @@ def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[
     return copies
 
 
-def find_bounds(key: Key, columns: Sequence[Column], proof: int) -> Bounds | int:
-    index = order_of(key.targets(columns), proof)
+def find_bounds(key: Key, columns: Sequence[Column], proof: int, threads: int = 1) -> Bounds | int:
+    index = order_of(key.targets(columns), proof, False, threads)
     if isinstance(index, int):
         return index
     count = columns[0].rows

@@ -4,7 +4,7 @@ __lazy_modules__ = ["binsearch._columns"]
 
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._columns import gather
 from .._columns.column import Column, column_of_array
 from .._columns.types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_dtype
 from .._formats.reader import Reader
+from .._formats.runs import Runs
 from .._runtime.messages import option
 from ..errors import ArgumentError, FormatError, KeyTypeError
 from .queries import Target, column_target, is_many, target_of
@@ -185,14 +186,20 @@ class Key:
             values = reader.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 
-    def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
-        """The key's columns in some rows, with ranks in place of what sorts by rank."""
-        stop = reader.rows if stop is None else stop
-        columns = [reader.between(part.position, start, stop) for part in self.parts]
+    def _ranked(self, columns: Iterable[Column]) -> list[Column]:
         return [
             gather.ranked(column, categories.ranks) if categories else column
             for column, categories in zip(columns, self.categories)
         ]
+
+    def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
+        """The key's columns in some rows, with ranks in place of what sorts by rank."""
+        stop = reader.rows if stop is None else stop
+        return self._ranked(reader.between(part.position, start, stop) for part in self.parts)
+
+    def read(self, reader: Reader, runs: Runs, threads: int, keep: bool) -> list[Column]:
+        """The same for several runs."""
+        return self._ranked(reader.read(part.position, runs, threads, keep) for part in self.parts)
 
     def targets(self, columns: Sequence[Column]) -> tuple[Target, ...]:
         targets = []

@@ -4,21 +4,21 @@ The directory, the first and last key of every piece, sends each key to the one 
 answer for it.
 """
 
-import io
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import pairwise
+__lazy_modules__ = ["binsearch._dataset.views"]
+
+from collections.abc import Iterator, Sequence
+from itertools import batched, compress, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
 from .._columns.column import Column, empty_column, joined, make_column
-from .._columns.gather import gather, gather_raw, gathered_type, ranked
-from .._columns.types import Array, type_of_dtype
+from .._columns.gather import gather, gather_raw, ranked
+from .._columns.types import Array, gathered_type, type_of_dtype
 from .._dataset.views import Resident
-from .._formats.reader import FEW_FILES, group_by_piece
-from .._runtime.parallel import in_order
+from .._formats.reader import FEW_FILES
+from .._formats.runs import group_by_piece, one_run, runs_of, thinned
 from .._storage import cache
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, sample_index
@@ -28,7 +28,18 @@ from .request import BACKWARD, FORWARD, LEFT, NEAREST, RIGHT, Request, boxed
 from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 16
+BATCH_ROWS, TEXT_BATCH_ROWS = 1 << 20, 1 << 18  # that are decoded at a time
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
+
+
+class Batch(NamedTuple):
+    """What the pass notes of some neighbouring pieces."""
+
+    start: int
+    stop: int
+    bounds: Bounds
+    firsts: Array  # as in the directory
+    columns: list[Column]
 
 
 class Directory(NamedTuple):
@@ -43,15 +54,16 @@ class RoutedSearcher(Searcher):
 
     def _entry(self) -> cache.Entry | None:
         is_quick = self.reader.rows < CACHED_ROWS
-        return None if is_quick else self.reader.cache_entry(("directory", self.parts))
+        return None if is_quick else self.reader.cache_entry(("pages", self.parts))
 
-    @cached_property
-    def _starts(self) -> list[int]:
-        """Here a piece is a span of rows within one piece of each of the key's columns."""
-        return self.reader.spans(part.position for part in self.parts)
+    @property
+    def _batch_rows(self) -> int:
+        has_text = any(self.reader.types[part.position].is_variable for part in self.parts)
+        return TEXT_BATCH_ROWS if has_text else BATCH_ROWS
 
-    def _columns(self, key: Key, piece: int) -> list[Column]:
-        return key.columns(self.reader, self._starts[piece], self._starts[piece + 1])
+    def _scan(self, key: Key, start: int, stop: int) -> list[Column]:
+        is_small = self.reader.rows < CACHED_ROWS  # so a search is about to follow the pass
+        return key.read(self.reader, one_run(start, stop), self.threads, is_small)
 
     def _adopt(self, key: Key, descending: bool, firsts: Array, columns: list[Column]) -> Order:
         tree = self._index(key, descending, columns, ALL_FENCES)
@@ -70,21 +82,29 @@ class RoutedSearcher(Searcher):
                 return index
         return sample_index(targets, descending, most_fences)
 
-    def _survey(self, key: Key) -> tuple[list[Bounds], bool] | int:
-        """The bounds of every piece and the direction, or else the first row out of order."""
-        reader = self.reader
-        bounds: list[Bounds] = []
+    def _measure(self, key: Key, starts: Array) -> Batch | None:
+        """None if these pieces are in no order."""
+        start, stop = starts[[0, -1]].tolist()
+        columns = self._scan(key, start, stop)
+        bounds = find_bounds(key, columns, _core.PROVE, self.threads)
+        if isinstance(bounds, int):
+            return None
+        edges = thinned(np.clip(starts - start, bounds.first, bounds.stop), 1)
+        ends = np.column_stack([edges[:-1], edges[1:] - 1]).reshape(-1)
+        return Batch(start, stop, bounds, start + edges, plain_keys(key, columns, ends))
+
+    def _survey(self, key: Key) -> tuple[list[Batch], bool] | int:
+        """Every batch and the direction, or else the first row out of order."""
+        starts = self.reader.spans(part.position for part in self.parts)
+        edges = thinned(starts, self._batch_rows)
+        batches: list[Batch] = []
         with self.progress() as progress:
-            for found in in_order(
-                lambda piece: find_bounds(key, self._columns(key, piece), _core.PROVE),
-                range(len(self._starts) - 1),
-                self.threads,
-            ):
-                if isinstance(found, int):
+            for first, last in pairwise(starts.searchsorted(edges).tolist()):
+                if not (batch := self._measure(key, starts[first : last + 1])):
                     break
-                bounds.append(found)
-                progress(self._starts[len(bounds)], reader.rows)
-        faulty = len(bounds)
+                batches.append(batch)
+                progress(batch.stop, self.reader.rows)
+        bounds, faulty = [batch.bounds for batch in batches], len(batches)
         descending = any(own.descending for own in bounds) or bool(
             self.inherited and self.inherited.descending
         )
@@ -97,26 +117,24 @@ class RoutedSearcher(Searcher):
                 faulty = int(stops.searchsorted(overall, "right"))
             else:
                 descending = bool(overall.descending)
-                against = (
-                    at
-                    for at, own in enumerate(bounds)
-                    if self._runs_against(key, at, own, descending)
-                )
-                faulty = next(against, faulty)
-        if faulty == len(self._starts) - 1:
-            return bounds, descending
+                against = (self._runs_against(key, batch, descending) for batch in batches)
+                faulty = next(compress(count(), against), faulty)
+        if faulty == len(edges) - 1:
+            return batches, descending
+        start, stop = edges[faulty : faulty + 2].tolist()
         before = [own.columns for own in bounds[:faulty]]
-        columns = joined([*before, plain_keys(key, self._columns(key, faulty), None)])
+        columns = joined([*before, plain_keys(key, self._scan(key, start, stop), None)])
         row = order_of(key.targets(columns), _core.PROVE)
         skipped = sum(len(own.rows) for own in bounds[:faulty])
-        return self._starts[faulty] + (max(row - skipped, 0) if isinstance(row, int) else 0)
+        return int(start) + (max(row - skipped, 0) if isinstance(row, int) else 0)
 
-    def _runs_against(self, key: Key, piece: int, own: Bounds, descending: bool) -> bool:
-        """A piece's bounds hide its direction only when it ends in NaN."""
+    def _runs_against(self, key: Key, batch: Batch, descending: bool) -> bool:
+        """A batch's bounds hide its direction only when it ends in NaN."""
         may_hide = any(type.dtype.kind in "fMm" for type in key.types)
-        if own.descending == descending or not may_hide:
+        if batch.bounds.descending == descending or not may_hide:
             return False
-        index = order_of(key.targets(self._columns(key, piece)), _core.PROVE, descending)
+        columns = self._scan(key, batch.start, batch.stop)
+        index = order_of(key.targets(columns), _core.PROVE, descending)
         return isinstance(index, int) or bool(index.descending) != descending
 
     def _plain_types(self, key: Key) -> list[Any]:
@@ -137,41 +155,42 @@ class RoutedSearcher(Searcher):
             entry.write(self._serialised(order))
         return order
 
-    def _directory_from(self, key: Key, bounds: list[Bounds], descending: bool) -> Order:
-        starts = self._starts
-        pieces = [piece for piece, own in enumerate(bounds) if own.first < own.stop]
-        firsts = [starts[piece] + bounds[piece].first for piece in pieces]
-        firsts.append(starts[pieces[-1]] + bounds[pieces[-1]].stop if pieces else self.reader.rows)
-        inner = [[column.slice(1, 3) for column in bounds[piece].columns] for piece in pieces]
-        empty = list(map(empty_column, self._plain_types(key), key.labels))
-        columns = [gather(column) for column in joined(inner)] if inner else empty
-        return self._adopt(key, descending, np.array(firsts), columns)
+    def _directory_from(self, key: Key, batches: list[Batch], descending: bool) -> Order:
+        filled = [batch for batch in batches if len(batch.firsts) > 1]
+        stop = filled[-1].firsts[-1] if filled else self.reader.rows
+        firsts = np.concatenate([*(batch.firsts[:-1] for batch in filled), [stop]])
+        columns = list(map(empty_column, self._plain_types(key), key.labels))
+        if filled:
+            columns = list(map(gather, joined([batch.columns for batch in filled])))
+        return self._adopt(key, descending, firsts, columns)
 
     def _serialised(self, order: Order) -> bytes:
         arrays = [np.array([order.descending, *order.key.by_entry]), self._directory.firsts]
         for column in self._directory.columns:
             data, heap, valid = gather_raw(column, None)
-            arrays += [data, np.zeros(0, np.uint8) if heap is None else heap, valid]
-        file = io.BytesIO()
-        for array in arrays:
-            np.save(file, array)
-        return file.getvalue()
+            arrays += [
+                data,
+                valid[:0] if heap is None else heap,
+                valid[: len(valid) * ~valid.all()],
+            ]
+        return cache.packed(arrays)
 
     def recall(self) -> Order | None:
         entry = self._entry()
         stored = entry and entry.read()
         if not stored:
             return None
-        file = io.BytesIO(stored.summary)
-        flags, firsts = np.load(file), np.load(file)
-        key = Key(self.reader, self.parts, flags[1:].tolist())
-        columns = []
-        for type, label in zip(self._plain_types(key), key.labels):
-            data, heap, valid = (np.load(file) for _ in range(3))
+        flags, firsts, *arrays = cache.unpacked(stored.summary)
+        descending, *by_entry = flags.view(bool).tolist()
+        key, columns = Key(self.reader, self.parts, by_entry), []
+        for type, label, own in zip(
+            self._plain_types(key), key.labels, batched(arrays, 3, strict=True)
+        ):
+            data, valid = own[0].view(f"V{type.width}"), own[2].view(bool) if len(own[2]) else None
             columns.append(
-                make_column(type, data, label, valid, heap if type.is_variable else None)
+                make_column(type, data, label, valid, own[1] if type.is_variable else None)
             )
-        return self._adopt(key, bool(flags[0]), firsts, columns)
+        return self._adopt(key, descending, firsts.view(np.int64), columns)
 
     def prepare(self, key_count: int = 0) -> Order:
         if self.order:
@@ -191,11 +210,13 @@ class RoutedSearcher(Searcher):
             return (places // 2 + 1) * (places % 2) - 1, self._directory.firsts[places // 2]
         return (places - before) // 2, request.question != _core.CONTAINS and request.missing
 
-    def _count_use(self, keys: Any) -> None:
+    def _count_use(self, key_count: int) -> None:
         """Once routing has cost about as much as decoding would, the key stays in memory."""
-        count, reader = count_of(keys), self.reader
-        self._served += ROWS_PER_VISIT * min(count, len(self._starts) - 1) + ROWS_PER_KEY * count
-        if self._served < reader.rows + 4 * ROWS_PER_VISIT or len(reader.files) > FEW_FILES:
+        reader, pieces = self.reader, len(self._directory.firsts)
+        self._served += ROWS_PER_KEY * key_count + ROWS_PER_VISIT
+        is_due = self._served >= reader.rows + 4 * ROWS_PER_VISIT
+        self._served += min(key_count - 1, pieces) * min(ROWS_PER_VISIT, reader.rows // pieces)
+        if not is_due or len(reader.files) > FEW_FILES:
             return
         with self.lock:
             if isinstance(self.reader, Resident):
@@ -208,29 +229,66 @@ class RoutedSearcher(Searcher):
 
     def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         order = self.prepare()
-        self._count_use(keys)
+        self._count_use(count_of(keys))
         if self.resident:
             return self.resident.answer_each(requests, keys)
         converted = self._directory.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
-        answers = [np.full(np.shape(numbers), otherwise) for numbers, otherwise in routes]
+        if not isinstance(routes[0][0], np.ndarray):
+            return [self._answer_one(order, *each, converted) for each in zip(requests, routes)]
+        answers = [np.full(pieces.shape, otherwise) for pieces, otherwise in routes]
+        flat = [pieces.reshape(-1) for pieces, _ in routes]
+        for wanted, subsets in self._batches(flat):
+            starts, stops = self._directory.firsts[wanted], self._directory.firsts[wanted + 1]
+            shifts = stops - np.cumsum(stops - starts)  # from the rows that are read to the table's
+            index = self._index_over(order, wanted, sum(map(len, subsets)))
+            for request, pieces, subset, answer in zip(requests, flat, subsets, answers):
+                found = index.answer(request._replace(missing=-1), converted, self.threads, subset)
+                if request.question != _core.CONTAINS:
+                    shift = shifts[_core.searchsorted(wanted, pieces[subset])]
+                    found = np.where(found < 0, request.missing, found + shift)
+                answer.reshape(-1)[subset] = found
+        self._check_files(flat[0])
+        return answers
+
+    def _check_files(self, pieces: Any) -> None:
+        has_many = len(self.reader.files) > FEW_FILES
+        self.reader.check(self._directory.firsts.take(pieces, mode="clip") if has_many else None)
+
+    def _index_over(self, order: Order, pieces: Array, key_count: int) -> _core.Index:
+        """Any pieces of sorted rows are sorted too, and a key's answer lies in its own piece."""
+        runs = runs_of(self._directory.firsts, pieces)
+        columns = order.key.read(self.reader, runs, self.threads, True)
+        fences = _core.fences_worth_building(key_count)
+        return self._index(order.key, order.descending, columns, fences)
+
+    def _batches(self, routes: Sequence[Array]) -> Iterator[tuple[Array, list[Array]]]:
+        """Pieces that are few enough to hold at once, and for each request the keys in them."""
         firsts = self._directory.firsts
-        groups = [group_by_piece(np.ravel(numbers), len(firsts) - 1) for numbers, _ in routes]
+        is_wanted = np.zeros(len(firsts), bool)  # the last stands for no piece, as -1 does
+        for pieces in routes:
+            is_wanted[pieces] = True
+        wanted = np.flatnonzero(is_wanted[:-1])
+        sizes = firsts[wanted + 1] - firsts[wanted]
+        numbers = (np.cumsum(sizes) - sizes) // self._batch_rows
+        batch_of = np.full(len(firsts), -1, np.int32)
+        batch_of[wanted] = numbers
+        total = int(numbers[-1]) + 1 if len(numbers) else 0
+        groups = [group_by_piece(batch_of[pieces], total) for pieces in routes]
+        for number, members in group_by_piece(numbers, total).items():
+            yield wanted[members], [own.get(number, members[:0]) for own in groups]
 
-        def visit(piece: int) -> None:
-            columns = order.key.columns(self.reader, *firsts[piece : piece + 2].tolist())
-            fences = _core.fences_worth_building(sum(len(own.get(piece, ())) for own in groups))
-            index = self._index(order.key, order.descending, columns, fences)
-            for request, answer, group in zip(requests, answers, groups):
-                if piece in group:
-                    found = index.answer(request._replace(missing=-1), converted, 1, group[piece])
-                    if request.question != _core.CONTAINS:
-                        found = np.where(found < 0, request.missing, found + firsts[piece])
-                    answer.flat[group[piece]] = found
-
-        list(in_order(visit, sorted(set().union(*groups)), self.threads))
-        self.reader.check(firsts.take(np.ravel(routes[0][0]), mode="clip"))
-        return list(map(boxed, answers))
+    def _answer_one(self, order: Order, request: Request, route: Any, key: _core.Keys) -> Any:
+        """The same, with no arrays, which would take most of the time."""
+        (piece, found), firsts = route, self._directory.firsts
+        if 0 <= piece < len(firsts) - 1:
+            start, stop = firsts[piece : piece + 2].tolist()
+            columns = order.key.read(self.reader, one_run(start, stop), 1, True)
+            found = self._index(order.key, order.descending, columns, 0).answer(request, key, 1)
+            if request.question != _core.CONTAINS and found is not None and found >= 0:
+                found += start
+        self._check_files([piece])
+        return found if found is None else boxed(np.array(found))
 
     def answer(self, request: Request, keys: Any) -> Any:
         if self.resident:
@@ -267,9 +325,9 @@ class RoutedSearcher(Searcher):
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         order = self.prepare()
         carried: list[Column] = []  # the last row of the piece before
-        for start, stop in pairwise(self._directory.firsts.tolist()):
-            columns = plain_keys(order.key, order.key.columns(self.reader, start, stop), None)
-            columns.append(gather(self.reader.between(end, start, stop)))
+        for start, stop in pairwise(thinned(self._directory.firsts, self._batch_rows).tolist()):
+            columns = plain_keys(order.key, self._scan(order.key, start, stop), None)
+            columns.append(gather(self.reader.between(end, start, stop, self.threads)))
             *starts, ends = joined([carried, columns]) if carried else columns
             index = self._index(order.key, order.descending, starts, 0)
             target = column_target(ends)

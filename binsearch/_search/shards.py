@@ -30,7 +30,7 @@ OPEN_SHARDS = 16  # so few keep their descriptors, by which they are quicker to 
 
 def _bounds_of(key: Key, shard: Reader) -> Bounds:
     """From the first and last pieces alone. A shard in no order is left for the pass to find."""
-    starts = shard.spans(part.position for part in key.parts)
+    starts = shard.spans(part.position for part in key.parts).tolist()
     ends = dict.fromkeys([(starts[0], starts[1]), (starts[-2], starts[-1])])
     groups = [key.columns(shard, *span) for span in ends]
     columns = joined([plain_keys(key, own, None) for own in groups]) if groups[1:] else groups[0]

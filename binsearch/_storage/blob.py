@@ -72,6 +72,15 @@ class Blob:
         except UnicodeDecodeError:
             raise self.damaged(f"the text at byte {start} is not UTF-8") from None
 
+    def texts(self, ranges: list[list[int]]) -> list[str]:
+        """Of ranges that rise, and lie near one another."""
+        base = ranges[0][0] if ranges else 0
+        around = self.read(base, sum(ranges[-1]) - base) if ranges else b""
+        try:
+            return [around[start - base : start - base + size].decode() for start, size in ranges]
+        except UnicodeDecodeError:
+            return [self.text(*each) for each in ranges]
+
     def check(self) -> None:
         """Raises FileChangedError unless the bytes are still those of `version`."""
 

@@ -11,7 +11,9 @@ import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import _core
 from .._runtime.settings import from_environment
@@ -84,21 +86,18 @@ class Entry:
             blob.close_descriptor()
             blob.prefetch(0, 4 * PAGE)
             magic, version, checksum, *sizes = HEADER.unpack(blob.read(0, HEADER.size))
-            text = blob.read(HEADER.size, min(sum(sizes), blob.size))
+            subject = blob.read(HEADER.size, min(sizes[0], blob.size))
+            summary = blob.read(HEADER.size + len(subject), min(sizes[1], blob.size))
         except OSError, Error, struct.error:
             return None
-        if (magic, version, checksum, text[: sizes[0]]) != (
-            MAGIC,
-            VERSION,
-            zlib.crc32(text),
-            self._subject,
-        ):
+        own = MAGIC, VERSION, zlib.crc32(summary, zlib.crc32(subject)), self._subject
+        if (magic, version, checksum, subject) != own:
             return None
-        return Stored(text[sizes[0] :], memoryview(blob.mapping)[_body_start(text) :])
+        return Stored(summary, memoryview(blob.mapping)[_body_start(len(subject) + len(summary)) :])
 
     def write(self, summary: bytes, body: _core.Index | bytes = b"") -> None:
         text = self._subject + summary
-        size = _body_start(text) + memoryview(body).nbytes
+        size = _body_start(len(text)) + memoryview(body).nbytes
         room = capacity()
         if not self._settled or size > room:
             return
@@ -108,7 +107,7 @@ class Entry:
             self.remove()
             trim(room - size)
             with replacing(self._path, durable=False, mode=0o600) as file:
-                file.write((header + text).ljust(_body_start(text), b"\0"))
+                file.write((header + text).ljust(_body_start(len(text)), b"\0"))
                 file.write(body)
 
     def remove(self) -> None:
@@ -116,8 +115,8 @@ class Entry:
             os.unlink(self._path)
 
 
-def _body_start(text: bytes) -> int:
-    return -(-(HEADER.size + len(text)) // PAGE) * PAGE
+def _body_start(text_size: int) -> int:
+    return -(-(HEADER.size + text_size) // PAGE) * PAGE
 
 
 def entries() -> list[tuple[float, int, str]]:
@@ -142,3 +141,18 @@ def trim(limit: int) -> None:
         with suppress(FileNotFoundError):
             os.unlink(path)
         total -= size
+
+
+def packed(arrays: Sequence[np.ndarray[Any, Any]]) -> bytes:
+    """Contiguous arrays as a summary: their number, their sizes, and their bytes, each padded."""
+    sizes = np.array([len(arrays), *(array.nbytes for array in arrays)], np.int64)
+    return b"".join(each.tobytes() + bytes(-each.nbytes % 8) for each in [sizes, *arrays])
+
+
+def unpacked(summary: bytes) -> list[np.ndarray[Any, np.dtype[np.uint8]]]:
+    count = struct.unpack_from("=q", summary)[0]
+    arrays, start = [], 8 + 8 * count
+    for size in struct.unpack_from(f"={count}q", summary, 8):
+        arrays.append(np.frombuffer(summary, np.uint8, size, start))
+        start += size + -size % 8
+    return arrays

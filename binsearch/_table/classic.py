@@ -1,6 +1,6 @@
 """The 99 functions of tecnickcom/binsearch's Python module, over our own search."""
 
-__lazy_modules__ = ["binsearch._formats.arrow", "binsearch._formats.binsrc"]
+__lazy_modules__ = ["binsearch._formats.arrow_buffers", "binsearch._formats.binsrc"]
 
 import operator
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._columns.column import DATA, ROWS
-from .._formats.arrow import Layout
+from .._formats.arrow_buffers import Layout
 from .._formats.binsrc import read_header
 from .._formats.detection import identify, read_blob
 from .._storage.blob import Blob, FileBlob, Path

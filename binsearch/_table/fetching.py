@@ -12,7 +12,7 @@ from .. import _core
 from .._columns import gather
 from .._columns.column import Column, concatenate, make_column
 from .._columns.scalars import is_null, stored_bytes
-from .._columns.types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Array, Kind
+from .._columns.types import NUMBER_KINDS, STRING_KINDS, TIME_KINDS, Array, Kind, gathered_type
 from .._columns.values import as_view, python_time, to_array, to_list
 from .._formats.reader import Reader
 from .._search.request import Request
@@ -36,7 +36,7 @@ def direct_lookup(reader: Reader, position: int, default: Any) -> Request | None
 def _filler(value: Any, like: Column) -> Column:
     if like.type.is_nested:
         raise ArgumentError(f"{like.label} is {like.type}, which only None can fill")
-    type = gather.gathered_type(like.type)
+    type = gathered_type(like.type)
     stored = np.frombuffer(stored_bytes(value, type, like.label), np.uint8)
     if type.is_variable:
         return make_column(type, np.array([0, len(stored)]), like.label, heap=stored)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from .. import _core
 from .._columns import gather
 from .._columns.column import Column, make_column
-from .._columns.types import Type
+from .._columns.types import Type, gathered_type
 from .._columns.values import as_view
 from .._dataset.views import Sliced
 from .._formats.reader import FEW_FILES, ColumnsReader, Reader
@@ -84,7 +84,7 @@ class Copied(NamedTuple):
         if all(part.position in positions for part in searcher.parts):
             parts = [own._replace(position=positions.index(own.position)) for own in searcher.parts]
         names = [reader.names[at] for at in positions]
-        types = [gather.gathered_type(reader.types[at]) for at in positions]
+        types = [gathered_type(reader.types[at]) for at in positions]
         return cls(f"rows taken from {reader.label}", names, types, parts, searcher.threads)
 
     def plan(self, reader: Reader, positions: Sequence[int]) -> tuple[Any, ...] | None:

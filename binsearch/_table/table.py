@@ -9,6 +9,7 @@ __lazy_modules__ = [
 ]
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -126,8 +127,13 @@ class Table(Questions):
     def chunks(self, name: str | int) -> list[Array]:
         """A column as one array for each batch, row group or shard; views where they can be."""
         reader = self._reader
-        column = reader.column(reader.position(name), self._threads)
-        parts = (column.pick_chunks(slice(at, at + 1)) for at in range(len(column.chunks)))
+        position = reader.position(name)
+        if reader.is_mapped:
+            column = reader.column(position)
+            parts = (column.pick_chunks(slice(at, at + 1)) for at in range(len(column.chunks)))
+        else:
+            spans = pairwise(reader.spans([None]).tolist())
+            parts = (reader.between(position, *span, self._threads) for span in spans)
         arrays = [fetching.read_only(part) for part in parts if part.rows]
         reader.check()
         return arrays

@@ -87,6 +87,12 @@ BS_INLINE uint64_t bs_load(const uint8_t *at, int64_t width, bool swap) {
     return *at;
 }
 
+/* The low 1, 2, 4 or 8 bytes, least significant first. */
+BS_INLINE void bs_store_little(uint8_t *at, uint64_t value, int64_t width) {
+    value = BS_BIG_ENDIAN ? __builtin_bswap64(value) : value;
+    memcpy(at, &value, (size_t)width);
+}
+
 BS_INLINE int64_t bs_load_signed(const uint8_t *at, int64_t width, bool swap) {
     uint64_t sign = UINT64_C(1) << (8 * width - 1);
     return (int64_t)((bs_load(at, width, swap) ^ sign) - sign);

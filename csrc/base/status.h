@@ -8,6 +8,7 @@ typedef enum {
     BS_STALE,        /* the data contradicts the index */
     BS_OUT_OF_ORDER, /* rows are unsorted, or ranges overlap */
     BS_CORRUPT,      /* an offset or a code points outside its buffer */
+    BS_UNSUPPORTED,  /* sound data, in a form that is left to a library */
     BS_NO_SUCH_ROW,
     BS_INTERRUPTED,
     BS_NO_MEMORY,

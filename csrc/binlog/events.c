@@ -1,6 +1,6 @@
 #include "binlog/events.h"
 
-#include "binlog/crc.h"
+#include "formats/crc.h"
 
 #define CRC_BYTES 4
 #define TYPE_AT 4
@@ -31,10 +31,10 @@ static bool has_right_crc(const uint8_t *header, int64_t size) {
     int64_t done = 0;
     if (header[TYPE_AT] == BL_FORMAT) { /* the server clears this flag later, and leaves the CRC */
         uint8_t closed = header[FLAGS_AT] & (0xFF ^ IN_USE);
-        crc = bl_crc(bl_crc(0, header, FLAGS_AT), &closed, 1);
+        crc = bs_crc(bs_crc(0, header, FLAGS_AT), &closed, 1);
         done = FLAGS_AT + 1;
     }
-    crc = bl_crc(crc, header + done, size - CRC_BYTES - done);
+    crc = bs_crc(crc, header + done, size - CRC_BYTES - done);
     return crc == bs_load(header + size - CRC_BYTES, CRC_BYTES, BS_BIG_ENDIAN);
 }
 
@@ -161,7 +161,7 @@ bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
 }
 
 bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host) {
-    bl_crc_prepare();
+    bs_crc_prepare();
     *cursor = (bl_cursor){.file = {bytes, bs_min(BL_FIRST_EVENT, size), size, &cursor->problem},
                           .host = host};
     bl_event event;

@@ -185,6 +185,20 @@ static bool read_message(walk *state, int64_t position, message *found) {
     return true;
 }
 
+/* Compression that came before version 5 is named in the message's own key-value pairs. */
+static bool names_codec(const bs_span *message) {
+    static const char name[] = "ARROW:experimental_compression";
+    fb_vector pairs = fb_items(fb_root(message), 4, 4);
+    for (int64_t i = 0; i < bs_min(pairs.count, BS_MAX_NESTING); i++) {
+        fb_vector key = fb_items(fb_table_at(message, pairs, i), 0, 1);
+        if (key.count == sizeof name - 1 &&
+            !memcmp(message->base + key.position, name, sizeof name - 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_batch(walk *state, const message *source) {
     const bs_span *span = &source->metadata;
     bs_list *lists = state->lists;
@@ -198,9 +212,7 @@ static void read_batch(walk *state, const message *source) {
     fb_vector nodes = fb_items(batch, 1, 16);
     fb_vector buffers = fb_items(batch, 2, 16);
     fb_vector variadics = fb_items(batch, 4, 8);
-    /* Compression that came before version 5 is named in the message's own key-value pairs. */
-    bool compressed =
-        fb_field(batch, 3) || (source->version == VERSION_4 && fb_items(fb_root(span), 4, 4).count);
+    bool compressed = fb_field(batch, 3) || (source->version == VERSION_4 && names_codec(span));
     BS_APPEND(&lists[BS_ARROW_BATCHES], is_dictionary, fb_int(dictionary, 0, 8, 0),
               fb_int(dictionary, 2, 1, 0), compressed, source->version, fb_int(batch, 0, 8, 0),
               source->start, source->body.start, source->body.stop, lists[BS_ARROW_NODES].count / 2,

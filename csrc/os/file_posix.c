@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #ifndef _WIN32
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,6 +35,10 @@ bool bs_file_read_state(int descriptor, const char *path, bs_file_state *state) 
 
 int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size) {
     return descriptor < 0 ? 0 : bs_max(pread(descriptor, bytes, (size_t)size, (off_t)position), 0);
+}
+
+int bs_duplicate_descriptor(int descriptor) {
+    return descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
 }
 
 void bs_close_descriptor(int descriptor) { close(descriptor); }

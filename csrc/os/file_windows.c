@@ -58,5 +58,10 @@ int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size
     return 0;
 }
 
+int bs_duplicate_descriptor(int descriptor) {
+    (void)descriptor;
+    return -1;
+}
+
 void bs_close_descriptor(int descriptor) { _close(descriptor); }
 #endif

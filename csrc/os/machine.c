@@ -11,4 +11,6 @@ bool bs_has_avx512(void) {
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl");
 }
+
+bool bs_has_carryless_multiply(void) { return __builtin_cpu_supports("pclmul"); }
 #endif

@@ -6,6 +6,7 @@
 
 bool bs_has_avx2(void);
 bool bs_has_avx512(void);
+bool bs_has_carryless_multiply(void);
 int bs_available_cores(void);
 
 /* Monotonic nanoseconds that advance every few milliseconds. */

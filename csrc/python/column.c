@@ -1,9 +1,6 @@
 /* Column: a bs_column over memory that its owner keeps alive. */
 #include "python/core.h"
 
-/* The columns of a chunk table, as binsearch/_column.py names them. */
-enum { ROWS, OFFSET, VALIDITY, DATA, STRIDE, HEAP, HEAP_SIZE, FIRST_ENTRY, ENTRIES, FIELDS };
-
 static bool layout_of_dtype(char kind, int64_t width, bs_layout *layout) {
     static const char kinds[] = "buiMmfVSU";
     static const bs_layout layouts[] = {BS_UNSIGNED, BS_UNSIGNED, BS_SIGNED, BS_TIME, BS_TIME,
@@ -48,33 +45,38 @@ bool holds_rows(PyArrayObject *array) {
 }
 
 static bool is_int64_array(PyArrayObject *array) {
-    if (holds_rows(array)) {
+    if (PyArray_Check(array) && holds_rows(array)) {
         return true;
     }
     PyErr_SetString(PyExc_TypeError, "expected a contiguous int64 array");
     return false;
 }
 
+int as_rows(PyObject *object, void *array) {
+    *(PyObject **)array = object;
+    return is_int64_array((PyArrayObject *)object);
+}
+
 static bool copy_chunks(bs_column *column, PyArrayObject *table) {
-    int64_t count = PyArray_SIZE(table) / FIELDS;
+    int64_t count = PyArray_SIZE(table) / CHUNK_FIELDS;
     bs_chunk *chunks = PyMem_Calloc((size_t)count + 1, sizeof *chunks);
     column->chunks = chunks;
     const int64_t *entry = PyArray_DATA(table);
-    for (int64_t i = 0, row = 0; chunks && i < count; i++, entry += FIELDS) {
-        if (entry[ROWS] > 0) {
+    for (int64_t i = 0, row = 0; chunks && i < count; i++, entry += CHUNK_FIELDS) {
+        if (entry[CHUNK_ROWS] > 0) {
             chunks[column->chunk_count++] = (bs_chunk){
                 .first = row,
-                .stop = row + entry[ROWS],
-                .data = pointer(entry[DATA] + entry[OFFSET] * entry[STRIDE]),
-                .stride = entry[STRIDE],
-                .validity = pointer(entry[VALIDITY]),
-                .first_bit = entry[OFFSET],
-                .heap = pointer(entry[HEAP]),
-                .heap_size = entry[HEAP_SIZE],
-                .dictionary_first = entry[FIRST_ENTRY],
-                .dictionary_rows = entry[ENTRIES],
+                .stop = row + entry[CHUNK_ROWS],
+                .data = pointer(entry[CHUNK_DATA] + entry[CHUNK_OFFSET] * entry[CHUNK_STRIDE]),
+                .stride = entry[CHUNK_STRIDE],
+                .validity = pointer(entry[CHUNK_VALIDITY]),
+                .first_bit = entry[CHUNK_OFFSET],
+                .heap = pointer(entry[CHUNK_HEAP]),
+                .heap_size = entry[CHUNK_HEAP_SIZE],
+                .dictionary_first = entry[CHUNK_FIRST_ENTRY],
+                .dictionary_rows = entry[CHUNK_ENTRIES],
             };
-            row += entry[ROWS];
+            row += entry[CHUNK_ROWS];
         }
     }
     return chunks != NULL;

@@ -8,7 +8,7 @@
 
 #define MOST_CELL_BYTES 4096
 
-static PyArrayObject *new_vector(int64_t count, int type) {
+PyArrayObject *new_vector(int64_t count, int type) {
     npy_intp size = (npy_intp)count;
     return (PyArrayObject *)PyArray_SimpleNew(1, &size, type);
 }

@@ -20,9 +20,11 @@
 
 #define CORE_TYPES(X)                                                                              \
     X(mapping)                                                                                     \
-    X(column) X(index) X(keys) X(table) X(plan) X(origin) X(handle) X(function) X(reader) X(shape)
+    X(column)                                                                                      \
+    X(index) X(keys) X(table) X(plan) X(origin) X(handle) X(function) X(reader) X(shape) X(pages)
 #define CORE_ERRORS(X)                                                                             \
-    X(FormatError) X(FileChangedError) X(StaleIndex) X(RowError) X(ArgumentError) X(KeyRangeError)
+    X(FormatError)                                                                                 \
+    X(FileChangedError) X(StaleIndex) X(RowError) X(ArgumentError) X(KeyRangeError) X(Unsupported)
 
 typedef struct {
 #define DECLARE_TYPE(name) PyTypeObject *name##_type;
@@ -62,6 +64,7 @@ bool prepare_binlog_objects(void);
 
 /* mapping.c */
 const uint8_t *mapping_bytes(PyObject *mapping, int64_t *size);
+int mapping_duplicate_descriptor(PyObject *mapping);
 bool files_unchanged(PyObject *mappings);
 /* The same once for each tick of the coarse clock. In between, it only compares headers. */
 bool files_unchanged_lately(PyObject *mappings, _Atomic int64_t *checked);
@@ -73,11 +76,29 @@ typedef struct {
     PyObject *label, *owner, *dictionary;
 } ColumnObject;
 
+/* The columns of a chunk table, as binsearch/_columns/column.py names them. */
+enum {
+    CHUNK_ROWS,
+    CHUNK_OFFSET,
+    CHUNK_VALIDITY,
+    CHUNK_DATA,
+    CHUNK_STRIDE,
+    CHUNK_HEAP,
+    CHUNK_HEAP_SIZE,
+    CHUNK_FIRST_ENTRY,
+    CHUNK_ENTRIES,
+    CHUNK_FIELDS
+};
+
 /* Describes a one-dimensional array. False if its dtype has no layout. */
 bool describe_array(PyArrayObject *array, bs_column *column, bs_chunk *chunk);
 
+PyArrayObject *new_vector(int64_t count, int type);
+
 /* Whether it is contiguous int64. */
 bool holds_rows(PyArrayObject *array);
+/* A converter for PyArg_ParseTuple that takes only such an array. */
+int as_rows(PyObject *object, void *array);
 
 /* column_values.c. Each fills the selection's column and its valid in. */
 

@@ -3,6 +3,7 @@
 
 #include "formats/address.h"
 #include "formats/formats.h"
+#include "parquet/footer.h"
 
 typedef struct {
     void *to;
@@ -45,12 +46,22 @@ typedef struct {
     void (*walk)(const bs_span *, int, bs_list *);
     bs_span file;
     int descriptor;
+    PyArrayObject *stops; /* where several files lie one after another */
     bs_list lists[BS_FORMAT_LISTS];
 } walking;
 
 static void run_walk(void *context) {
     walking *task = context;
-    task->walk(&task->file, task->descriptor, task->lists);
+    bs_span file = task->file;
+    int64_t start = 0;
+    for (npy_intp i = 0; i < (task->stops ? PyArray_SIZE(task->stops) : 1); i++) {
+        if (task->stops) {
+            int64_t stop = ((const int64_t *)PyArray_DATA(task->stops))[i];
+            file = bs_subspan(&task->file, start, stop - start, "it lies outside the bytes");
+            start = stop;
+        }
+        task->walk(&file, task->descriptor, task->lists);
+    }
 }
 
 static PyObject *lists_as_arrays(const bs_list *lists) {
@@ -68,19 +79,22 @@ static PyObject *lists_as_arrays(const bs_list *lists) {
     return arrays;
 }
 
-/* walk(buffer, label[, descriptor]) -> the lists of formats.h, as int64 arrays */
+/* walk(buffer, label[, descriptor[, stops]]) -> the lists of formats.h, as int64 arrays */
 static PyObject *walk(PyObject *module, PyObject *args, const char *format,
                       void (*walker)(const bs_span *, int, bs_list *)) {
     core_state *state = PyModule_GetState(module);
     Py_buffer source;
     PyObject *label;
     int descriptor = -1;
-    if (!PyArg_ParseTuple(args, "y*U|i", &source, &label, &descriptor)) {
+    PyArrayObject *stops = NULL;
+    if (!PyArg_ParseTuple(args, "y*U|iO&", &source, &label, &descriptor, as_rows, &stops)) {
         return NULL;
     }
     bs_problem problem = {0};
-    walking task = {
-        .walk = walker, .file = {source.buf, 0, source.len, &problem}, .descriptor = descriptor};
+    walking task = {.walk = walker,
+                    .file = {source.buf, 0, source.len, &problem},
+                    .descriptor = descriptor,
+                    .stops = stops};
     PyThreadState *saved = PyEval_SaveThread();
     bs_status status = bs_guarded(run_walk, &task);
     PyEval_RestoreThread(saved);
@@ -113,6 +127,14 @@ static void walk_mapped_feather(const bs_span *file, int Py_UNUSED(descriptor), 
 
 static PyObject *walk_feather(PyObject *module, PyObject *args) {
     return walk(module, args, "a Feather file", walk_mapped_feather);
+}
+
+static void walk_mapped_parquet(const bs_span *file, int Py_UNUSED(descriptor), bs_list *lists) {
+    pq_walk_footer(file, lists);
+}
+
+static PyObject *walk_parquet(PyObject *module, PyObject *args) {
+    return walk(module, args, "Parquet", walk_mapped_parquet);
 }
 
 typedef struct {
@@ -155,5 +177,6 @@ PyMethodDef format_functions[] = {
     {"walk_arrow_file", walk_arrow_file, METH_VARARGS, NULL},
     {"walk_arrow_stream", walk_arrow_stream, METH_VARARGS, NULL},
     {"walk_feather", walk_feather, METH_VARARGS, NULL},
+    {"walk_parquet", walk_parquet, METH_VARARGS, NULL},
     {0},
 };

@@ -68,6 +68,14 @@ const uint8_t *mapping_bytes(PyObject *mapping, int64_t *size) {
     return ((MappingObject *)mapping)->bytes;
 }
 
+int mapping_duplicate_descriptor(PyObject *mapping) {
+    int descriptor;
+    Py_BEGIN_CRITICAL_SECTION(mapping);
+    descriptor = bs_duplicate_descriptor(((MappingObject *)mapping)->watch.descriptor);
+    Py_END_CRITICAL_SECTION();
+    return descriptor;
+}
+
 static int mapping_getbuffer(MappingObject *self, Py_buffer *view, int flags) {
     return PyBuffer_FillInfo(view, (PyObject *)self, (void *)self->bytes,
                              (Py_ssize_t)self->watch.state.size, 1, flags);

@@ -2,6 +2,7 @@
 #include "python/index.h"
 
 #include "binlog/rows.h"
+#include "parquet/decode.h"
 #include "search/kernels.h"
 #include "search/order.h"
 
@@ -24,6 +25,8 @@ PyObject *raise_status(core_state *state, bs_status status, PyObject *label) {
         return PyErr_Format(state->StaleIndex, "%S: the data contradicts its index", label);
     case BS_NO_SUCH_ROW:
         return PyErr_Format(state->RowError, "%S: a row is past the end", label);
+    case BS_UNSUPPORTED:
+        return PyErr_Format(state->Unsupported, "%S is left to a library", label);
     case BS_NO_MEMORY:
         return PyErr_NoMemory();
     case BS_INTERRUPTED:
@@ -134,13 +137,15 @@ static int choose_kernels(PyObject *module) {
 static int add_constants(PyObject *module) {
 #define CONSTANT(name) {#name, BS_##name},
 #define BINLOG_CONSTANT(name) {#name, BL_##name},
+#define PARQUET_CONSTANT(name) {#name, PQ_##name},
 #define BINLOG_TRAIT(name, bit) BINLOG_CONSTANT(name)
     static const struct {
         const char *name;
         long value;
     } constants[] = {BS_LAYOUTS(CONSTANT) BS_QUESTIONS(CONSTANT) BS_KEY_FAMILIES(CONSTANT)
                          CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST) CONSTANT(MAX_PARTS)
-                             BL_STORAGES(BINLOG_CONSTANT) BL_TRAITS(BINLOG_TRAIT)};
+                             BL_STORAGES(BINLOG_CONSTANT) BL_TRAITS(BINLOG_TRAIT)
+                                 PQ_CONVERSIONS(PARQUET_CONSTANT)};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(constants); i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
             return -1;

@@ -82,7 +82,7 @@ def index_cache(data, folder):
     subject = sound[_cache.HEADER.size :][: _cache.HEADER.unpack_from(sound)[3]]
     text = subject + data[3 : 3 + size]
     header = _cache.HEADER.pack(_cache.MAGIC, _cache.VERSION, zlib.crc32(text), len(subject), size)
-    head = (header + text).ljust(_cache._body_start(text), b"\0")
+    head = (header + text).ljust(_cache._body_start(len(text)), b"\0")
     entry.unlink(missing_ok=True)
     entry.touch(0o600)
     entry.write_bytes(data if choice & 4 else head + data[3 + size :])

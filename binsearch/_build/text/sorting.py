@@ -51,7 +51,7 @@ def write_converted(
     positions = list(map(reader.position, types))
     connection = connect(scratch, memory // 8, memory // 8)
     columns = Columns(connection, reader.label, list(types), types, TextOptions(decimal="."))
-    starts = sorted({*reader.spans(positions), *range(0, reader.rows, BATCH_ROWS)})
+    starts = sorted({*reader.spans([None]).tolist(), *range(0, reader.rows, BATCH_ROWS)})
 
     def offer(start: int, stop: int) -> None:
         found = reader.to_arrow(positions, range(start, stop))

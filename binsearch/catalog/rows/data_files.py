@@ -101,7 +101,7 @@ class DataFile:
         """All the rows, in bounded memory."""
         if self.rows <= BATCH_ROWS:
             return iter([self.read(schema)])
-        starts = np.array(self._reader.spans(self.positions.values()))
+        starts = self._reader.spans([None])
         if self._reader.is_mapped:
             starts = np.append(np.arange(0, self.rows, BATCH_ROWS), self.rows)
         return (self.read(schema, rows) for rows in self._spans(starts, np.arange(len(starts) - 1)))
@@ -120,7 +120,7 @@ class DataFile:
             with suppress(NotSortedError):
                 yield self.read(schema, predicate.search(Table(reader, [Part(position)])))
                 return
-        elif position is not None and len(starts := reader.pieces(position)) > 2:
+        elif position is not None and len(starts := reader.pieces(None)) > 2:
             bounds = reader.stated_bounds if self._is_ours else partial(measured_bounds, reader)
             spans = self._spans(
                 np.array(starts), np.flatnonzero(predicate.reaches(bounds(position)))

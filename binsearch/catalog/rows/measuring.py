@@ -57,8 +57,8 @@ class Measure:
 
 
 def measured_bounds(reader: Reader, position: int) -> list[Any]:
-    """Those of each piece of a column. They are found once, and kept as a proof of order is."""
-    name, starts = reader.names[position], reader.pieces(position)
+    """Those of a column in each row group. They are found once, and kept as a proof of order is."""
+    name, starts = reader.names[position], reader.pieces(None).tolist()
     entry = reader.cache_entry(("row group bounds", name))
     if entry is None:
         return [(None, None)] * (len(starts) - 1)

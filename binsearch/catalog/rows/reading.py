@@ -6,7 +6,6 @@ from itertools import compress, groupby, repeat
 from typing import Any, NamedTuple
 
 from ..._columns.promotion import is_text
-from ..._formats.parquet import SMALL_FILE
 from ..._runtime.extras import require
 from ..._runtime.parallel import in_order
 from ..._runtime.settings import thread_count
@@ -23,6 +22,7 @@ from . import ordering, pa, table_schema
 from .data_files import Columns, Listed, opened, picked
 from .predicates import Keys, Period, Predicate
 
+SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
 TASK_FILES, TASK_BYTES = 64, 8 << 20
 REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
 

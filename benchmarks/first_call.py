@@ -1,0 +1,88 @@
+"""python -m benchmarks.first_call ENGINE FOLDER NAME times one query in a process of its own.
+
+Each engine first answers on a file of 1,000 rows, so that it has loaded all its code. It prints
+the seconds that the query took, and a fingerprint of its rows.
+"""
+
+import json
+import pickle
+import sys
+import time
+from pathlib import Path
+
+import pyarrow as pa
+
+
+def binsearch(path, keys, rows):
+    import binsearch as bs
+
+    table = bs.open(path, tuple(keys.column_names))
+    sought = keys if keys.num_columns > 1 else keys[0]
+    return table.take(table.find(sought))
+
+
+def duckdb(path, keys, rows):
+    import duckdb
+
+    database, (name, *more) = duckdb.default_connection(), keys.column_names
+    if len(keys) > 100 or more:
+        database.register("wanted", keys)
+        condition = f"SEMI JOIN wanted USING ({', '.join(keys.column_names)})"
+    else:
+        condition = f"WHERE {name} IN ({', '.join(map(repr, keys[0].to_pylist()))})"
+    return database.sql(f"FROM read_parquet('{path}') {condition}").to_arrow_table()
+
+
+def polars(path, keys, rows):
+    import polars as pl
+
+    wanted = pl.from_arrow(keys)
+    scan = pl.scan_parquet(path).filter(
+        pl.col(each.name) == each[0] if len(each) == 1 else pl.col(each.name).is_in(each.implode())
+        for each in wanted
+    )
+    return (
+        scan.join(wanted.lazy(), wanted.columns, "semi") if wanted.width > 1 else scan
+    ).collect()
+
+
+def datafusion(path, keys, rows):
+    import datafusion
+
+    settings = {"datafusion.execution.parquet.pushdown_filters": "true"}
+    session = datafusion.SessionContext(datafusion.SessionConfig(settings))
+    scan, (name, *more) = session.read_parquet(path), keys.column_names
+    if len(keys) > 1000 or more:
+        found = scan.join(session.from_arrow(keys), keys.column_names, "semi")
+    else:
+        wanted = list(map(datafusion.lit, keys[0].to_pylist()))
+        found = scan.filter(datafusion.functions.in_list(datafusion.col(name), wanted))
+    return found.to_arrow_table()
+
+
+def lance(path, keys, rows):
+    import lance
+
+    return lance.dataset(path + ".lance").take(rows)
+
+
+def vortex(path, keys, rows):
+    import vortex
+
+    scan = vortex.open(path + ".vortex").scan(indices=vortex.array(pa.array(rows, pa.uint64())))
+    return scan.read_all().to_arrow_table()
+
+
+def fingerprint(found):
+    found = pa.table(found)
+    return [len(found), found.num_columns, sorted(found["value"].to_pylist())[::997]]
+
+
+if __name__ == "__main__":
+    engine, folder, name = globals()[sys.argv[1]], Path(sys.argv[2]), sys.argv[3]
+    warming, query = pickle.loads((folder / "queries").read_bytes())
+    pa.table(engine(str(folder / f"small {name}"), *warming))
+    started = time.perf_counter()
+    found = engine(str(folder / name), *query)
+    taken = time.perf_counter() - started
+    print(json.dumps([taken, fingerprint(found)]))

@@ -1,0 +1,135 @@
+"""A Parquet footer: the columns' names and types, and the ways to their values."""
+
+__lazy_modules__ = ["binsearch._columns", "binsearch._formats.parquet.by_pyarrow"]
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._columns import gather
+from ..._columns.column import Column
+from ..._columns.types import KEY_METADATA, Array, Field, Type, type_of_field
+from ..._storage.blob import Blob, FileBlob
+from ...errors import FormatError
+from ..codecs import decompressor
+from ..runs import one_run
+from .by_pyarrow import PyarrowReader
+from .schema import Element, OriginalFields, field_of_element
+
+ARROW_METADATA, SPARK_METADATA = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"
+CODECS = {1: "snappy", 2: "gzip", 4: "brotli", 5: "lz4 block", 6: "zstd", 7: "lz4 block"}
+GROUP_ITEMS = 4  # of a pq_group: its first row, its rows, and where its file starts and stops
+
+
+def _find_codec(number: int) -> Callable[[Any, Any], int]:
+    return decompressor(CODECS[number])
+
+
+class Footer(Sequence[Type]):
+    """Of one file, or of several with one schema that lie end to end.
+
+    Its items are the columns' types. Each is worked out on demand, as there may be thousands.
+    """
+
+    def __init__(self, blob: Blob, stops: Array | None) -> None:
+        several = () if stops is None else (-1, stops)
+        elements, groups, self._chunks, pairs, file, *_ = _core.walk_parquet(
+            blob.mapped(), blob.label, *several
+        )
+        self.blob, self._groups = blob, groups
+        self._elements = elements.reshape(-1, len(Element._fields))
+        self._leaves = int(file[0])
+        self.names = blob.texts(self._elements[:, :2].tolist())
+        texts = blob.read_ranges(pairs.reshape(-1, 2).tolist())
+        self.metadata = dict(zip(texts[::2], texts[1::2]))
+        self.rows = int(groups[-GROUP_ITEMS:][:2].sum()) if len(groups) else 0
+        self._types: dict[int, tuple[Type, bool]] = {}
+
+    @cached_property
+    def group_starts(self) -> Array:
+        return np.append(self._groups[::GROUP_ITEMS], self.rows)
+
+    def element(self, position: int) -> Element:
+        return Element._make(self._elements[position].tolist())
+
+    @cached_property
+    def _originals(self) -> OriginalFields | None:
+        text = self.metadata.get(ARROW_METADATA)
+        return OriginalFields(text, self.blob.label, len(self.names)) if text else None
+
+    def _described(self, position: int) -> tuple[Type, bool]:
+        if position not in self._types:
+            element = self.element(position)
+            original = self._originals and element.is_flat and self._originals.get(position)
+            name = self.names[position]
+            field = field_of_element(element, name, original or None, lambda: self.int96_unit)
+            type = type_of_field(field, False) if field else self.by_pyarrow.types[position]
+            self._types[position] = type, field is not None
+        return self._types[position]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._described(range(len(self.names))[position])[0]
+
+    def is_paged(self, position: int) -> bool:
+        """Whether the core reads the column."""
+        return bool(self.element(position).is_flat) and self._described(position)[1]
+
+    def pages(self, position: int, conversion: int, width: int, places: Array) -> _core.Pages:
+        blob, element = self.blob, self.element(position)
+        return _core.Pages(
+            blob.mapped(),
+            blob.mapping if isinstance(blob, FileBlob) else None,
+            f"column {self.names[position]!r} of {blob.label}",
+            _find_codec,
+            self._groups,
+            self._chunks[element.leaf :: self._leaves].copy(),
+            places,
+            (element.physical, element.length, element.is_required, conversion, width),
+        )
+
+    def _pyarrow_reader(self, int96_unit: str) -> PyarrowReader:
+        leaves = [*self._elements[:, Element._fields.index("leaf")].tolist(), self._leaves]
+        return PyarrowReader(self.blob, self.group_starts, leaves, int96_unit)
+
+    @cached_property
+    def by_pyarrow(self) -> PyarrowReader:
+        return self._pyarrow_reader(self.int96_unit)
+
+    def _int96_times(self, position: int, unit: str) -> Iterator[Array]:
+        if not self.element(position).is_flat:
+            yield from self._pyarrow_reader(unit).int96_times(position)
+            return
+        conversion = _core.TO_NANOSECONDS if unit == "ns" else _core.TO_MICROSECONDS
+        pages, type = (
+            self.pages(position, conversion, 8, self._groups[:0]),
+            type_of_field(Field("l"), False),
+        )
+        for span in pairwise(self.group_starts.tolist()):
+            chunks, owner, _ = pages.read(one_run(*span), {}, 0, 0)
+            yield gather.flat_values(Column(type, chunks, owner, self.blob.label))[0]
+
+    @cached_property
+    def int96_unit(self) -> str:
+        """INT96 has more range than 64 bits of nanoseconds, and more digits than microseconds."""
+        if KEY_METADATA in self.metadata or SPARK_METADATA in self.metadata:
+            return "us"  # we write none, and Spark counts microseconds
+        too_fine = too_far = None
+        for at in np.flatnonzero(self._elements[:, Element._fields.index("holds_int96")]).tolist():
+            for micro, nano in zip(self._int96_times(at, "us"), self._int96_times(at, "ns")):
+                if (micro * 1000 != nano).any():  # both wrap alike
+                    too_fine = self.names[at]
+                if (nano // 1000 != micro).any():
+                    too_far = self.names[at]
+        if too_fine and too_far:
+            raise FormatError(
+                f"{self.blob.label} has INT96 times that cannot be read: no one unit holds the "
+                f"nanoseconds of {too_fine!r} and the years of {too_far!r}"
+            )
+        return "ns" if too_fine else "us"

@@ -1,0 +1,71 @@
+#include "parquet/body.h"
+
+#include "base/status.h"
+#include "formats/crc.h"
+#include "os/file.h"
+
+/* How many bytes each codec can make of one. */
+static const int64_t most_ratios[PQ_CODEC_COUNT] = {
+    [PQ_SNAPPY] = 22,    [PQ_GZIP] = 1032,      [PQ_BROTLI] = 1 << 22,
+    [PQ_ZSTD] = 1 << 16, [PQ_HADOOP_LZ4] = 256, [PQ_LZ4] = 256,
+};
+
+static pq_cursor cursor_over(const uint8_t *bytes, int64_t size, bs_problem *problem) {
+    return (pq_cursor){{bytes, 0, size, problem}, 0};
+}
+
+/* Hadoop puts two big-endian sizes before each block. */
+static bool unpack_hadoop_frames(const pq_source *source, bs_text input, uint8_t *output,
+                                 int64_t size) {
+    while (input.size >= 8) {
+        int64_t made = (int64_t)bs_load(input.bytes, 4, !BS_BIG_ENDIAN);
+        bs_text block = {input.bytes + 8, (int64_t)bs_load(input.bytes + 4, 4, !BS_BIG_ENDIAN)};
+        if (made > size || block.size > input.size - 8 ||
+            !source->decompress(source->context, PQ_HADOOP_LZ4, block, output, made)) {
+            return false;
+        }
+        input = bs_text_after(input, 8 + block.size);
+        output += made;
+        size -= made;
+    }
+    return !input.size && !size;
+}
+
+void pq_load_body(pq_body *body, const pq_source *source, pq_place place, int64_t codec,
+                  bs_problem *problem) {
+    uint8_t *stored = pq_room(&body->stored, place.size, 1);
+    if (bs_file_read(source->descriptor, place.start, stored, place.size) != place.size) {
+        memcpy(stored, source->bytes + place.start, (size_t)place.size);
+    }
+    pq_cursor cursor = cursor_over(stored, place.size, problem);
+    const pq_header *header = &body->header;
+    body->header = pq_read_header(&cursor);
+    bs_text input = {pq_take(&cursor, header->stored_size), header->stored_size};
+    if (header->crc != PQ_ABSENT) {
+        bs_crc_prepare();
+        pq_require(&cursor, bs_crc(0, input.bytes, input.size) == (uint32_t)header->crc,
+                   "its checksum is wrong");
+    }
+    int64_t level_bytes = header->level_bytes[0] + header->level_bytes[1];
+    body->levels =
+        cursor_over(input.bytes + header->level_bytes[0], header->level_bytes[1], problem);
+    input = bs_text_after(input, level_bytes);
+    int64_t size = header->size - level_bytes;
+    if (codec == PQ_UNCOMPRESSED || !header->is_compressed || !size) {
+        body->values = cursor_over(input.bytes, size ? input.size : 0, problem);
+        return;
+    }
+    pq_require(&cursor, size <= input.size * most_ratios[codec],
+               "it claims more bytes than it could hold");
+    uint8_t *output = pq_room(&body->unpacked, size, 1);
+    pq_require(&cursor,
+               (codec == PQ_HADOOP_LZ4 && unpack_hadoop_frames(source, input, output, size)) ||
+                   source->decompress(source->context, (pq_codec)codec, input, output, size),
+               "it cannot be decompressed");
+    body->values = cursor_over(output, size, problem);
+}
+
+void pq_body_clear(pq_body *body) {
+    bs_buffer_clear(&body->stored);
+    bs_buffer_clear(&body->unpacked);
+}

@@ -1,0 +1,39 @@
+/* Brings a page's bytes into memory: read, checked and decompressed. Guarded. */
+#ifndef PQ_BODY_H
+#define PQ_BODY_H
+
+#include "parquet/encodings.h"
+#include "parquet/pages.h"
+
+typedef enum {
+    PQ_UNCOMPRESSED,
+    PQ_SNAPPY,
+    PQ_GZIP,
+    PQ_LZO,
+    PQ_BROTLI,
+    PQ_HADOOP_LZ4,
+    PQ_ZSTD,
+    PQ_LZ4,
+    PQ_CODEC_COUNT,
+} pq_codec;
+
+typedef struct {
+    const uint8_t *bytes;
+    int descriptor; /* of the same bytes, or negative. Reading is quicker than a first touch. */
+    /* Gives whether the input makes just that many bytes. Neither lies in a mapping. */
+    bool (*decompress)(void *context, pq_codec codec, bs_text input, uint8_t *output, int64_t size);
+    void *context;
+} pq_source;
+
+typedef struct {
+    bs_buffer stored, unpacked;
+    pq_header header;
+    pq_cursor levels; /* version 2 keeps them apart; in version 1 they lead the values */
+    pq_cursor values;
+} pq_body;
+
+void pq_load_body(pq_body *body, const pq_source *source, pq_place place, int64_t codec,
+                  bs_problem *problem);
+void pq_body_clear(pq_body *body);
+
+#endif

@@ -1,0 +1,199 @@
+#include "parquet/pages.h"
+
+#include <stdatomic.h>
+
+#include "os/guard.h"
+
+#define PLACE_ITEMS ((int64_t)(sizeof(pq_place) / sizeof(int64_t)))
+
+enum { OTHER_FILE, METADATA = 2, INDEX_START, CHUNK_ITEMS }; /* ColumnChunk */
+enum {
+    TYPE,
+    CODEC = 3,
+    VALUES,
+    DATA_START = 8,
+    DICTIONARY_START = 10,
+    META_ITEMS
+}; /* its metadata */
+
+static bool is_size(int64_t number) { return number >= 0 && number <= INT32_MAX; }
+
+pq_header pq_read_header(pq_cursor *cursor) {
+    int64_t own[8];
+    pq_read_struct(cursor, "iiiis?ss", own);
+    pq_header header = {own[0], own[1], own[2], own[3], .is_compressed = true};
+    pq_require(cursor, is_size(header.size) && is_size(header.stored_size),
+               "its header gives no size");
+    bool is_v2 = header.type == PQ_DATA_PAGE_V2;
+    if (!is_v2 && header.type != PQ_DATA_PAGE && header.type != PQ_DICTIONARY_PAGE) {
+        return header;
+    }
+    pq_cursor inner = pq_moved(cursor, own[is_v2 ? 7 : header.type == PQ_DATA_PAGE ? 4 : 6]);
+    pq_require(cursor, inner.at != PQ_ABSENT, "its header does not match its type");
+    pq_read_struct(&inner, "iiiiiii", own);
+    header.values = own[0];
+    header.encoding = own[is_v2 ? 3 : 1];
+    header.level_encoding = own[2];
+    if (is_v2) {
+        header.level_bytes[0] = own[5];
+        header.level_bytes[1] = own[4];
+        header.is_compressed = own[6] != 0;
+    }
+    const int64_t *levels = header.level_bytes;
+    pq_require(cursor,
+               is_size(header.values) && is_size(levels[0]) && is_size(levels[1]) &&
+                   levels[0] + levels[1] <= bs_min(header.size, header.stored_size),
+               "its header has a count that the page cannot hold");
+    return header;
+}
+
+int64_t pq_page_of(const pq_place *pages, int64_t count, int64_t row) {
+    int64_t low = 0;
+    for (; count > 1; count -= count / 2) {
+        low += pages[low + count / 2].first_row <= row ? count / 2 : 0;
+    }
+    return low;
+}
+
+int64_t pq_group_of(const pq_column *column, int64_t row) {
+    int64_t low = 0;
+    for (int64_t count = column->group_count; count > 1; count -= count / 2) {
+        low += column->groups[low + count / 2].first_row <= row ? count / 2 : 0;
+    }
+    return low;
+}
+
+typedef struct {
+    const pq_column *column;
+    const pq_group *group;
+    pq_cursor cursor; /* over the group's file */
+    int64_t start, index_start;
+    bs_list *found;
+} search;
+
+static void walk_headers(const search *task) {
+    pq_cursor cursor = pq_moved(&task->cursor, task->start);
+    for (int64_t row = 0; row < task->group->rows;) {
+        int64_t start = cursor.at;
+        pq_header header = pq_read_header(&cursor);
+        pq_take(&cursor, header.stored_size);
+        if ((header.type == PQ_DATA_PAGE || header.type == PQ_DATA_PAGE_V2) && header.values) {
+            BS_APPEND(task->found, task->group->first_row + row, header.values, start,
+                      cursor.at - start);
+            row += header.values;
+        }
+    }
+}
+
+static void read_offset_index(void *context) {
+    const search *task = context;
+    const pq_group *group = task->group;
+    pq_cursor cursor = pq_moved(&task->cursor, group->file_start + task->index_start);
+    pq_field field = {0};
+    pq_require(&cursor, pq_next_field(&cursor, &field) && field.id == 1, "no list of pages");
+    for (int64_t count = pq_begin_structs(&cursor); count; count--) {
+        int64_t page[3]; /* start, size, first row */
+        pq_read_struct(&cursor, "iii", page);
+        pq_require(&cursor, page[0] >= 0 && page[0] <= group->file_stop, "no such page");
+        pq_require(&cursor, page[2] >= 0 && page[2] < group->rows, "no such row");
+        if (task->found->count) {
+            task->found->items[task->found->count - PLACE_ITEMS + 1] -= group->rows - page[2];
+        }
+        BS_APPEND(task->found, group->first_row + page[2], group->rows - page[2],
+                  group->file_start + page[0], page[1]);
+    }
+}
+
+static void copy_known(const search *task) {
+    const pq_column *column = task->column;
+    int64_t last_row = task->group->first_row + task->group->rows - 1;
+    int64_t first = pq_page_of(column->known, column->known_count, task->group->first_row);
+    int64_t last = pq_page_of(column->known, column->known_count, last_row);
+    bs_list_extend(task->found, &column->known[first].first_row, (last + 1 - first) * PLACE_ITEMS);
+}
+
+/* Whether the pages follow one another in the file, and hold just the group's rows. */
+static bool are_sound(const search *task) {
+    const pq_place *pages = (const pq_place *)task->found->items;
+    int64_t row = task->group->first_row;
+    int64_t free_from = task->start;
+    for (int64_t i = 0; i < task->found->count / PLACE_ITEMS; i++) {
+        if (pages[i].first_row != row || pages[i].rows < 1 || !is_size(pages[i].rows) ||
+            pages[i].start < free_from ||
+            !bs_span_holds(&task->cursor.span, pages[i].start, pages[i].size)) {
+            return false;
+        }
+        row += pages[i].rows;
+        free_from = pages[i].start + pages[i].size;
+    }
+    return row == task->group->first_row + task->group->rows;
+}
+
+/* Gives whether the file's index has told. One that is damaged only costs the walk. */
+static bool find_pages(search *task) {
+    task->found->count = 0;
+    bool has_index = task->index_start > 0 && task->index_start < task->group->file_stop;
+    if (has_index && bs_guarded(read_offset_index, task) == BS_OK && are_sound(task)) {
+        return true;
+    }
+    task->found->count = 0;
+    if (task->column->known_count) {
+        copy_known(task);
+    }
+    if (!are_sound(task)) {
+        task->found->count = 0;
+        walk_headers(task);
+    }
+    if (!are_sound(task)) {
+        bs_refuse(&task->cursor.span, task->start, "its pages and its row group differ in rows");
+    }
+    return false;
+}
+
+static pq_chunk *load_chunk(const pq_column *column, int64_t number, bs_list *found,
+                            bs_problem *problem) {
+    const pq_group *group = &column->groups[number];
+    pq_cursor cursor = {{column->bytes, group->file_start, group->file_stop, problem},
+                        column->metadata[number]};
+    int64_t own[CHUNK_ITEMS];
+    int64_t meta[META_ITEMS];
+    pq_read_struct(&cursor, "b?si", own);
+    bs_span other_file = pq_bytes_at(&cursor, own[OTHER_FILE]);
+    pq_require(&cursor, other_file.start == other_file.stop, "its values lie in another file");
+    pq_require(&cursor, own[METADATA] != PQ_ABSENT, "a row group does not describe it");
+    cursor.at = own[METADATA];
+    pq_read_struct(&cursor, "i??ii???i?i", meta);
+    pq_require(&cursor, meta[TYPE] == column->physical, "a row group gives it another type");
+    pq_require(&cursor, meta[VALUES] == group->rows, "it and its row group differ in rows");
+    int64_t start = meta[DICTIONARY_START] > 0 && meta[DICTIONARY_START] < meta[DATA_START]
+                        ? meta[DICTIONARY_START]
+                        : meta[DATA_START];
+    pq_require(&cursor, start >= 0 && start <= group->file_stop, "it lies outside the file");
+    search task = {column, group, cursor, group->file_start + start, own[INDEX_START], found};
+    bool is_indexed = group->rows && find_pages(&task);
+    int64_t count = group->rows ? found->count / PLACE_ITEMS : 0;
+    pq_chunk *chunk = calloc(1, sizeof *chunk + (size_t)count * (sizeof(pq_place) + 1));
+    if (!chunk) {
+        bs_abort(BS_NO_MEMORY);
+    }
+    *chunk = (pq_chunk){number, meta[CODEC], is_indexed, .page_count = count,
+                        .is_used = (_Atomic bool *)(chunk->pages + count)};
+    if (count) {
+        memcpy(chunk->pages, found->items, (size_t)count * sizeof(pq_place));
+        chunk->dictionary = (pq_place){-1, 0, task.start, chunk->pages[0].start - task.start};
+    }
+    return chunk;
+}
+
+pq_chunk *pq_chunk_at(const pq_column *column, int64_t group, bs_list *found, bs_problem *problem) {
+    pq_chunk *known = column->chunks[group];
+    if (known) {
+        return known;
+    }
+    pq_chunk *chunk = load_chunk(column, group, found, problem);
+    if (atomic_compare_exchange_strong(&column->chunks[group], &known, chunk)) {
+        return chunk;
+    }
+    free(chunk);
+    return known;
+}
