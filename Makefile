@@ -9,7 +9,7 @@ INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 PEERS := datafusion pylance vortex-data pygm deltalake pyiceberg[sql-sqlite]
 
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= binsrc npy arrow feather index_cache binlog_events binlog_values binlog_json
+FUZZ_TARGETS ?= binsrc npy arrow feather parquet index_cache binlog_events binlog_values binlog_json
 TOOLS := $(VENV)/with-test $(VENV)/with-fuzz
 # The search kernels parse nothing, and take minutes to compile with the fuzzer's counters.
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all \

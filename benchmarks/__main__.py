@@ -29,10 +29,8 @@ from .harness import OPTIONAL_PEERS, heading, installed
 PACKAGES = {"lance": "pylance", "vortex": "vortex-data"}
 names = ["numpy", "polars", "pandas", "pyarrow", "duckdb", *OPTIONAL_PEERS]
 present = installed(dict.fromkeys(names))
-peers = ", ".join(
-    f"{name} {version(PACKAGES.get(name, name)) if name in present else 'skipped, as it is not installed'}"
-    for name in names
-)
+versions = {name: version(PACKAGES.get(name, name)) for name in present}
+peers = ", ".join(f"{name} {versions.get(name, 'skipped, as it is absent')}" for name in names)
 print(
     f"{os.process_cpu_count()} cores, {bs._core.ISA}, Python {platform.python_version()}, {peers}"
 )

@@ -51,7 +51,7 @@ def datafusion(path, keys, rows):
 
     settings = {"datafusion.execution.parquet.pushdown_filters": "true"}
     session = datafusion.SessionContext(datafusion.SessionConfig(settings))
-    scan, (name, *more) = session.read_parquet(path), keys.column_names
+    scan, (name, *more) = session.read_parquet(path, file_extension=""), keys.column_names
     if len(keys) > 1000 or more:
         found = scan.join(session.from_arrow(keys), keys.column_names, "semi")
     else:

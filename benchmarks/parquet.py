@@ -50,10 +50,11 @@ def first_calls(folder, rng, name, table, count, engines, key=("key",)):
         queries = [rng.choice(rows, min(count, rows), replace=False) for rows in (1000, len(table))]
         pairs = [(table.select(key).take(rows), np.sort(rows)) for rows in queries]
         (folder / "queries").write_bytes(pickle.dumps(pairs))
+        expected = fingerprint(table.take(queries[1]))
         for engine, own in times.items():
             command = [sys.executable, "-m", "benchmarks.first_call", engine.lower(), folder, name]
             taken, found = json.loads(subprocess.check_output(command))
-            assert found == fingerprint(table.take(queries[1])), engine
+            assert found == expected, engine
             own.append(taken)
     return {engine: statistics.median(own) for engine, own in times.items()}
 
@@ -85,7 +86,7 @@ def by_writer(folder, rng):
             rows = rng.integers(0, len(table), 1000)
             keys = column[rows]
             taken, found = seconds(lambda: used.take(used.find(keys)), budget=0, least=1)
-            assert pa.table(found).to_pylist() == table.take(rows).to_pylist()
+            assert pa.table(found).cast(table.schema).equals(table.take(rows))
             times.append(taken)
         title = f"by {writer}: 1,000 new keys, in steady use"
         report(title, statistics.median(times[25:]), "the same peer", best[1000], 50)
@@ -98,10 +99,8 @@ def own_files(folder, rng):
     """The Parquet that `bs.write` makes of the same rows"""
     table = rows_of(rng, 10 * MILLION)
     ours, theirs = written(folder, "bs.write", table), written(folder, "pyarrow", table)
-    sizes = [path.stat().st_size / 1e6 for path in (ours, theirs)]
-    print(
-        f"| size | {sizes[0]:.0f} MB | pyarrow, {sizes[1]:.0f} MB | {sizes[1] / sizes[0]:.2f}x | 0.87x |"
-    )
+    own, default = (path.stat().st_size / MILLION for path in (ours, theirs))
+    print(f"| size | {own:.0f} MB | pyarrow, {default:.0f} MB | {default / own:.2f}x | 0.87x |")
     scans = {
         "DuckDB": lambda path: duckdb.sql(
             f"SELECT sum(key), count(*) FILTER (value < 0.5), max(name) FROM read_parquet('{path}')"

@@ -17,7 +17,7 @@ from .sorter import UNLIMITED, Batch, Sorter, grouped
 
 BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
-PARQUET_GROUP_ROWS = 1 << 17  # a lookup decodes a whole group
+PARQUET_GROUP_ROWS = 1 << 20
 
 
 def is_ascending(reader: Reader, parts: Sequence[Part]) -> bool:

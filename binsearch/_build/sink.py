@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, repeat
+from itertools import islice, repeat, takewhile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,7 +14,6 @@ from .._columns.column import VALIDITY, Column, with_entries
 from .._columns.types import KEY_METADATA, Array, Field, Kind, Type, type_of_field
 from .._columns.values import to_array
 from .._formats import binsrc, npy, records
-from .._formats.parquet.writer import parquet_writer
 from .._runtime.extras import require
 from .._runtime.messages import printable
 from .._runtime.progress import Progress
@@ -28,11 +27,14 @@ Batches = Iterable[Sequence[Column]]
 
 
 @contextmanager
-def arrow_writer(file: BinaryIO, format: str, schema: Any) -> Iterator[Any]:
+def arrow_writer(file: BinaryIO, format: str, schema: Any, key: Sequence[str]) -> Iterator[Any]:
+    """`key` names the columns by which the rows rise."""
     pyarrow = require("pyarrow", f"writing .{format}")
     try:
         if format == "parquet":
-            writer = parquet_writer(file, schema)
+            from .._formats.parquet.writer import ParquetWriter  # which needs pyarrow
+
+            writer: Any = ParquetWriter(file, schema, key)
         else:
             options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
             writer = pyarrow.ipc.new_file(file, schema, options=options)
@@ -202,7 +204,10 @@ class Sink:
         record = {KEY_METADATA: key_record(self.names, self.parts)}
         schema = pyarrow_bridge.to_schema(self.names, types)
         schema = pyarrow.schema([field.with_nullable(True) for field in schema], record)
-        with arrow_writer(file, self.format, schema) as writer:
+        key = [
+            self.names[part.position] for part in takewhile(lambda own: not own.width, self.parts)
+        ]
+        with arrow_writer(file, self.format, schema, key) as writer:
             while columns := first.pop(0) if first else unified(next(rest, ())):
                 table = pyarrow_bridge.to_table(self.names, columns, purpose, types)
                 writer.write_table(pyarrow.Table.from_arrays(table.columns, schema=schema))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +28,11 @@ def to_table(
 
 
 def to_schema(names: Sequence[str], types: Sequence[Type]) -> Any:
+    return _schema(tuple(names), tuple(types))
+
+
+@lru_cache(16)
+def _schema(names: tuple[str, ...], types: tuple[Type, ...]) -> Any:
     return to_table(
         names, [empty_column(type, "the data") for type in types], "Arrow's types"
     ).schema

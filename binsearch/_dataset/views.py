@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from .. import _core
 from .._columns import gather
 from .._columns.column import Column, concatenate
 from .._columns.types import Array, Type
@@ -156,6 +157,20 @@ class Concatenated(View):
         """The threads among the shards, and those within each."""
         is_spread = shards > MANY_SHARDS and not self.is_mapped
         return (threads, 1) if is_spread else (1, threads)
+
+
+class Recent(View):
+    """Has copies of a few rows of some columns."""
+
+    copies: tuple[Array, Mapping[int, Column]] = np.empty(0, np.int64), {}  # their rows rise
+
+    def _select(self, position: int, rows: Array, threads: int) -> tuple[Column, Array]:
+        held, columns = self.copies
+        if position in columns and len(held):
+            places = np.where(rows < 0, -1, _core.searchsorted(held[:-1], rows))
+            if ((held[places] == rows) | (rows < 0)).all():
+                return columns[position], places
+        return self.inner.select(position, rows, threads)
 
 
 class Resident(View):

@@ -38,11 +38,12 @@ def make_room(size: int) -> None:
     _uncounted += size
     if _uncounted > (step := capacity() // COUNTS):
         _uncounted = 0
-        held = [(share, *pair) for share in _shares.copy().values() for pair in list(share.items())]
-        excess = size + step + sum(own for *_, (_, own) in held) - room_to_reserve()
-        excess -= capacity() // 2
-        for share, key, (_, own) in Random().sample(held, len(held)) if excess > 0 else ():
-            share.pop(key, None)
+        held = [
+            (share, *lot) for share in _shares.copy().values() for lot in share.lots.copy().items()
+        ]
+        excess = size + step + sum(own for *_, own in held) - room_to_reserve() - capacity() // 2
+        for share, keys, own in Random().sample(held, len(held)) if excess > 0 else ():
+            share.drop(keys)
             if (excess := excess - own) <= 0:
                 break
 
@@ -55,24 +56,30 @@ def reserve(holder: object, size: int) -> bool:
     return fits
 
 
-class CachedPieces(dict[Any, tuple[Any, int]]):
-    """One reader's share of the cache, which is freed with it. Each piece has its size."""
+class CachedPieces(dict[Any, Any]):
+    """One reader's share of the cache, which is freed with it."""
 
     def __init__(self) -> None:
+        self.lots: dict[tuple[Any, ...], int] = {}  # the keys of pieces that share memory: its size
+        self._passing: dict[int, tuple[int, int]] = {}
         _shares[id(self)] = self
-        self._passing: dict[int, int] = {}
 
-    def add(self, items: dict[Any, tuple[Any, int]]) -> None:
-        make_room(sum(size for _, size in items.values()))
-        self.update(items)
+    def add(self, pieces: dict[Any, Any], size: int) -> None:
+        make_room(size)
+        self.update(pieces)
+        self.lots[tuple(pieces)] = size
+
+    def drop(self, keys: tuple[Any, ...]) -> None:
+        self.lots.pop(keys, None)
+        for key in keys:
+            self.pop(key, None)
 
     def fetch(self, decode: Decode, position: int, piece: int, keep: bool) -> Column:
         """A piece that is not to be kept stays only until the next such of its column."""
-        if found := self.get((position, piece)):
-            return found[0]  # type: ignore[no-any-return]
-        column, size = decode(position, piece)
-        if not keep:
-            self.pop((position, self._passing.get(position)), None)
-            self._passing[position] = piece
-        self.add({(position, piece): (column, size + OVERHEAD_BYTES)})
+        if not (column := self.get((position, piece))):
+            column, size = decode(position, piece)
+            if not keep:
+                self.drop((self._passing.get(position),))
+                self._passing[position] = position, piece
+            self.add({(position, piece): column}, size + OVERHEAD_BYTES)
         return column

@@ -153,14 +153,14 @@ class Reader(ABC):
         """The schema as pyarrow's."""
         return pyarrow_bridge.to_schema(self.names, self.types)
 
+    def _copy(self, position: int, rows: range | Array, threads: int) -> Column:
+        if not isinstance(rows, range):
+            return gather.take(*self.select(position, rows, threads), threads)
+        return gather.take(self.between(position, rows.start, rows.stop, threads), None)
+
     def to_arrow(self, positions: Sequence[int], rows: range | Array, threads: int = 1) -> Any:
         """A pyarrow table with a copy of some rows, which rise. Its text may be laid out anew."""
-        columns = [
-            gather.take(self.between(position, rows.start, rows.stop, threads), None)
-            if isinstance(rows, range)
-            else gather.take(*self.select(position, rows, threads))
-            for position in positions
-        ]
+        columns = [self._copy(position, rows, threads) for position in positions]
         self.check()
         return pyarrow_bridge.to_table([self.names[at] for at in positions], columns, self.label)
 

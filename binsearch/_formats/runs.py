@@ -58,6 +58,15 @@ def thinned(starts: Array, rows: int) -> Array:
     return np.append(starts[is_kept & (starts < starts[-1])], starts[-1])
 
 
+def divided(starts: Array, rows: int) -> Array:
+    """Cuts each piece into equal parts, as many as have at least that many rows."""
+    sizes = np.diff(starts)
+    counts = np.maximum(sizes // rows, 1)
+    owners = np.repeat(np.arange(len(sizes)), counts)
+    within = rows_in(np.zeros_like(counts), counts) * (sizes // counts)[owners]
+    return np.append(starts[owners] + within, starts[-1])
+
+
 def group_by_piece(pieces: Array, count: int) -> dict[int, Array]:
     """The positions at which each piece is named. Numbers that name no piece are left out."""
     narrow: Any = np.uint16 if count < 65534 else np.int64  # 16 bits sort by radix

@@ -4,9 +4,7 @@ The directory, the first and last key of every piece, sends each key to the one 
 answer for it.
 """
 
-__lazy_modules__ = ["binsearch._dataset.views"]
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import batched, compress, count, pairwise
 from typing import Any, NamedTuple
 
@@ -16,9 +14,9 @@ from .. import _core
 from .._columns.column import Column, empty_column, joined, make_column
 from .._columns.gather import gather, gather_raw, ranked
 from .._columns.types import Array, gathered_type, type_of_dtype
-from .._dataset.views import Resident
+from .._dataset.views import Recent, Resident
 from .._formats.reader import FEW_FILES
-from .._formats.runs import group_by_piece, one_run, runs_of, thinned
+from .._formats.runs import divided, group_by_piece, one_run, runs_of, thinned
 from .._storage import cache
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, sample_index
@@ -29,7 +27,12 @@ from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 16
 BATCH_ROWS, TEXT_BATCH_ROWS = 1 << 20, 1 << 18  # that are decoded at a time
+PART_ROWS = 1 << 14  # the directory has parts of larger pieces, as decoding can stop after one
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
+
+FEW_KEYS = 16  # rows for each; with more keys, copying them takes as long as decoding
+
+type Question = tuple[Request, Array, Array, Array]  # each key's piece, some keys, all the answers
 
 
 class Batch(NamedTuple):
@@ -51,6 +54,8 @@ class Directory(NamedTuple):
 class RoutedSearcher(Searcher):
     _directory: Directory
     _served = 0
+    _recent: Recent | None = None
+    _is_steady = False
 
     def _entry(self) -> cache.Entry | None:
         is_quick = self.reader.rows < CACHED_ROWS
@@ -89,7 +94,7 @@ class RoutedSearcher(Searcher):
         bounds = find_bounds(key, columns, _core.PROVE, self.threads)
         if isinstance(bounds, int):
             return None
-        edges = thinned(np.clip(starts - start, bounds.first, bounds.stop), 1)
+        edges = thinned(np.clip(divided(starts, PART_ROWS) - start, bounds.first, bounds.stop), 1)
         ends = np.column_stack([edges[:-1], edges[1:] - 1]).reshape(-1)
         return Batch(start, stop, bounds, start + edges, plain_keys(key, columns, ends))
 
@@ -219,9 +224,9 @@ class RoutedSearcher(Searcher):
         if not is_due or len(reader.files) > FEW_FILES:
             return
         with self.lock:
-            if isinstance(self.reader, Resident):
+            if self._is_steady:
                 return
-            self.reader = Resident(reader)
+            self.reader, self._is_steady = Resident(reader), True
             if all(self.reader.whole(part.position) for part in self.parts):
                 resident = MappedSearcher(self.reader, self.parts, False, self.threads, self.order)
                 resident.prepare(reader.rows)
@@ -238,29 +243,55 @@ class RoutedSearcher(Searcher):
             return [self._answer_one(order, *each, converted) for each in zip(requests, routes)]
         answers = [np.full(pieces.shape, otherwise) for pieces, otherwise in routes]
         flat = [pieces.reshape(-1) for pieces, _ in routes]
-        for wanted, subsets in self._batches(flat):
-            starts, stops = self._directory.firsts[wanted], self._directory.firsts[wanted + 1]
-            shifts = stops - np.cumsum(stops - starts)  # from the rows that are read to the table's
-            index = self._index_over(order, wanted, sum(map(len, subsets)))
-            for request, pieces, subset, answer in zip(requests, flat, subsets, answers):
-                found = index.answer(request._replace(missing=-1), converted, self.threads, subset)
-                if request.question != _core.CONTAINS:
-                    shift = shifts[_core.searchsorted(wanted, pieces[subset])]
-                    found = np.where(found < 0, request.missing, found + shift)
-                answer.reshape(-1)[subset] = found
+        copies = [
+            self._answer_batch(order, wanted, converted, zip(requests, flat, subsets, answers))
+            for wanted, subsets in self._batches(flat)
+        ]
         self._check_files(flat[0])
+        if copies:
+            self._remember(copies)
         return answers
+
+    def _answer_batch(
+        self, order: Order, wanted: Array, keys: _core.Keys, questions: Iterable[Question]
+    ) -> tuple[Array, list[Column]]:
+        """Any pieces of sorted rows are sorted too, and a key's answer lies in its own piece.
+
+        Gives the rows that the first request found, and their keys.
+        """
+        questions, firsts = list(questions), self._directory.firsts
+        columns = order.key.read(self.reader, runs_of(firsts, wanted), self.threads, True)
+        fences = _core.fences_worth_building(sum(len(own[2]) for own in questions))
+        index = self._index(order.key, order.descending, columns, fences)
+        ends = np.cumsum(firsts[wanted + 1] - firsts[wanted])
+        shifts, near = firsts[wanted + 1] - ends, ends[:0]  # from the rows here to the table's
+        for request, pieces, subset, answer in reversed(questions):
+            found = index.answer(request._replace(missing=-1), keys, self.threads, subset)
+            if request.question != _core.CONTAINS:
+                near = (
+                    found[(found >= 0) & (found < ends[-1])]
+                    if len(found) * FEW_KEYS < ends[-1]
+                    else near
+                )
+                shift = shifts[_core.searchsorted(wanted, pieces[subset])]
+                found = np.where(found < 0, request.missing, found + shift)
+            answer.reshape(-1)[subset] = found
+        near.sort()
+        rows = near + shifts[ends.searchsorted(near, "right")]
+        return rows, [gather(column, near, 1) for column in columns]
+
+    def _remember(self, copies: Sequence[tuple[Array, list[Column]]]) -> None:
+        """The rows that were found are often taken next, and their keys need no second decoding."""
+        positions = [part.position for part in self.parts]
+        if not any(self.reader.types[position].entries for position in positions):
+            if not self._recent:
+                self.reader = self._recent = Recent(self.reader)
+            columns = dict(zip(positions, joined([columns for _, columns in copies])))
+            self._recent.copies = np.concatenate([rows for rows, _ in copies]), columns
 
     def _check_files(self, pieces: Any) -> None:
         has_many = len(self.reader.files) > FEW_FILES
         self.reader.check(self._directory.firsts.take(pieces, mode="clip") if has_many else None)
-
-    def _index_over(self, order: Order, pieces: Array, key_count: int) -> _core.Index:
-        """Any pieces of sorted rows are sorted too, and a key's answer lies in its own piece."""
-        runs = runs_of(self._directory.firsts, pieces)
-        columns = order.key.read(self.reader, runs, self.threads, True)
-        fences = _core.fences_worth_building(key_count)
-        return self._index(order.key, order.descending, columns, fences)
 
     def _batches(self, routes: Sequence[Array]) -> Iterator[tuple[Array, list[Array]]]:
         """Pieces that are few enough to hold at once, and for each request the keys in them."""

@@ -4,7 +4,8 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,9 @@ class Version(NamedTuple):
     changed: int
 
     @classmethod
-    def at(cls, path: Path | int, folder: int | None = None) -> Version:
-        """Of a path, which may be relative to an open folder, or of an open file."""
-        found = os.stat(path, dir_fd=folder)
+    def at(cls, path: Path | int) -> Version:
+        """Of a path, or of an open file."""
+        found = os.stat(path)
         return cls(found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
     @property
@@ -167,6 +168,30 @@ def absolute(path: Path) -> bytes:
     """Unlike abspath, this leaves '..' alone, which may follow a symbolic link."""
     encoded = os.fsencode(path)
     return encoded if os.path.isabs(encoded) else os.path.join(os.getcwdb(), encoded)
+
+
+def _terminated(paths: Sequence[str]) -> bytes:
+    """As the core takes many paths."""
+    text = os.fsencode("\0".join([*paths, ""]))
+    if text.count(0) != len(paths):
+        raise ArgumentError("a path holds a NUL character")
+    return text
+
+
+def stamps_of(paths: Sequence[str]) -> np.ndarray[Any, np.dtype[np.int64]]:
+    """A row for each file with its `Version.stamp`, or with -1 where there is no such file."""
+    stamps = _core.stamps(_terminated(paths)).reshape(-1, 2)
+    for at in np.flatnonzero(stamps[:, 0] < 0).tolist():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            stamps[at] = Version.at(paths[at]).stamp
+    return stamps
+
+
+def end_to_end(paths: Sequence[str], size: int) -> tuple[Blob, np.ndarray[Any, np.dtype[np.int64]]]:
+    """A copy of some files, and where each stops. Raises Unsupported unless they fit that size."""
+    room = np.empty(size + 1, np.uint8)
+    stops = _core.read_files(_terminated(paths), room)
+    return Blob(room[: stops[-1]], f"{printable(paths[0])} and the files after it"), stops
 
 
 def _blob_of_file(file: Any) -> Blob:

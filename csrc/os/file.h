@@ -15,6 +15,9 @@ bool bs_file_read_state(int descriptor, const char *path, bs_file_state *state);
 
 /* How many bytes were read; 0 for a negative descriptor, on any failure, and on Windows. */
 int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size);
+/* The size of a file that is not empty, and leaves room to spare; else -1. On Windows it is always
+ * -1. */
+int64_t bs_file_read_whole(const char *path, void *room, int64_t size);
 /* One that stays valid for bs_file_read whoever closes the first. Negative if there is none. */
 int bs_duplicate_descriptor(int descriptor);
 void bs_close_descriptor(int descriptor);

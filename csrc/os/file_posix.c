@@ -37,6 +37,15 @@ int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size
     return descriptor < 0 ? 0 : bs_max(pread(descriptor, bytes, (size_t)size, (off_t)position), 0);
 }
 
+int64_t bs_file_read_whole(const char *path, void *room, int64_t size) {
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int64_t read = bs_file_read(descriptor, 0, room, size);
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+    return read > 0 && read < size ? read : -1;
+}
+
 int bs_duplicate_descriptor(int descriptor) {
     return descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
 }

@@ -58,6 +58,13 @@ int64_t bs_file_read(int descriptor, int64_t position, void *bytes, int64_t size
     return 0;
 }
 
+int64_t bs_file_read_whole(const char *path, void *room, int64_t size) {
+    (void)path;
+    (void)room;
+    (void)size;
+    return -1;
+}
+
 int bs_duplicate_descriptor(int descriptor) {
     (void)descriptor;
     return -1;

@@ -4,6 +4,8 @@
 
 #include "base/compiler.h"
 
+#define BS_HUGE_PAGE (INT64_C(1) << 21)
+
 /* Read-only. NULL with errno set on failure. An empty file gives a valid address. */
 const uint8_t *bs_map_file(int descriptor, int64_t size);
 void bs_unmap_file(const uint8_t *bytes, int64_t size);

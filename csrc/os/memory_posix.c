@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HUGE_PAGE (INT64_C(1) << 21)
-#define WORTH_A_HUGE_PAGE (HUGE_PAGE / 8)
+#define WORTH_A_HUGE_PAGE (BS_HUGE_PAGE / 8)
 
 static size_t page_offset(const void *address) {
     return (uintptr_t)address & ((uintptr_t)sysconf(_SC_PAGESIZE) - 1);
@@ -41,17 +40,17 @@ void *bs_allocate(int64_t size) {
     if (size < WORTH_A_HUGE_PAGE) {
         return aligned_alloc(BS_CACHE_LINE, (size_t)(size / BS_CACHE_LINE + 1) * BS_CACHE_LINE);
     }
-    size_t rounded = (size_t)(bs_divide_up(size, HUGE_PAGE) * HUGE_PAGE);
+    size_t rounded = (size_t)(bs_divide_up(size, BS_HUGE_PAGE) * BS_HUGE_PAGE);
     uint8_t *area =
-        mmap(NULL, rounded + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+        mmap(NULL, rounded + BS_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (area == MAP_FAILED) {
         return NULL;
     }
-    size_t lead = -(uintptr_t)area & (HUGE_PAGE - 1);
+    size_t lead = -(uintptr_t)area & (BS_HUGE_PAGE - 1);
     if (lead) {
         munmap(area, lead);
     }
-    munmap(area + lead + rounded, HUGE_PAGE - lead);
+    munmap(area + lead + rounded, BS_HUGE_PAGE - lead);
     bs_expect_dense_use(area + lead, (int64_t)rounded);
     return area + lead;
 }
@@ -60,7 +59,7 @@ void bs_release(void *memory, int64_t size) {
     if (size < WORTH_A_HUGE_PAGE) {
         free(memory);
     } else if (memory) {
-        munmap(memory, (size_t)(bs_divide_up(size, HUGE_PAGE) * HUGE_PAGE));
+        munmap(memory, (size_t)(bs_divide_up(size, BS_HUGE_PAGE) * BS_HUGE_PAGE));
     }
 }
 

@@ -20,8 +20,9 @@ typedef enum {
 typedef struct {
     const uint8_t *bytes;
     int descriptor; /* of the same bytes, or negative. Reading is quicker than a first touch. */
-    /* Gives whether the input makes just that many bytes. Neither lies in a mapping. */
-    bool (*decompress)(void *context, pq_codec codec, bs_text input, uint8_t *output, int64_t size);
+    /* Gives how many bytes it made, up to the size, or else -1. Neither lies in a mapping. */
+    int64_t (*decompress)(void *context, pq_codec codec, bs_text input, uint8_t *output,
+                          int64_t size);
     void *context;
 } pq_source;
 
@@ -30,10 +31,13 @@ typedef struct {
     pq_header header;
     pq_cursor levels; /* version 2 keeps them apart; in version 1 they lead the values */
     pq_cursor values;
+    bool is_partial; /* the values end early, and most likely after the last one wanted */
 } pq_body;
 
+#define PQ_ALL_VALUES INT32_MAX
+
+/* `reach` is how many of the page's values lead up to the last one wanted. */
 void pq_load_body(pq_body *body, const pq_source *source, pq_place place, int64_t codec,
-                  bs_problem *problem);
-void pq_body_clear(pq_body *body);
+                  int64_t reach, bs_problem *problem);
 
 #endif

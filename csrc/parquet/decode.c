@@ -1,7 +1,11 @@
 #include "parquet/decode.h"
 
-#include "base/status.h"
+#include <stdatomic.h>
 
+#include "os/guard.h"
+
+#define SPARE_DECODERS 4
+#define MOST_SPARE_BYTES (12 << 20)
 #define JULIAN_EPOCH 2440588
 #define SHORT_TEXT 16 /* up to here, a copy of fixed size is quicker. The slack covers it. */
 
@@ -13,9 +17,10 @@ static uint8_t *allocate(int64_t size) {
     return bytes;
 }
 
-static void load(pq_decoder *decoder, pq_body *body, const pq_chunk *chunk, pq_place place) {
+static void load(pq_decoder *decoder, pq_body *body, const pq_chunk *chunk, pq_place place,
+                 int64_t reach) {
     decoder->page_start = place.start;
-    pq_load_body(body, decoder->source, place, chunk->codec, &decoder->problem);
+    pq_load_body(body, decoder->source, place, chunk->codec, reach, &decoder->problem);
 }
 
 /* Gives the number of entries. */
@@ -26,7 +31,7 @@ static int64_t load_dictionary(pq_decoder *decoder, const pq_chunk *chunk) {
     }
     int64_t page_start = decoder->page_start;
     decoder->dictionary_owner = NULL;
-    load(decoder, body, chunk, chunk->dictionary);
+    load(decoder, body, chunk, chunk->dictionary, PQ_ALL_VALUES);
     pq_cursor *in = &body->values;
     pq_require(in, body->header.type == PQ_DICTIONARY_PAGE, "the dictionary is missing");
     if (decoder->type->physical == PQ_BOOLEAN ||
@@ -300,17 +305,20 @@ BS_INLINE void spread(const uint8_t *values, int64_t width, pq_piece piece) {
     }
 }
 
-void pq_decode_page(pq_decoder *decoder, const pq_chunk *chunk, pq_place page, pq_picks rows,
-                    pq_piece *piece) {
+typedef struct {
+    pq_decoder *decoder;
+    const pq_chunk *chunk;
+    pq_picks rows;
+    pq_piece *piece;
+} decoding;
+
+static void decode_body(void *context) {
+    const decoding *task = context;
+    pq_decoder *decoder = task->decoder;
+    const pq_chunk *chunk = task->chunk;
     const pq_type *type = decoder->type;
-    const pq_header *header = &decoder->page.header;
-    load(decoder, &decoder->page, chunk, page);
-    pq_require(&decoder->page.values,
-               (header->type == PQ_DATA_PAGE || header->type == PQ_DATA_PAGE_V2) &&
-                   header->values == page.rows,
-               "it is not as the page index has it");
-    piece->rows = rows.count;
-    pq_picks picks = read_levels(decoder, rows, piece);
+    pq_piece *piece = task->piece;
+    pq_picks picks = read_levels(decoder, task->rows, piece);
     bool is_spread = piece->validity && type->conversion != PQ_TO_HEAP;
     uint8_t *dense =
         is_spread ? pq_room(&decoder->converted, picks.count + 1, type->width) : piece->data;
@@ -335,14 +343,76 @@ void pq_decode_page(pq_decoder *decoder, const pq_chunk *chunk, pq_place page, p
     }
 }
 
-void pq_decoder_clear(pq_decoder *decoder) {
-    bs_buffer *buffers[] = {&decoder->entry_texts, &decoder->levels,   &decoder->present,
-                            &decoder->codes,       &decoder->values,   &decoder->converted,
-                            &decoder->texts,       &decoder->delta[0], &decoder->delta[1],
+void pq_decode_page(pq_decoder *decoder, const pq_chunk *chunk, pq_place page, pq_picks rows,
+                    pq_piece *piece) {
+    const pq_header *header = &decoder->page.header;
+    decoding task = {decoder, chunk, rows, piece};
+    load(decoder, &decoder->page, chunk, page, pq_reach(rows));
+    pq_require(&decoder->page.values,
+               (header->type == PQ_DATA_PAGE || header->type == PQ_DATA_PAGE_V2) &&
+                   header->values == page.rows,
+               "it is not as the page index has it");
+    if (decoder->page.is_partial) { /* by a guess, which values of uneven size can defeat */
+        if (bs_guarded(decode_body, &task) == BS_OK) {
+            return;
+        }
+        free(piece->validity);
+        free(piece->heap);
+        piece->validity = piece->heap = NULL;
+        decoder->problem = (bs_problem){0};
+        load(decoder, &decoder->page, chunk, page, PQ_ALL_VALUES);
+    }
+    decode_body(&task);
+}
+
+/* Memory that is new to the process takes as long to touch as a page takes to decode. */
+static pq_decoder *_Atomic spare_decoders[SPARE_DECODERS];
+
+pq_decoder *pq_decoder_new(const pq_source *source, const pq_type *type) {
+    pq_decoder *decoder = NULL;
+    for (int i = 0; i < SPARE_DECODERS && !decoder; i++) {
+        decoder = atomic_exchange(&spare_decoders[i], NULL);
+    }
+    if (decoder || (decoder = calloc(1, sizeof *decoder))) {
+        decoder->source = source;
+        decoder->type = type;
+        decoder->problem = (bs_problem){0};
+        decoder->dictionary_owner = NULL;
+    }
+    return decoder;
+}
+
+void pq_decoder_free(pq_decoder *decoder) {
+    if (!decoder) {
+        return;
+    }
+    bs_buffer *buffers[] = {&decoder->page.stored,
+                            &decoder->page.unpacked,
+                            &decoder->dictionary.stored,
+                            &decoder->dictionary.unpacked,
+                            &decoder->entry_texts,
+                            &decoder->levels,
+                            &decoder->present,
+                            &decoder->codes,
+                            &decoder->values,
+                            &decoder->converted,
+                            &decoder->texts,
+                            &decoder->delta[0],
+                            &decoder->delta[1],
                             &decoder->delta[2]};
-    for (size_t i = 0; i < sizeof buffers / sizeof(bs_buffer *); i++) {
+    size_t count = sizeof buffers / sizeof(bs_buffer *);
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        bytes += buffers[i]->capacity;
+    }
+    for (int i = 0; i < SPARE_DECODERS && bytes <= MOST_SPARE_BYTES; i++) {
+        pq_decoder *none = NULL;
+        if (atomic_compare_exchange_strong(&spare_decoders[i], &none, decoder)) {
+            return;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
         bs_buffer_clear(buffers[i]);
     }
-    pq_body_clear(&decoder->page);
-    pq_body_clear(&decoder->dictionary);
+    free(decoder);
 }

@@ -44,12 +44,15 @@ typedef struct {
     bs_buffer entry_texts, levels, present, codes, values, converted, texts, delta[3];
 } pq_decoder;
 
+/* NULL if there is no memory. Freeing takes NULL too. Neither needs the guard. */
+pq_decoder *pq_decoder_new(const pq_source *source, const pq_type *type);
+void pq_decoder_free(pq_decoder *decoder);
+
+/* The piece has its rows and its data. */
 void pq_decode_page(pq_decoder *decoder, const pq_chunk *chunk, pq_place page, pq_picks rows,
                     pq_piece *piece);
 
 /* The entries of a chunk's dictionary of byte arrays. They last until the next page is decoded. */
 const bs_text *pq_dictionary_texts(pq_decoder *decoder, const pq_chunk *chunk, int64_t *count);
-
-void pq_decoder_clear(pq_decoder *decoder);
 
 #endif

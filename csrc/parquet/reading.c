@@ -35,11 +35,13 @@ static pq_want *want_page(pq_reading *reading, int64_t row) {
 
 void pq_want_run(pq_reading *reading, int64_t start, int64_t stop) {
     while (start < stop) {
-        const pq_want *want = want_page(reading, start);
+        pq_want *want = want_page(reading, start);
         pq_place page = pq_place_of(want);
         pq_cut cut = {want - (pq_want *)reading->wants.bytes, start - page.first_row,
                       bs_min(stop, page.first_row + page.rows) - start};
         bs_put(&reading->cuts, &cut, sizeof cut);
+        want->reach = bs_max(want->reach, cut.offset + cut.rows);
+        want->cut_rows += cut.rows;
         start += cut.rows;
     }
 }
@@ -61,6 +63,7 @@ void pq_want_rows(pq_reading *reading, const int64_t *rows, const int64_t *order
         uint32_t pick = (uint32_t)(row - page.first_row);
         bs_put(&reading->picks, &pick, sizeof pick);
         want->pick_count++;
+        want->reach = pick + 1;
         last = row;
     }
 }
@@ -73,12 +76,11 @@ void pq_place_rows(const pq_reading *reading, const int64_t *rows, const int64_t
     memset(places, 0xFF, (size_t)count * sizeof *places);
     for (int64_t w = 0, i = 0, base = 0; w < want_count; base += wants[w++].piece.rows) {
         pq_place page = pq_place_of(&wants[w]);
-        bool is_whole = wants[w].piece.rows == page.rows;
         for (int64_t rank = 0; rank < wants[w].pick_count; rank++) {
             int64_t pick = picks[wants[w].first_pick + rank];
             for (; i < count && rows[in_order(order, i)] <= page.first_row + pick; i++) {
                 if (rows[in_order(order, i)] >= 0) {
-                    places[in_order(order, i)] = base + (is_whole ? pick : rank);
+                    places[in_order(order, i)] = base + (wants[w].is_picked ? rank : pick);
                 }
             }
         }
@@ -87,7 +89,7 @@ void pq_place_rows(const pq_reading *reading, const int64_t *rows, const int64_t
 
 typedef struct {
     _Atomic bool is_taken;
-    pq_decoder decoder;
+    pq_decoder *decoder;
 } seat;
 
 typedef struct {
@@ -105,23 +107,20 @@ static void run_task(void *context, int64_t task, int64_t stop) {
     while (atomic_exchange(&own->is_taken, true)) {
         own = work->seats + (own - work->seats + 1) % work->seat_count;
     }
-    own->decoder.source = &reading->source;
-    own->decoder.type = reading->type;
+    if (!own->decoder && !(own->decoder = pq_decoder_new(&reading->source, reading->type))) {
+        bs_abort(BS_NO_MEMORY);
+    }
+    pq_decoder *decoder = own->decoder;
     for (int64_t i = work->task_starts[task]; i < work->task_starts[stop]; i++) {
         pq_want *want = (pq_want *)reading->wants.bytes + i;
         if (want->is_at_hand) {
             continue;
         }
-        if (want->is_kept &&
-            !(want->piece.data = malloc((size_t)pq_data_bytes(reading, want) + 1))) {
-            bs_abort(BS_NO_MEMORY);
-        }
-        pq_place page = pq_place_of(want);
-        pq_picks rows = {NULL, pq_rows_of(want)};
-        if (rows.count < page.rows) {
+        pq_picks rows = {NULL, want->piece.rows};
+        if (want->is_picked) {
             rows.indices = (const uint32_t *)reading->picks.bytes + want->first_pick;
         }
-        pq_decode_page(&own->decoder, want->chunk, page, rows, &want->piece);
+        pq_decode_page(decoder, want->chunk, pq_place_of(want), rows, &want->piece);
     }
     own->is_taken = false;
 }
@@ -162,11 +161,11 @@ bs_status pq_decode_wants(pq_reading *reading, const bs_runner *runner) {
                            ? bs_run(&limited, &(bs_job){run_task, &work, tasks, 1, 1})
                            : BS_NO_MEMORY;
     for (int64_t i = 0; work.seats && i < work.seat_count; i++) {
-        pq_decoder *decoder = &work.seats[i].decoder;
-        if (decoder->problem.reason) {
+        pq_decoder *decoder = work.seats[i].decoder;
+        if (decoder && decoder->problem.reason) {
             reading->problem = (bs_problem){decoder->problem.reason, decoder->page_start};
         }
-        pq_decoder_clear(decoder);
+        pq_decoder_free(decoder);
     }
     free(work.seats);
     free(work.task_starts);

@@ -9,9 +9,12 @@
 typedef struct {
     pq_chunk *chunk;
     int64_t page;
-    int64_t first_pick, pick_count; /* in the reading's picks; no count for the whole page */
-    bool is_at_hand;                /* so the caller has set the piece */
-    bool is_kept;                   /* so it is decoded whole, into data of its own from malloc */
+    int64_t reach;                  /* how many of its rows lead up to the last one wanted */
+    int64_t first_pick, pick_count; /* in the reading's picks */
+    int64_t cut_rows;
+    /* The caller settles these, and gives the piece its rows and its data. */
+    bool is_at_hand, is_kept;
+    bool is_picked; /* so the piece has just the picks, and not all the leading rows */
     pq_piece piece;
 } pq_want;
 
@@ -36,17 +39,13 @@ BS_INLINE pq_want *pq_wants(const pq_reading *reading, int64_t *count) {
 
 BS_INLINE pq_place pq_place_of(const pq_want *want) { return want->chunk->pages[want->page]; }
 
-/* The rows that its piece has, or will have. */
-BS_INLINE int64_t pq_rows_of(const pq_want *want) {
-    bool is_whole = want->is_at_hand || want->is_kept || !want->pick_count;
-    return is_whole ? pq_place_of(want).rows : want->pick_count;
-}
-
+/* The room that its piece needs. */
 BS_INLINE int64_t pq_data_bytes(const pq_reading *reading, const pq_want *want) {
-    return (pq_rows_of(want) + (reading->type->conversion == PQ_TO_HEAP)) * reading->type->width;
+    int64_t items = want->piece.rows + (reading->type->conversion == PQ_TO_HEAP);
+    return want->is_at_hand ? 0 : items * reading->type->width;
 }
 
-/* Wants whole pages, and notes the cuts. Guarded. */
+/* Notes the cuts too. Guarded. */
 void pq_want_run(pq_reading *reading, int64_t start, int64_t stop);
 
 /* Wants rows[order[0]], rows[order[1]] and so on, which never fall. The order may be NULL. Negative
@@ -57,7 +56,7 @@ void pq_want_rows(pq_reading *reading, const int64_t *rows, const int64_t *order
 void pq_place_rows(const pq_reading *reading, const int64_t *rows, const int64_t *order,
                    int64_t count, int64_t *places);
 
-/* Decodes the pages that are not at hand. Those that are not kept have been given their data. */
+/* Decodes the pages that are not at hand. */
 bs_status pq_decode_wants(pq_reading *reading, const bs_runner *runner);
 
 #endif

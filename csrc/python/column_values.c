@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "search/index.h"
+#include "search/sift.h"
 #include "search/sort.h"
 
 #define MOST_CELL_BYTES 4096
@@ -11,6 +12,14 @@
 PyArrayObject *new_vector(int64_t count, int type) {
     npy_intp size = (npy_intp)count;
     return (PyArrayObject *)PyArray_SimpleNew(1, &size, type);
+}
+
+PyObject *array_of_list(const bs_list *list) {
+    PyArrayObject *array = new_vector(list->count, NPY_INT64);
+    if (array && list->count) {
+        memcpy(PyArray_DATA(array), list->items, (size_t)list->count * sizeof *list->items);
+    }
+    return (PyObject *)array;
 }
 
 /* Takes the reference to the array over. */
@@ -236,7 +245,42 @@ static PyObject *sort_order(PyObject *module, PyObject *args) {
     return (PyObject *)order;
 }
 
+typedef struct {
+    const bs_column *values, *keys;
+    bs_list bits, rows;
+} sifting;
+
+static void run_sift(void *context) {
+    sifting *task = context;
+    bs_sift(task->values, task->keys, &task->bits, &task->rows);
+}
+
+/* sift(values, keys) -> the rows that may hold one of the keys. None unless they are numbers of
+ * one type. */
+static PyObject *sift(PyObject *module, PyObject *args) {
+    core_state *state = PyModule_GetState(module);
+    ColumnObject *values;
+    ColumnObject *keys;
+    if (!PyArg_ParseTuple(args, "O!O!", state->column_type, &values, state->column_type, &keys)) {
+        return NULL;
+    }
+    sifting task = {&values->column, &keys->column, {0}, {0}};
+    if (!bs_is_plain_number(task.values) || !bs_is_plain_number(task.keys) ||
+        task.values->layout != task.keys->layout || task.values->width != task.keys->width) {
+        Py_RETURN_NONE;
+    }
+    PyThreadState *saved = PyEval_SaveThread();
+    bs_status status = bs_guarded(run_sift, &task);
+    PyEval_RestoreThread(saved);
+    PyObject *rows =
+        status == BS_OK ? array_of_list(&task.rows) : raise_status(state, status, values->label);
+    bs_list_clear(&task.bits);
+    bs_list_clear(&task.rows);
+    return rows;
+}
+
 PyMethodDef column_functions[] = {
+    {"sift", sift, METH_VARARGS, NULL},
     {"sort_order", sort_order, METH_VARARGS, NULL},
     {"unpack_strings", unpack_strings, METH_VARARGS, NULL},
     {"pack_strings", pack_strings, METH_VARARGS, NULL},

@@ -12,6 +12,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "base/span.h"
 #include "search/gather.h"
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -39,7 +40,7 @@ CORE_TYPES(DECLARE_SPEC)
 extern PyModuleDef core_module;
 extern PyMethodDef column_functions[], index_functions[], bare_functions[], format_functions[],
     arrow_import_functions[], arrow_export_functions[], classic_functions[], entry_functions[],
-    csv_functions[];
+    csv_functions[], file_functions[];
 
 core_state *state_of_type(PyTypeObject *type);
 void free_object(void *object);
@@ -94,6 +95,7 @@ enum {
 bool describe_array(PyArrayObject *array, bs_column *column, bs_chunk *chunk);
 
 PyArrayObject *new_vector(int64_t count, int type);
+PyObject *array_of_list(const bs_list *list);
 
 /* Whether it is contiguous int64. */
 bool holds_rows(PyArrayObject *array);

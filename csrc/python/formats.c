@@ -67,13 +67,10 @@ static void run_walk(void *context) {
 static PyObject *lists_as_arrays(const bs_list *lists) {
     PyObject *arrays = PyTuple_New(BS_FORMAT_LISTS);
     for (int i = 0; arrays && i < BS_FORMAT_LISTS; i++) {
-        npy_intp count = (npy_intp)lists[i].count;
-        PyObject *array = PyArray_SimpleNew(1, &count, NPY_INT64);
+        PyObject *array = array_of_list(&lists[i]);
         PyTuple_SET_ITEM(arrays, i, array);
         if (!array) {
             Py_CLEAR(arrays);
-        } else if (count) {
-            memcpy(PyArray_DATA((PyArrayObject *)array), lists[i].items, 8 * (size_t)count);
         }
     }
     return arrays;

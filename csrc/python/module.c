@@ -175,7 +175,7 @@ static int execute(PyObject *module) {
     PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
                              format_functions,  arrow_import_functions, arrow_export_functions,
                              classic_functions, entry_functions,        csv_functions,
-                             thread_functions};
+                             thread_functions,  file_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

@@ -1,129 +1,153 @@
 /* Rows of a Parquet column as a chunk table, from the cache of pieces or newly decoded.
  *
- * The cache is a dict from a page's first row to (a capsule of its pq_piece, its size). Each call
- * gives (chunks, what keeps them alive, new items for the cache), and keeps at most `room` bytes.
- */
+ * All that one call decodes has one owner. The cache is a dict from a page's first row to an owner
+ * and the number of its piece. Each call gives (chunks, their owners, new items for the cache, the
+ * bytes that those hold), and keeps at most about `room` bytes. */
 #include "python/pages.h"
 
 #include <stdatomic.h>
 
+#include "os/memory.h"
 #include "search/sort.h"
 
 #define PIECE_OVERHEAD 256 /* bytes of the objects around one */
-#define MANY_ROWS 512      /* with fewer, finding their pages keeps the GIL */
+#define FEW_PAGES 4
+#define MANY_ROWS 512                /* with fewer, finding their pages keeps the GIL */
+#define MOST_REUSED_BYTES (32 << 20) /* that malloc hands out again, with no new faults */
 
-static void free_piece(PyObject *capsule) {
-    pq_piece *piece = PyCapsule_GetPointer(capsule, NULL);
-    free(piece->data);
-    free(piece->validity);
-    free(piece->heap);
-    free(piece);
-}
+typedef struct {
+    bs_buffer wants;
+    uint8_t *data; /* of all their pieces */
+    int64_t size;
+    bool is_huge;
+} decoded;
 
-static void free_loose_pieces(bs_buffer *wants) {
-    pq_want *want = (pq_want *)wants->bytes;
-    for (int64_t i = 0; i < wants->size / (int64_t)sizeof *want; i++) {
+static void free_decoded(PyObject *capsule) {
+    decoded *own = PyCapsule_GetPointer(capsule, NULL);
+    pq_want *want = (pq_want *)own->wants.bytes;
+    for (int64_t i = 0; i < own->wants.size / (int64_t)sizeof *want; i++) {
         if (!want[i].is_at_hand) {
-            free(want[i].is_kept ? want[i].piece.data : NULL);
             free(want[i].piece.validity);
             free(want[i].piece.heap);
         }
     }
-    bs_buffer_clear(wants);
+    bs_buffer_clear(&own->wants);
+    if (own->is_huge) {
+        bs_release(own->data, own->size);
+    } else {
+        free(own->data);
+    }
+    free(own);
 }
 
-static void free_wants(PyObject *capsule) {
-    bs_buffer *wants = PyCapsule_GetPointer(capsule, NULL);
-    free_loose_pieces(wants);
-    free(wants);
-}
-
-/* Appends an object, whose reference it takes over. */
-static bool append_new(PyObject *list, PyObject *item) {
-    bool fine = item && PyList_Append(list, item) == 0;
-    Py_XDECREF(item);
-    return fine;
-}
-
+/* A piece that holds too few of the page's rows is passed over, and the page then kept whole. */
 static bool find_in_cache(PyObject *cache, pq_want *want, PyObject *owners) {
     PyObject *key = PyLong_FromLongLong(pq_place_of(want).first_row);
     PyObject *item = NULL;
     int found = key ? PyDict_GetItemRef(cache, key, &item) : -1;
     Py_XDECREF(key);
-    if (found > 0) {
-        want->piece = *(pq_piece *)PyCapsule_GetPointer(PyTuple_GET_ITEM(item, 0), NULL);
-        want->is_at_hand = true;
+    if (found <= 0) {
+        return found == 0;
     }
-    return found == 0 || (found > 0 && append_new(owners, item));
+    const decoded *own = PyCapsule_GetPointer(PyTuple_GET_ITEM(item, 0), NULL);
+    const pq_want *earlier =
+        (pq_want *)own->wants.bytes + PyLong_AsSsize_t(PyTuple_GET_ITEM(item, 1));
+    want->is_at_hand = earlier->piece.rows >= want->reach;
+    want->reach = pq_place_of(want).rows;
+    if (want->is_at_hand) {
+        want->piece = earlier->piece;
+        want->is_picked = false;
+    }
+    bool fine = !want->is_at_hand || PyList_Append(owners, item) == 0;
+    Py_DECREF(item);
+    return fine;
 }
 
-/* Rows are only picked from a page the first time, as most pages of a large file come up once. */
-static bool is_worth_keeping(const pq_want *want) {
+/* Most pages of a large file come up only once, so a page is kept the second time. Only a short run
+ * is kept at once. */
+static bool is_worth_keeping(const pq_want *want, int64_t want_count) {
     _Atomic bool *is_used = &want->chunk->is_used[want->page];
     bool was_used = atomic_load_explicit(is_used, memory_order_relaxed);
     atomic_store_explicit(is_used, !was_used, memory_order_relaxed);
-    return was_used || !want->pick_count;
+    return was_used || (!want->pick_count && want_count <= FEW_PAGES);
 }
 
-/* Settles where each piece comes from. Those that are not kept share one array. */
-static bool find_room(page_call *call, PyObject *cache, int64_t room, PyObject *owners) {
-    pq_reading *reading = &call->reading;
+/* Settles where each piece comes from, and how many rows it has. */
+static bool plan_pieces(page_call *call, PyObject *cache, int64_t room, PyObject *owners) {
     int64_t count;
-    pq_want *wants = pq_wants(reading, &count);
-    int64_t shared = 0;
+    pq_want *wants = pq_wants(&call->reading, &count);
     for (pq_want *want = wants; want < wants + count; want++) {
+        pq_place page = pq_place_of(want);
+        want->reach = want->cut_rows > page.rows / 4 ? page.rows : want->reach;
+        want->is_picked = want->pick_count > 0;
         if (PyDict_GET_SIZE(cache) && !find_in_cache(cache, want, owners)) {
             return false;
         }
-        if (!want->is_at_hand) {
-            pq_place page = pq_place_of(want);
-            int64_t size = bs_max(page.rows * reading->type->width, page.size);
-            want->is_kept = size <= room && is_worth_keeping(want);
-            room -= want->is_kept ? size : 0;
-            shared += want->is_kept ? 0 : pq_data_bytes(reading, want);
-            if (!page_call_admit(call, want->chunk)) {
-                return false;
-            }
-        }
-    }
-    PyArrayObject *array = new_vector(shared, NPY_UINT8);
-    uint8_t *next = array ? PyArray_DATA(array) : NULL;
-    for (pq_want *want = wants; array && want < wants + count; want++) {
-        if (!want->is_at_hand && !want->is_kept) {
-            want->piece.data = next;
-            next += pq_data_bytes(reading, want);
-        }
-    }
-    return append_new(owners, (PyObject *)array);
-}
-
-/* Hands each piece that is kept to a capsule of its own. */
-static PyObject *new_cache_items(const pq_reading *reading, PyObject *owners) {
-    int64_t count;
-    pq_want *wants = pq_wants(reading, &count);
-    PyObject *items = PyDict_New();
-    for (pq_want *want = wants; items && want < wants + count; want++) {
-        if (!want->is_kept) {
+        if (want->is_at_hand) {
             continue;
         }
-        pq_piece *piece = malloc(sizeof *piece);
-        PyObject *capsule = piece ? PyCapsule_New(piece, NULL, free_piece) : PyErr_NoMemory();
-        if (!capsule) {
-            free(piece);
-            Py_DECREF(items);
-            return NULL;
+        int64_t size = bs_max(page.rows * call->reading.type->width, page.size);
+        want->is_kept = size <= room && is_worth_keeping(want, count);
+        if (want->is_kept) {
+            room -= size;
+            want->reach = want->is_picked ? page.rows : want->reach;
+            want->is_picked = false;
         }
-        *piece = want->piece;
-        want->is_at_hand = true;
-        long long size = pq_data_bytes(reading, want) + piece->heap_size + piece->rows / 8;
-        PyObject *key = PyLong_FromLongLong(pq_place_of(want).first_row);
-        PyObject *item = Py_BuildValue("NL", capsule, size + PIECE_OVERHEAD);
-        if (!key || !item || PyDict_SetItem(items, key, item) < 0 ||
-            PyList_Append(owners, item) < 0) {
-            Py_CLEAR(items);
+        want->piece.rows = want->is_picked ? want->pick_count : want->reach;
+        if (!page_call_admit(call, want->chunk)) {
+            return false;
         }
-        Py_XDECREF(key);
-        Py_XDECREF(item);
+    }
+    return true;
+}
+
+/* Gives the pieces their room, and an owner that has the wants from now on. */
+static PyObject *new_owner(const pq_reading *reading) {
+    int64_t count;
+    pq_want *wants = pq_wants(reading, &count);
+    int64_t size = 0;
+    bool is_kept = false;
+    for (int64_t i = 0; i < count; i++) {
+        size += pq_data_bytes(reading, &wants[i]);
+        is_kept |= wants[i].is_kept;
+    }
+    decoded *own = calloc(1, sizeof *own);
+    PyObject *capsule = own ? PyCapsule_New(own, NULL, free_decoded) : PyErr_NoMemory();
+    if (!capsule) {
+        free(own);
+        return NULL;
+    }
+    own->is_huge = size >= (is_kept ? BS_HUGE_PAGE : MOST_REUSED_BYTES);
+    own->data = own->is_huge ? bs_allocate(size) : malloc((size_t)size + 1);
+    if (!own->data) {
+        Py_DECREF(capsule);
+        return PyErr_NoMemory();
+    }
+    own->wants = reading->wants;
+    for (int64_t i = 0; i < count; own->size += pq_data_bytes(reading, &wants[i++])) {
+        wants[i].piece.data = wants[i].is_at_hand ? wants[i].piece.data : own->data + own->size;
+    }
+    return capsule;
+}
+
+static PyObject *new_cache_items(const pq_reading *reading, PyObject *owner, long long *size) {
+    int64_t count;
+    const pq_want *wants = pq_wants(reading, &count);
+    PyObject *items = PyDict_New();
+    const decoded *own = PyCapsule_GetPointer(owner, NULL);
+    *size = own->size + (own->is_huge ? -own->size & (BS_HUGE_PAGE - 1) : 0);
+    for (int64_t i = 0; items && i < count; i++) {
+        const pq_piece *piece = &wants[i].piece;
+        *size += PIECE_OVERHEAD + (wants[i].is_at_hand ? 0 : piece->heap_size + piece->rows / 8);
+        if (wants[i].is_kept) {
+            PyObject *key = PyLong_FromLongLong(pq_place_of(&wants[i]).first_row);
+            PyObject *item = key ? Py_BuildValue("OL", owner, (long long)i) : NULL;
+            if (!item || PyDict_SetItem(items, key, item) < 0) {
+                Py_CLEAR(items);
+            }
+            Py_XDECREF(key);
+            Py_XDECREF(item);
+        }
     }
     return items;
 }
@@ -145,8 +169,8 @@ static PyObject *new_chunks(const pq_reading *reading) {
         pq_cut cut = cuts ? cuts[i] : (pq_cut){i, 0, wants[i].piece.rows};
         const pq_piece *piece = &wants[cut.want].piece;
         int64_t data = (int64_t)(uintptr_t)piece->data;
-        bool is_plain = !wants[cut.want].is_at_hand && !piece->validity && !piece->heap &&
-                        reading->type->conversion != PQ_TO_CODES;
+        bool is_plain =
+            !piece->validity && !piece->heap && reading->type->conversion != PQ_TO_CODES;
         if (is_plain && joins_at == data + cut.offset * width) {
             chunks[shape[0] - 1][CHUNK_ROWS] += cut.rows;
         } else {
@@ -211,26 +235,17 @@ static PyObject *serve(PagesObject *self, request asked, PyObject *cache, int64_
         PyEval_RestoreThread(saved);
     }
     PyObject *owners = page_call_succeeded(&call, status) ? PyList_New(0) : NULL;
-    PyObject *items = owners && find_room(&call, cache, room, owners) && decode(&call, threads)
-                          ? new_cache_items(reading, owners)
-                          : NULL;
+    PyObject *owner = owners && plan_pieces(&call, cache, room, owners) ? new_owner(reading) : NULL;
+    long long size = 0;
+    PyObject *items =
+        owner && decode(&call, threads) ? new_cache_items(reading, owner, &size) : NULL;
     PyObject *chunks = items ? new_chunks(reading) : NULL;
     if (chunks && asked.places) {
         pq_place_rows(reading, asked.rows, asked.order, asked.count, PyArray_DATA(asked.places));
     }
-    bs_buffer *wants = chunks ? malloc(sizeof *wants) : NULL;
-    PyObject *capsule = wants ? PyCapsule_New(wants, NULL, free_wants) : NULL;
-    if (capsule) {
-        *wants = reading->wants;
-        reading->wants = (bs_buffer){0};
-    } else {
-        free(wants);
-        free_loose_pieces(&reading->wants);
-    }
-    PyObject *result = capsule            ? Py_BuildValue("O(ON)O", chunks, owners, capsule, items)
-                       : PyErr_Occurred() ? NULL
-                                          : PyErr_NoMemory();
-    Py_XDECREF(chunks);
+    PyObject *result = chunks ? Py_BuildValue("N(OO)OL", chunks, owner, owners, items, size) : NULL;
+    reading->wants = owner ? (bs_buffer){0} : reading->wants;
+    Py_XDECREF(owner);
     Py_XDECREF(owners);
     Py_XDECREF(items);
     page_call_end(&call);

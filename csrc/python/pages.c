@@ -61,21 +61,21 @@ static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 }
 
 /* On any thread. The library lets go of the GIL again while it works. */
-static bool decompress(void *context, pq_codec codec, bs_text input, uint8_t *output,
-                       int64_t size) {
+static int64_t decompress(void *context, pq_codec codec, bs_text input, uint8_t *output,
+                          int64_t size) {
     const page_call *call = context;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *views[] = {PyMemoryView_FromMemory((char *)input.bytes, input.size, PyBUF_READ),
                          PyMemoryView_FromMemory((char *)output, size, PyBUF_WRITE)};
     PyObject *made =
         views[0] && views[1] ? PyObject_Vectorcall(call->codecs[codec], views, 2, NULL) : NULL;
-    bool is_whole = made && PyLong_AsLongLong(made) == size;
+    int64_t count = made ? PyLong_AsLongLong(made) : -1;
     PyErr_Clear();
     Py_XDECREF(made);
     Py_XDECREF(views[0]);
     Py_XDECREF(views[1]);
     PyGILState_Release(gil);
-    return is_whole;
+    return count;
 }
 
 void page_call_begin(page_call *call, PagesObject *pages) {
@@ -160,7 +160,7 @@ static PyObject *pages_places(PagesObject *self, PyObject *Py_UNUSED(ignored)) {
 }
 
 typedef struct {
-    pq_decoder decoder;
+    pq_decoder *decoder;
     const pq_chunk *chunk;
     bs_buffer offsets, heap;
 } copying;
@@ -168,7 +168,7 @@ typedef struct {
 static void copy_dictionary(void *context) {
     copying *task = context;
     int64_t count;
-    const bs_text *texts = pq_dictionary_texts(&task->decoder, task->chunk, &count);
+    const bs_text *texts = pq_dictionary_texts(task->decoder, task->chunk, &count);
     for (int64_t i = 0; i <= count; i++) {
         bs_put(&task->offsets, &task->heap.size, sizeof(int64_t));
         if (i < count) {
@@ -188,20 +188,20 @@ static PyObject *pages_dictionary(PagesObject *self, PyObject *argument) {
     page_call call;
     page_call_begin(&call, self);
     copying task = {
-        {&call.reading.source, &self->type, .page_start = 0}, column->chunks[group], {0}, {0}};
-    PyObject *result = NULL;
-    if (page_call_admit(&call, task.chunk)) {
+        pq_decoder_new(&call.reading.source, &self->type), column->chunks[group], {0}, {0}};
+    PyObject *result = task.decoder ? NULL : PyErr_NoMemory();
+    if (task.decoder && page_call_admit(&call, task.chunk)) {
         PyThreadState *saved = PyEval_SaveThread();
         bs_status status = bs_guarded(copy_dictionary, &task);
         PyEval_RestoreThread(saved);
-        call.reading.problem = (bs_problem){task.decoder.problem.reason, task.decoder.page_start};
+        call.reading.problem = (bs_problem){task.decoder->problem.reason, task.decoder->page_start};
         if (page_call_succeeded(&call, status)) {
             result = Py_BuildValue(
                 "NN", PyBytes_FromStringAndSize((char *)task.offsets.bytes, task.offsets.size),
                 PyBytes_FromStringAndSize((char *)task.heap.bytes, task.heap.size));
         }
     }
-    pq_decoder_clear(&task.decoder);
+    pq_decoder_free(task.decoder);
     bs_buffer_clear(&task.offsets);
     bs_buffer_clear(&task.heap);
     page_call_end(&call);

@@ -50,8 +50,7 @@ KEYS = {
 def file_sizes(request, monkeypatch):
     """Has small files treated as large ones are."""
     if request.param == "large":
-        for module in "_formats.parquet", "catalog.rows.reading":
-            monkeypatch.setattr(f"binsearch.{module}.SMALL_FILE", 0)
+        monkeypatch.setattr(_data_files, "SMALL_FILE", 0)
         monkeypatch.setattr(writing, "GROUP_ROWS", 5)
         monkeypatch.setattr(_data_files, "BATCH_ROWS", 7)
 

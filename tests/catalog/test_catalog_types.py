@@ -39,8 +39,7 @@ def table(tmp_path):
 
 @pytest.fixture
 def large_files(monkeypatch):
-    for module in "_formats.parquet", "catalog.rows.reading":
-        monkeypatch.setattr(f"binsearch.{module}.SMALL_FILE", 0)
+    monkeypatch.setattr("binsearch.catalog.rows.data_files.SMALL_FILE", 0)
 
 
 def values(found, column="v"):
@@ -277,7 +276,8 @@ def test_damage_to_our_own_pages_is_noticed(table):
         path = pathlib.Path(table.locate(table.entries()[0]))
         whole, chunk = path.read_bytes(), pq.read_metadata(path).row_group(0).column(3)
         damaged = bytearray(whole)
-        damaged[chunk.data_page_offset + chunk.total_compressed_size - 1] ^= 1
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        damaged[start + chunk.total_compressed_size - 1] ^= 1
         path.write_bytes(damaged)
         with pytest.raises(bs.FormatError, match="checksum"):
             table.read()

@@ -184,7 +184,7 @@ def test_int96_times_that_no_unit_holds(tmp_path):
     table = pa.table({"far": [datetime(9999, 1, 1)], "fine": pa.array([1], pa.timestamp("ns"))})
     pq.write_table(table, tmp_path / "f", use_deprecated_int96_timestamps=True)
     with pytest.raises(bs.FormatError, match="'fine'.*'far'"):
-        bs.open(tmp_path / "f")
+        bs.open(tmp_path / "f").column("far")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import binsearch as bs
-from binsearch._formats import decoding, piece_cache
+from binsearch._formats import piece_cache
+from binsearch._formats.compressed_arrow import CompressedArrowReader
 
 ROWS = 300_000
 NESTED = pa.table(
@@ -75,9 +76,9 @@ def sorted_table():
 
 @pytest.fixture
 def decodes(monkeypatch):
-    made, convert = [], decoding.import_column
+    made, decode = [], CompressedArrowReader._decode
     monkeypatch.setattr(
-        decoding, "import_column", lambda *given: made.append(given[1]) or convert(*given)
+        CompressedArrowReader, "_decode", lambda *given: made.append(given[1:]) or decode(*given)
     )
     return made
 
@@ -135,7 +136,7 @@ def test_nulls_do_not_make_floats():
 
 
 def test_only_the_chunks_that_are_needed_are_decoded(tmp_path, sorted_table, decodes, monkeypatch):
-    pq.write_table(sorted_table, tmp_path / "f", row_group_size=ROWS // 30)
+    feather(sorted_table, tmp_path / "f", chunksize=ROWS // 30)
     bs.open(tmp_path / "f").verify()
     decodes.clear()
     assert bs.open(tmp_path / "f").lookup(300, "name") == "name 000000300"
@@ -147,7 +148,7 @@ def test_only_the_chunks_that_are_needed_are_decoded(tmp_path, sorted_table, dec
     assert np.array_equal(table.lookup(keys, "time").view("i8"), keys)
     assert len(decodes) == 60
     shares = piece_cache._shares.values()
-    assert sum(size for share in shares for _, size in share.values()) <= 500_000
+    assert sum(sum(share.lots.values()) for share in shares) <= 500_000
 
 
 def test_duplicate_names():

@@ -16,6 +16,7 @@ with atheris.instrument_imports(include=["binsearch"]):
     import binsearch.binlog
     import binsearch.cli.binlog  # noqa: F401
     from binsearch._formats import arrow, binsrc, feather, npy  # noqa: F401
+    from binsearch._formats.parquet import reader  # noqa: F401
     from binsearch._table import display  # noqa: F401
 
 from fuzz.seeds import seeds  # noqa: E402

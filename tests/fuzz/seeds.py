@@ -81,6 +81,40 @@ def feather(folder):
         yield saved.getvalue()
 
 
+def parquet(folder):
+    """Each encoding, mostly with no codec or checksum in the way."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def written(table, **options):
+        options = {
+            "compression": "none",
+            "write_statistics": False,
+            "store_schema": False,
+        } | options
+        pq.write_table(table, saved := io.BytesIO(), **options)
+        return saved.getvalue()
+
+    for number, table in enumerate(_tables(nested=True)):
+        yield written(table, store_schema=number % 2, use_deprecated_int96_timestamps=number == 6)
+        options = {"data_page_version": "1.0", "write_page_index": True, "max_rows_per_page": 2}
+        yield written(table, use_dictionary=False, row_group_size=3, **options)
+    numbers = [None if number % 9 == 8 else number**3 for number in range(150)]
+    texts = [number and f"text {number:07}" for number in numbers[1:]]
+    for values, encodings in [
+        (numbers, ["DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"]),
+        (pa.array(numbers, pa.int32()), ["DELTA_BINARY_PACKED"]),
+        (texts, ["DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"]),
+        (pa.array(texts, pa.binary(12)), ["DELTA_BYTE_ARRAY"]),
+        ([None if number is None else number > 99 for number in numbers], ["RLE"]),
+    ]:
+        for encoding in encodings:
+            yield written(pa.table({"k": values}), use_dictionary=False, column_encoding=encoding)
+    long = pa.table({"k": np.arange(20_000) // 5000})
+    for codec in ("snappy", "zstd", "lz4"):
+        yield written(long, use_dictionary=False, compression=codec)
+
+
 def index_cache(folder):
     for choice, (*_, sound) in enumerate(targets.indexed_files(folder)):
         subject, size = cache.HEADER.unpack_from(sound)[3:]

@@ -194,7 +194,7 @@ def binlog_json(data, folder):
         read_log(framed(JSON_TABLE, WRITE_ROWS, b"\2\0\1\1\0" + value), folder)
 
 
-TARGETS = dict.fromkeys(["binsrc", "npy", "arrow", "feather"], file)
+TARGETS = dict.fromkeys(["binsrc", "npy", "arrow", "feather", "parquet"], file)
 TARGETS |= {
     each.__name__: each for each in (index_cache, binlog_events, binlog_values, binlog_json)
 }

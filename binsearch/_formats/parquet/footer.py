@@ -3,7 +3,7 @@
 __lazy_modules__ = ["binsearch._columns", "binsearch._formats.parquet.by_pyarrow"]
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,7 @@ from ..._columns import gather
 from ..._columns.column import Column
 from ..._columns.types import KEY_METADATA, Array, Field, Type, type_of_field
 from ..._storage.blob import Blob, FileBlob
-from ...errors import FormatError
+from ...errors import FormatError, Unsupported
 from ..codecs import decompressor
 from ..runs import one_run
 from .by_pyarrow import PyarrowReader
@@ -22,11 +22,18 @@ from .schema import Element, OriginalFields, field_of_element
 
 ARROW_METADATA, SPARK_METADATA = b"ARROW:schema", b"org.apache.spark.sql.parquet.row.metadata"
 CODECS = {1: "snappy", 2: "gzip", 4: "brotli", 5: "lz4 block", 6: "zstd", 7: "lz4 block"}
+SHARED_SCHEMA_BYTES = 1 << 14
 GROUP_ITEMS = 4  # of a pq_group: its first row, its rows, and where its file starts and stops
 
 
 def _find_codec(number: int) -> Callable[[Any, Any], int]:
     return decompressor(CODECS[number])
+
+
+@lru_cache(16)
+def _known_types(*schemas: bytes | None) -> dict[int, tuple[Type, bool]]:
+    """Files with equal schemas share the work."""
+    return {}
 
 
 class Footer(Sequence[Type]):
@@ -40,7 +47,7 @@ class Footer(Sequence[Type]):
         elements, groups, self._chunks, pairs, file, *_ = _core.walk_parquet(
             blob.mapped(), blob.label, *several
         )
-        self.blob, self._groups = blob, groups
+        self.blob, self._groups, self._is_one_file = blob, groups, stops is None
         self._elements = elements.reshape(-1, len(Element._fields))
         self._leaves = int(file[0])
         self.names = blob.texts(self._elements[:, :2].tolist())
@@ -48,6 +55,13 @@ class Footer(Sequence[Type]):
         self.metadata = dict(zip(texts[::2], texts[1::2]))
         self.rows = int(groups[-GROUP_ITEMS:][:2].sum()) if len(groups) else 0
         self._types: dict[int, tuple[Type, bool]] = {}
+        if file[2] - file[1] < SHARED_SCHEMA_BYTES and not self._holds_int96:
+            schema = blob.read(file[1], file[2] - file[1])
+            self._types = _known_types(schema, self.metadata.get(ARROW_METADATA))
+
+    @property
+    def _holds_int96(self) -> list[int]:
+        return np.flatnonzero(self._elements[:, Element._fields.index("holds_int96")]).tolist()
 
     @cached_property
     def group_starts(self) -> Array:
@@ -95,6 +109,8 @@ class Footer(Sequence[Type]):
         )
 
     def _pyarrow_reader(self, int96_unit: str) -> PyarrowReader:
+        if not self._is_one_file:
+            raise Unsupported(f"{self.blob.label} must be read one by one")
         leaves = [*self._elements[:, Element._fields.index("leaf")].tolist(), self._leaves]
         return PyarrowReader(self.blob, self.group_starts, leaves, int96_unit)
 
@@ -112,7 +128,7 @@ class Footer(Sequence[Type]):
             type_of_field(Field("l"), False),
         )
         for span in pairwise(self.group_starts.tolist()):
-            chunks, owner, _ = pages.read(one_run(*span), {}, 0, 0)
+            chunks, owner, *_ = pages.read(one_run(*span), {}, 0, 0)
             yield gather.flat_values(Column(type, chunks, owner, self.blob.label))[0]
 
     @cached_property
@@ -121,7 +137,7 @@ class Footer(Sequence[Type]):
         if KEY_METADATA in self.metadata or SPARK_METADATA in self.metadata:
             return "us"  # we write none, and Spark counts microseconds
         too_fine = too_far = None
-        for at in np.flatnonzero(self._elements[:, Element._fields.index("holds_int96")]).tolist():
+        for at in self._holds_int96:
             for micro, nano in zip(self._int96_times(at, "us"), self._int96_times(at, "ns")):
                 if (micro * 1000 != nano).any():  # both wrap alike
                     too_fine = self.names[at]

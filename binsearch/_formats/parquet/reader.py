@@ -17,7 +17,7 @@ from ..._storage.blob import Blob
 from ...errors import Error, Unsupported
 from ..piece_cache import CachedPieces, capacity
 from ..reader import Reader, Schema
-from ..runs import Runs
+from ..runs import Runs, one_run
 from .footer import Footer
 from .schema import conversion_of
 
@@ -127,7 +127,9 @@ class ParquetReader(Reader):
             return None
         decode = column.pages.take if request[1:] else column.pages.read
         try:
-            chunks, owner, kept = decode(*request, column.cached, capacity() // 4 * keep, threads)
+            chunks, owner, kept, size = decode(
+                *request, column.cached, capacity() // 4 * keep, threads
+            )
             entries = self._with_entries(position, column, chunks) if column.type.entries else None
         except Unsupported:
             self._columns[position] = None
@@ -135,7 +137,7 @@ class ParquetReader(Reader):
         finally:
             self.footer.blob.check()  # a change would explain any failure, and spoil a success
         if kept:
-            column.cached.add(kept)
+            column.cached.add(kept, size)
         return Column(column.type, chunks, owner, column.label, entries)
 
     def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
@@ -150,6 +152,13 @@ class ParquetReader(Reader):
         return (
             (column, places) if column else self.footer.by_pyarrow.select(position, rows, threads)
         )
+
+    def _copy(self, position: int, rows: range | Array, threads: int) -> Column:
+        """What is decoded is a copy already, and a scan keeps nothing."""
+        if not (isinstance(rows, range) and rows):
+            return super()._copy(position, rows, threads)
+        column = self.read(position, one_run(rows.start, rows.stop), threads)
+        return column if len(column.chunks) == 1 else gather.take(column, None, threads)
 
     def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
         return self.footer.by_pyarrow.stated_bounds(position)

@@ -8,10 +8,12 @@ from contextlib import suppress
 from operator import add
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._runtime.messages import option, printable
 from ..._runtime.parallel import in_order
 from ..._storage.atomic import make_folders, sync_file
-from ..._storage.blob import Version
+from ..._storage.blob import stamps_of
 from ...errors import ConflictError
 from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, delete, listing
 from ..model.names import DOCUMENT, is_folder
@@ -21,28 +23,22 @@ INDEX_FILE = f"{INDEX_FOLDER}/index.sqlite"
 STATE_FILE = f"{STATE_FOLDER}/state.json"
 ELSEWHERE = f"{STATE_FOLDER}/indexed-elsewhere"
 ABSENT = 0
-MANY = 16
 DAY_LENGTH = len("date=2025-04-10")
 SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
 
 
-def stamp_of(path: str, folder: int | None = None) -> int:
-    """Changes with the file, and survives a copy that keeps times."""
-    try:
-        found = Version.at(path, folder)
-    except FileNotFoundError, NotADirectoryError:
-        return ABSENT
-    return (found.modified ^ found.size << 24) % (1 << 61) + 1
+def _stamps(paths: Sequence[str]) -> list[int]:
+    """Each changes with its file, and survives a copy that keeps times."""
+    sizes, times = stamps_of(paths).T
+    return np.where(sizes < 0, ABSENT, (times ^ sizes << 24) % (1 << 61) + 1).tolist()  # type: ignore[no-any-return]
+
+
+def stamp_of(path: str) -> int:
+    return _stamps([path])[0]
 
 
 def _stamps_below(base: str, folders: Sequence[str]) -> list[int]:
-    if len(folders) < MANY or os.stat not in os.supports_dir_fd or not os.path.isdir(base):
-        return [stamp_of(f"{base}/{folder}/{DOCUMENT}") for folder in folders]
-    descriptor = os.open(base, os.O_RDONLY)  # which spares walking down to it each time
-    try:
-        return [stamp_of(f"{folder}/{DOCUMENT}", descriptor) for folder in folders]
-    finally:
-        os.close(descriptor)
+    return _stamps([f"{base}/{folder}/{DOCUMENT}" for folder in folders])
 
 
 class Tree:

@@ -3,17 +3,17 @@
 import datetime
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from itertools import starmap
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..._columns.scalars import is_instance
-from ..._columns.types import Kind
-from ..._storage.blob import Version
+from ..._columns.types import Array, Kind
+from ..._storage.blob import stamps_of
 from ...errors import ArgumentError, KeyTypeError
 from .records import Entry
 from .times import measured
@@ -137,25 +137,27 @@ def _lines(summaries: Collection[str], label: str, otherwise: str) -> list[list[
     return json.loads(f"[{','.join(found)}]")  # type: ignore[no-any-return]
 
 
-def _differs(source: str | None, size: int, mtime: int | None) -> bool:
-    if not source or mtime is None:
-        return False
-    try:
-        return Version.at(source).stamp != (size, mtime)
-    except FileNotFoundError, NotADirectoryError:
-        return False  # only a call that needs its rows complains
+def _differ(files: Sequence[Sequence[Any]]) -> Array:
+    """Each is a path, a size and a time. If one is gone, a call for its rows complains."""
+    paths, *expected = zip(*files)
+    found = stamps_of(paths)
+    return (found[:, 0] >= 0) & (expected != found.T).any(axis=0)  # type: ignore[no-any-return]
 
 
 def has_changed(entry: Entry) -> bool:
     """A registered file may be rewritten by its owner. Its bounds then rule nothing out, and it is
     not the file that plans were allowed to merge or delete."""
-    return _differs(entry.source, entry.size_bytes, entry.source_mtime)
+    is_watched = entry.source and entry.source_mtime is not None
+    return bool(is_watched and _differ([(entry.source, entry.size_bytes, entry.source_mtime)]))
 
 
 def may_have_changed(summaries: Collection[str]) -> list[bool]:
     """For each summary, whether one of its registered files may have changed."""
     stamps = _lines(summaries, STAMPS, "[]")
-    return [not text or any(starmap(_differs, own)) for text, own in zip(summaries, stamps)]
+    files = list(chain.from_iterable(stamps))
+    owners = np.repeat(np.arange(len(stamps)), list(map(len, stamps)))
+    changed = set(owners[_differ(files)].tolist()) if files else set()
+    return [not text or at in changed for at, text in enumerate(summaries)]
 
 
 def summarized(summaries: Collection[str], column: str) -> list[list[Any]]:

@@ -1,6 +1,6 @@
 """Reads a table's data files: their columns, or just the rows that are wanted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,8 +12,11 @@ from ..._columns.pyarrow_bridge import to_schema
 from ..._columns.types import KEY_METADATA, Array
 from ..._dataset.folder_columns import folder_types, folder_values, is_plain_integer
 from ..._dataset.sources import read_source
+from ..._formats.parquet.reader import ParquetReader
+from ..._formats.reader import Reader
 from ..._runtime.messages import printable
 from ..._search.key import Part
+from ..._storage.blob import Version, end_to_end
 from ..._table.table import Table
 from ...errors import (
     Error,
@@ -31,7 +34,10 @@ from . import table_schema
 from .measuring import measured_bounds
 from .predicates import Predicate
 
-BATCH_ROWS = 1 << 18
+BATCH_ROWS = 1 << 19
+SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
+FEW_ROWS = 64
+JOINED_BYTES = 16 << 20
 
 
 class Listed(NamedTuple):
@@ -39,28 +45,40 @@ class Listed(NamedTuple):
 
     path: str
     registered: tuple[int, int] | None = None  # the size and row count of one that is the user's
+    size: int = 0  # as its entry has it
 
     @classmethod
     def of(cls, places: Places, entry: Entry) -> Listed:
-        return cls(places.of(entry), (entry.size_bytes, entry.row_count) if entry.source else None)
+        registered = (entry.size_bytes, entry.row_count) if entry.source else None
+        return cls(places.of(entry), registered, entry.size_bytes)
+
+    @property
+    def is_small_parquet(self) -> bool:
+        is_small = 0 < self.size <= SMALL_FILE and not self.registered
+        return is_small and self.path.endswith(".parquet")
 
 
 class DataFile:
     """A file's reader, and the columns that its folders' names add if it is registered."""
 
-    def __init__(self, listed: Listed) -> None:
-        reader = self._reader = read_source(listed.path)
-        self.label, self.rows, self.version = reader.label, reader.rows, reader.files[0].version
+    def __init__(self, listed: Listed, reader: Reader | None = None) -> None:
+        """A reader that is given may have the rows of more files."""
+        reader = self._reader = reader or read_source(listed.path)
+        self.label, self.rows = reader.label, reader.rows
         self.suffix = "parquet" if reader.format == "Parquet" else "arrow"
         self.own_schema = reader.arrow_schema()
         self.positions = {name: at for at, name in enumerate(reader.names)}
         self._constants = folder_values(listed.path) if listed.registered else {}
         self._is_ours = not listed.registered and KEY_METADATA in reader.metadata
-        now = self.version.size, self.rows
+        now = (self.version.size, self.rows) if listed.registered else ()
         if any(then and then != found for then, found in zip(listed.registered or (), now)):
             raise FileChangedError(
                 f"{self.label} changed after it was registered; register it again"
             )
+
+    @property
+    def version(self) -> Version:
+        return self._reader.files[0].version
 
     @property
     def names(self) -> list[str]:
@@ -120,7 +138,7 @@ class DataFile:
             with suppress(NotSortedError):
                 yield self.read(schema, predicate.search(Table(reader, [Part(position)])))
                 return
-        elif position is not None and len(starts := reader.pieces(None)) > 2:
+        elif position is not None and reader.files and len(starts := reader.pieces(None)) > 2:
             bounds = reader.stated_bounds if self._is_ours else partial(measured_bounds, reader)
             spans = self._spans(
                 np.array(starts), np.flatnonzero(predicate.reaches(bounds(position)))
@@ -128,7 +146,9 @@ class DataFile:
         for span in spans:
             values = self.read(key, span)[0]
             if len(rows := predicate.pick(values)):
-                columns = self.read(others, rows + span.start, threads).columns
+                is_run = rows[-1] - rows[0] + 1 == len(rows) > FEW_ROWS
+                wanted = span[rows[0] : rows[-1] + 1] if is_run else rows + span.start
+                columns = self.read(others, wanted, threads).columns
                 columns.insert(schema.get_field_index(name), picked(values, rows))
                 yield pa.table(columns, schema=schema)
 
@@ -144,6 +164,33 @@ def picked(table: Any, rows: Array) -> Any:
     if is_run and 2 * len(rows) > len(table):
         return table.slice(rows[0], len(rows))
     return table.take(rows)
+
+
+def _stretches(files: Iterable[Listed]) -> Iterator[list[Listed]]:
+    """Neighbours that may be read as one, and each other file alone."""
+    stretch, size = list[Listed](), 0
+    for listed in files:
+        if stretch and (size > JOINED_BYTES or not listed.is_small_parquet):
+            yield stretch
+            stretch, size = [], 0
+        stretch.append(listed)
+        size += listed.size if listed.is_small_parquet else JOINED_BYTES + 1
+    yield from filter(None, [stretch])
+
+
+def read_each(files: Iterable[Listed], read: Callable[[DataFile], Iterable[Any]]) -> Iterator[Any]:
+    """All that `read` gives for each file. Small ones with one schema are read as one file."""
+    for stretch in _stretches(files):
+        tables = None
+        if stretch[0].is_small_parquet:
+            with suppress(Error, pa.ArrowException):  # one by one, each gets its own verdict
+                paths, size = [each.path for each in stretch], sum(each.size for each in stretch)
+                blob, stops = end_to_end(paths, size)
+                tables = list(read(DataFile(stretch[0], ParquetReader(blob, "Parquet", stops))))
+        yield from tables or ()
+        for listed in stretch if tables is None else ():
+            with opened(listed) as file:
+                yield from read(file)
 
 
 @contextmanager

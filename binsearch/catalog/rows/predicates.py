@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from ... import _core
 from ..._columns import pyarrow_bridge, scalars
 from ..._columns.from_python import column_of
+from ..._columns.gather import gather
 from ..._columns.promotion import compute, is_bytes, pa, tick_of
 from ..._columns.types import Array
+from ..._formats.runs import rows_in
 from ..._search.queries import is_many
 from ..._table.opening import open as open_table
 from ..._table.table import Table
@@ -172,14 +175,12 @@ class Keys:
         starts, stops = table.equal_range(self.values)
         found = np.flatnonzero(stops > starts)
         found = found[np.argsort(starts[found], kind="stable")]  # so that the rows rise
-        lengths = stops[found] - starts[found]
-        rows: Array = np.repeat(stops[found] - np.cumsum(lengths), lengths)
-        return rows + np.arange(len(rows))
+        return rows_in(starts[found], stops[found])
 
     def pick(self, values: Any) -> Array:
-        if len(self) == 1 and len(values) and pa.types.is_integer(values.type):
-            rows = compute.indices_nonzero(compute.equal(values, self.values[0]))
-            return np.asarray(rows, np.int64)
+        column = column_of(values, "the column")
+        if (rows := _core.sift(column.core, self._table._reader.column(0).core)) is not None:
+            return rows[self._table.contains(gather(column, rows, 1))]  # type: ignore[no-any-return]
         if len(values) > SEARCH_SHARE * len(self):
             with suppress(NotSortedError):
                 return self.search(open_table({"values": values}, threads=1))

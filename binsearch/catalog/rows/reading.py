@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import Executor
-from itertools import compress, groupby, repeat
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 from ..._columns.promotion import is_text
@@ -19,39 +19,32 @@ from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, pa, table_schema
-from .data_files import Columns, Listed, opened, picked
+from .data_files import Columns, DataFile, Listed, read_each
 from .predicates import Keys, Period, Predicate
 
-SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
-TASK_FILES, TASK_BYTES = 64, 8 << 20
+TASK_FILES, TASK_BYTES = 512, 8 << 20
+FEW_FILES = 64
 REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
 
 
 class Task(NamedTuple):
-    files: Sequence[tuple[Listed, bool]]  # true if nothing is gained by looking for parts to skip
+    files: Sequence[Listed]
     predicate: Predicate | None
     schema: Any
     expected: frozenset[str] | None  # the names beyond which no file should have a column
 
 
 def run(task: Task, threads: int = 1) -> Any:
-    """The wanted rows, in the order of the files. Small files are searched together."""
-    found = []
-    for is_whole, group in groupby(task.files, lambda pair: pair[1]):
-        tables = []
-        for each, _ in group:
-            with opened(each) as file:
-                if task.expected and (unknown := file.positions.keys() - task.expected):
-                    raise ColumnError(f"{file.label} has columns that its table lacks: {unknown}")
-                if is_whole or not task.predicate:
-                    tables.append(file.read(task.schema, threads=threads))
-                else:
-                    tables += file.select(task.predicate, task.schema, threads)
-        if tables and task.predicate and is_whole:
-            table = pa.concat_tables(tables)
-            table = table.combine_chunks() if len(tables) > 1 else table
-            tables = [picked(table, task.predicate.pick(table.column(task.predicate.column)))]
-        found += tables
+    """The wanted rows, in the order of the files."""
+
+    def read(file: DataFile) -> Iterable[Any]:
+        if task.expected and (unknown := file.positions.keys() - task.expected):
+            raise ColumnError(f"{file.label} has columns that its table lacks: {unknown}")
+        if task.predicate:
+            return file.select(task.predicate, task.schema, threads)
+        return [file.read(task.schema, threads=threads)]
+
+    found = list(read_each(task.files, read))
     return pa.concat_tables(found) if found else task.schema.empty_table()
 
 
@@ -66,7 +59,7 @@ def _groups_of(entries: Sequence[Entry], most_files: int, most_bytes: int) -> It
 
 def _local_groups(entries: Sequence[Entry]) -> list[slice]:
     """Starting threads costs about as much as reading a few small files."""
-    share = max(-(-len(entries) // thread_count(0)), 16)
+    share = max(-(-len(entries) // thread_count(0)), FEW_FILES)
     return list(_groups_of(entries, min(share, TASK_FILES), TASK_BYTES))
 
 
@@ -85,14 +78,8 @@ class _Projection:
                 table_schema.field_of(known, name, columns.label)
         self.schema = table_schema.narrowed(known, [*self.names, *self.order])
 
-    def task(
-        self, entries: Sequence[Entry], predicate: Predicate | None, inside: Iterable[bool]
-    ) -> Task:
-        """`inside` says which files have only wanted rows, going by their entries."""
-        files = [
-            (Listed.of(self._places, entry), is_inside or 0 < entry.size_bytes <= SMALL_FILE)
-            for entry, is_inside in zip(entries, inside)
-        ]
+    def task(self, entries: Sequence[Entry], predicate: Predicate | None) -> Task:
+        files = [Listed.of(self._places, entry) for entry in entries]
         return Task(files, predicate, self.schema, self._expected)
 
     def answer(self, tasks: Sequence[Task], executor: Executor | None = None) -> Table:
@@ -162,7 +149,7 @@ class _Range(_Projection):
         inside = [self._is_described and period.covers(e.min_time, e.max_time) for e in entries]
         is_certain = all(inside) and not any(entry.source for entry in entries)
         is_needless = is_certain or period.covers(EARLIEST, LATEST)
-        return self.task(entries, None if is_needless else period, inside)
+        return self.task(entries, None if is_needless else period)
 
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
@@ -203,7 +190,7 @@ def lookup(
         remote = _groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
         for part in _local_groups(entries) if executor is None else remote:
             own = wanted.part(int(starts[part].min()), int(stops[part].max()))
-            tasks.append(chosen.task(entries[part], own, repeat(False)))
+            tasks.append(chosen.task(entries[part], own))
         return chosen.answer(tasks, executor)
 
     return _persistently(table, attempt)

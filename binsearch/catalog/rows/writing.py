@@ -15,12 +15,12 @@ from ..._search.key import Part, key_record
 from ..._storage.atomic import make_folders, replacing
 from ...errors import ColumnError
 from . import pa, table_schema
-from .data_files import Listed, opened, schema_of
+from .data_files import DataFile, Listed, opened, read_each, schema_of
 from .measuring import Measure
 from .ordering import slabs, sorted_rows
 from .table_schema import Roles
 
-GROUP_ROWS = 1 << 15  # a lookup decodes a whole row group
+GROUP_ROWS = 1 << 17  # a lookup by another column than the key decodes that in a whole group
 BATCH_BYTES = 32 << 20
 
 
@@ -32,7 +32,7 @@ def write_file(
     schema = schema.with_metadata({KEY_METADATA: key_record([key], [Part(0)])})
     make_folders(os.path.dirname(path), durable)
     with replacing(path, durable=durable) as file:
-        with arrow_writer(file, format, schema) as writer:
+        with arrow_writer(file, format, schema, [key]) as writer:
             for table in slabs(tables, BATCH_BYTES):
                 measure.add(table)
                 if format == "parquet":
@@ -67,16 +67,14 @@ def _merge(job: Job, known: Any) -> dict[str, Any]:
     if job.target.endswith(".parquet"):  # only the table's Arrow files can have the other columns
         schema = pa.schema(field for field in schema if table_schema.suits_parquet(field.type))
 
-    def rows() -> Iterator[Any]:
-        for listed in job.inputs:
-            with opened(listed) as file:
-                if not table_schema.joined(known, file.own_schema, file.label).equals(known):
-                    raise ColumnError(f"{file.label} has columns that its table lacks")
-                yield from file.batches(schema)
+    def batches(file: DataFile) -> Iterator[Any]:
+        if not table_schema.joined(known, file.own_schema, file.label).equals(known):
+            raise ColumnError(f"{file.label} has columns that its table lacks")
+        return file.batches(schema)
 
     folder = os.path.dirname(job.target)
     make_folders(folder, job.durable)
-    merged = sorted_rows(rows(), roles.sorting(roles.key, schema), folder)
+    merged = sorted_rows(read_each(job.inputs, batches), roles.sorting(roles.key, schema), folder)
     measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
     return {"size_bytes": size, **measure.fields()}
 
