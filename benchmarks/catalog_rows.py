@@ -146,17 +146,18 @@ def contests(folder, rng, title, shape, targets):
             contest.enter(
                 f"{title}: the same, registered and watched",
                 lambda: fingerprint(ours("watched").read(first, last)),
+                target,
             )
 
 
 def small_files(folder, rng):
     """A catalog of 5,040 Parquet files of 1,000 rows"""
-    contests(folder, rng, "small files", (720, 7, 1000), [20, 20, 2])
+    contests(folder, rng, "small files", (720, 7, 1000), [5, 10, 3])
 
 
 def large_files(folder, rng):
     """A catalog of 200 Parquet files of 500,000 rows"""
-    contests(folder, rng, "large files", (200, 1, 500_000), [2, 2, 1])
+    contests(folder, rng, "large files", (200, 1, 500_000), [5, 10, 3])
 
 
 def merging(folder, rng):

@@ -18,6 +18,8 @@ def binsearch(path, keys, rows):
 
     table = bs.open(path, tuple(keys.column_names))
     sought = keys if keys.num_columns > 1 else keys[0]
+    if len(keys) == 1:
+        return table.take([table.find(tuple(part[0].as_py() for part in keys.columns))])
     return table.take(table.find(sought))
 
 

@@ -50,12 +50,21 @@ static bool shorten(const pq_header *header, int64_t codec, int64_t reach, int64
     return is_shorter;
 }
 
+void pq_read_ahead(pq_body *body, const pq_source *source, int64_t start, int64_t stop) {
+    body->stored_start = body->stored_stop = start;
+    uint8_t *stored = pq_room(&body->stored, stop - start, 1);
+    if (bs_file_read(source->descriptor, start, stored, stop - start) != stop - start) {
+        memcpy(stored, source->bytes + start, (size_t)(stop - start));
+    }
+    body->stored_stop = stop;
+}
+
 void pq_load_body(pq_body *body, const pq_source *source, pq_place place, int64_t codec,
                   int64_t reach, bs_problem *problem) {
-    uint8_t *stored = pq_room(&body->stored, place.size, 1);
-    if (bs_file_read(source->descriptor, place.start, stored, place.size) != place.size) {
-        memcpy(stored, source->bytes + place.start, (size_t)place.size);
+    if (place.start < body->stored_start || place.start + place.size > body->stored_stop) {
+        pq_read_ahead(body, source, place.start, place.start + place.size);
     }
+    const uint8_t *stored = body->stored.bytes + (place.start - body->stored_start);
     pq_cursor cursor = cursor_over(stored, place.size, problem);
     const pq_header *header = &body->header;
     body->header = pq_read_header(&cursor);
@@ -79,6 +88,7 @@ void pq_load_body(pq_body *body, const pq_source *source, pq_place place, int64_
                "it claims more bytes than it could hold");
     uint8_t *output = pq_room(&body->unpacked, size, 1);
     body->is_partial = shorten(header, codec, reach, size, &input);
+    body->stored_stop = body->is_partial ? 0 : body->stored_stop; /* as they have been edited */
     int64_t made = codec == PQ_HADOOP_LZ4 && unpack_hadoop_frames(source, input, output, size)
                        ? size
                        : source->decompress(source->context, (pq_codec)codec, input, output, size);

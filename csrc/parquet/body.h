@@ -28,11 +28,15 @@ typedef struct {
 
 typedef struct {
     bs_buffer stored, unpacked;
+    int64_t stored_start, stored_stop; /* the bytes of the file that are at hand */
     pq_header header;
     pq_cursor levels; /* version 2 keeps them apart; in version 1 they lead the values */
     pq_cursor values;
     bool is_partial; /* the values end early, and most likely after the last one wanted */
 } pq_body;
+
+/* Reads the bytes of several pages at once. */
+void pq_read_ahead(pq_body *body, const pq_source *source, int64_t start, int64_t stop);
 
 #define PQ_ALL_VALUES INT32_MAX
 

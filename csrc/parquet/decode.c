@@ -378,6 +378,7 @@ pq_decoder *pq_decoder_new(const pq_source *source, const pq_type *type) {
         decoder->type = type;
         decoder->problem = (bs_problem){0};
         decoder->dictionary_owner = NULL;
+        decoder->page.stored_stop = decoder->dictionary.stored_stop = 0;
     }
     return decoder;
 }

@@ -105,8 +105,15 @@ bool pq_begins_with_ones(pq_cursor in, int64_t count) {
 BS_INLINE uint64_t add_deltas(const uint8_t *packed, int64_t bits, uint64_t least, uint64_t value,
                               int64_t count, int64_t width, uint8_t *out) {
     uint64_t mask = mask_of(bits);
-    BS_UNROLL(4)
-    for (int64_t i = 0, bit = 0; i < count; i++, bit += bits) {
+    int64_t i = 0;
+    for (; bits <= 14 && i + 4 <= count; i += 4) { /* then one load has four */
+        uint64_t four = bits_from(packed, i * bits);
+        for (int64_t j = 0; j < 4; j++, four >>= bits) {
+            value += (four & mask) + least;
+            bs_store_little(out + (i + j) * width, value, width);
+        }
+    }
+    for (int64_t bit = i * bits; i < count; i++, bit += bits) {
         uint64_t delta = bits_from(packed, bit);
         if (bits > 57) {
             delta = (uint32_t)delta | bits_from(packed, bit + 32) << 32;

@@ -99,6 +99,21 @@ typedef struct {
     int64_t seat_count; /* one for each thread */
 } decoding;
 
+/* Small pages that lie side by side come in one read. */
+static void read_ahead(pq_decoder *decoder, const pq_want *want, const pq_want *end) {
+    int64_t start = pq_place_of(want).start;
+    int64_t stop = start;
+    if (start >= decoder->page.stored_start && start < decoder->page.stored_stop) {
+        return;
+    }
+    for (; want < end && !want->is_at_hand && pq_place_of(want).start == stop &&
+           stop - start < TASK_BYTES;
+         want++) {
+        stop += pq_place_of(want).size;
+    }
+    pq_read_ahead(&decoder->page, decoder->source, start, stop);
+}
+
 /* A thread that fails leaves its seat taken, with the problem, and starts no other task. */
 static void run_task(void *context, int64_t task, int64_t stop) {
     const decoding *work = context;
@@ -116,6 +131,7 @@ static void run_task(void *context, int64_t task, int64_t stop) {
         if (want->is_at_hand) {
             continue;
         }
+        read_ahead(decoder, want, (pq_want *)reading->wants.bytes + work->task_starts[stop]);
         pq_picks rows = {NULL, want->piece.rows};
         if (want->is_picked) {
             rows.indices = (const uint32_t *)reading->picks.bytes + want->first_pick;

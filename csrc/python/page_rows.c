@@ -123,6 +123,9 @@ static PyObject *new_owner(const pq_reading *reading) {
         Py_DECREF(capsule);
         return PyErr_NoMemory();
     }
+    if (!own->is_huge && size >= BS_HUGE_PAGE) {
+        bs_expect_dense_use(own->data, size);
+    }
     own->wants = reading->wants;
     for (int64_t i = 0; i < count; own->size += pq_data_bytes(reading, &wants[i++])) {
         wants[i].piece.data = wants[i].is_at_hand ? wants[i].piece.data : own->data + own->size;

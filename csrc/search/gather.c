@@ -158,6 +158,59 @@ static void gather_fixed(void *context, int64_t start, int64_t stop) {
     }
 }
 
+/* Whether each chunk's texts lie end to end, so that they can be copied at once. */
+static bool is_run_of_texts(const bs_selection *selection) {
+    const bs_column *column = selection->column;
+    return !selection->rows && column->layout == BS_OFFSETS && !column->nullable && column->dense;
+}
+
+BS_INLINE int64_t offset_at(const bs_column *column, const bs_chunk *chunk, int64_t row) {
+    const uint8_t *at = bs_row_address(chunk, row);
+    return column->width == 4 ? bs_load_signed(at, 4, column->swap)
+                              : bs_load_signed(at, 8, column->swap);
+}
+
+/* Checks the offsets of rows in one chunk, and writes their lengths if there is room for them. */
+static void measure_run(const bs_column *column, const bs_chunk *chunk, int64_t row, int64_t stop,
+                        int64_t *lengths) {
+    const bs_column shape = {.width = column->width, .swap = column->swap};
+    const bs_chunk own = *chunk; /* copies, which the stores cannot touch */
+    int64_t before = offset_at(&shape, &own, row);
+    bool falls = before < 0;
+    for (int64_t i = 0; i < stop - row; i++) {
+        int64_t after = offset_at(&shape, &own, row + i + 1);
+        falls |= after < before;
+        if (lengths) {
+            lengths[i] = (int64_t)((uint64_t)after - (uint64_t)before);
+        }
+        before = after;
+    }
+    if (falls || before > own.heap_size) {
+        bs_abort(BS_CORRUPT);
+    }
+}
+
+/* Measures such texts, or where there is a heap for them, copies them. */
+static void gather_run_of_texts(void *context, int64_t start, int64_t stop) {
+    const gathering *task = context;
+    const bs_selection *selection = task->selection;
+    for (int64_t count = 0; start < stop; start += count) {
+        int64_t row = selection->first + start;
+        const bs_chunk *chunk = bs_chunk_of(selection->column, row);
+        count = bs_min(chunk->stop - row, stop - start);
+        if (!task->bytes) {
+            measure_run(selection->column, chunk, row, row + count, task->offsets + start + 1);
+            memset(selection->valid + start, true, (size_t)count);
+        } else if (task->offsets[start + count] > task->offsets[start]) {
+            uint64_t size = (uint64_t)(task->offsets[start + count] - task->offsets[start]);
+            int64_t first = offset_at(selection->column, chunk, row);
+            bs_text all = bs_text_in_heap(chunk->heap, chunk->heap_size, first,
+                                          (int64_t)((uint64_t)first + size));
+            memcpy(task->bytes + task->offsets[start], all.bytes, size);
+        }
+    }
+}
+
 static void measure_texts(void *context, int64_t start, int64_t stop) {
     const gathering *task = context;
     for (int64_t first = start; first < stop; first += BS_BATCH) {
@@ -193,7 +246,8 @@ bs_status bs_gather_fixed(const bs_selection *selection, const bs_runner *runner
 
 bs_status bs_measure_texts(const bs_selection *selection, const bs_runner *runner, bs_text *texts,
                            int64_t *offsets) {
-    bs_status status = run(measure_texts, (gathering){selection, NULL, texts, offsets}, runner);
+    bs_status status = run(is_run_of_texts(selection) ? gather_run_of_texts : measure_texts,
+                           (gathering){selection, NULL, texts, offsets}, runner);
     offsets[0] = 0;
     for (int64_t i = 0; status == BS_OK && i < selection->count; i++) {
         if (__builtin_add_overflow(offsets[i], offsets[i + 1], &offsets[i + 1])) {
@@ -205,8 +259,8 @@ bs_status bs_measure_texts(const bs_selection *selection, const bs_runner *runne
 
 bs_status bs_copy_texts(const bs_selection *selection, const bs_runner *runner,
                         const bs_text *texts, const int64_t *offsets, uint8_t *heap) {
-    return run(copy_texts, (gathering){selection, heap, (bs_text *)texts, (int64_t *)offsets},
-               runner);
+    return run(is_run_of_texts(selection) ? gather_run_of_texts : copy_texts,
+               (gathering){selection, heap, (bs_text *)texts, (int64_t *)offsets}, runner);
 }
 
 static void copy_cell(void *context) {
@@ -231,6 +285,11 @@ bs_status bs_copy_cell(bs_cell_copy *copy) { return bs_guarded(copy_cell, copy);
 
 static void check_cells(void *context, int64_t start, int64_t stop) {
     const bs_column *column = context;
+    while (column->layout == BS_OFFSETS && column->dense && start < stop) {
+        const bs_chunk *chunk = bs_chunk_of(column, start);
+        measure_run(column, chunk, start, bs_min(chunk->stop, stop), NULL);
+        start = chunk->stop;
+    }
     for (int64_t row = start; row < stop; row++) {
         bs_cell cell;
         bool valid = bs_find_cell(column, row, &cell);

@@ -3,7 +3,7 @@
 import binascii
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ... import _core
 from ..._columns.types import NULLABLE, ORDERED, Field, Type, pack_metadata, unpack_metadata
@@ -17,7 +17,7 @@ UNITS = {1: "m", 2: "u", 3: "n"}
 PLAIN_FORMATS = {BOOLEAN: "b", INT32: "i", INT64: "l", FLOAT: "f", DOUBLE: "g", BYTE_ARRAY: "z"}
 INTEGER_FORMATS = {(INT32, 8): "c", (INT32, 16): "s", (INT32, 32): "i", (INT64, 64): "l"}
 # Older files have a converted type, which stands for a logical one and its parameters.
-CONVERTED = {
+CONVERTED: dict[int, tuple[int, ...]] = {
     0: (STRING,),
     4: (ENUM,),
     6: (DATE,),
@@ -53,7 +53,7 @@ class Element(NamedTuple):
     second: int
 
     @property
-    def annotation(self) -> tuple[Any, ...]:
+    def annotation(self) -> tuple[int, ...]:
         """The logical type and its parameters."""
         if self.logical != NONE:
             return self.logical, self.first, self.second

@@ -12,9 +12,10 @@ pa = require("pyarrow", "writing .parquet")
 parquet = require("pyarrow.parquet", "writing .parquet")
 
 GROUP_ROWS = 1 << 20
-PAGE_BYTES, PAGE_ROWS, ROWS_AT_A_TIME = 8 << 10, 8192, 256
+PAGE_BYTES, PAGE_ROWS, ROWS_AT_A_TIME = 8 << 10, 2048, 256
 SAMPLE_ROWS, SAMPLE_BYTES = 1 << 17, 8 << 20
 LEAST_SAMPLE_ROWS = 1 << 14  # with fewer, trying each style would take most of the time
+SMALL_FILE_PAGES = {"data_page_size": 64 << 10, "max_rows_per_page": 8192}  # these compress better
 MOST_GROWTH = 1.08  # over pyarrow's default file, in the sample
 MOST_DISTINCT = 0.6  # of the sample, for a dictionary
 LEAST_SAVING = 0.12  # for a page to be stored compressed
@@ -96,7 +97,7 @@ class Layout:
     def options(self) -> dict[str, Any]:
         """Those of the quickest style that is small enough."""
         if len(self._sample) < LEAST_SAMPLE_ROWS:
-            return self._options(USUAL_STYLE)
+            return self._options(USUAL_STYLE) | SMALL_FILE_PAGES
         # In a sample, every dictionary is small enough to be kept. In a whole row group it is not.
         limit = (1 << 20) * len(self._sample) // GROUP_ROWS
         sizes = (

@@ -150,7 +150,7 @@ class Places:
         return os.path.join(self.folder(layer), "data")
 
     def at(self, layer: str | None, path: str) -> str:
-        return os.path.join(self.data_folder(layer), *path.split("/"))
+        return f"{self.folder(layer)}{os.sep}data{os.sep}{path.replace('/', os.sep)}"
 
     def of(self, entry: Entry) -> str:
         return entry.source or self.at(entry.layer, entry.path)

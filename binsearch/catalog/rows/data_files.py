@@ -138,7 +138,11 @@ class DataFile:
             with suppress(NotSortedError):
                 yield self.read(schema, predicate.search(Table(reader, [Part(position)])))
                 return
-        elif position is not None and reader.files and len(starts := reader.pieces(None)) > 2:
+        elif (
+            position is not None
+            and reader.files
+            and predicate.may_skip(starts := reader.pieces(None))
+        ):
             bounds = reader.stated_bounds if self._is_ours else partial(measured_bounds, reader)
             spans = self._spans(
                 np.array(starts), np.flatnonzero(predicate.reaches(bounds(position)))

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
 from ... import _core
 from ..._build.sorter import Sorter
 from ..._columns import pyarrow_bridge
@@ -13,7 +11,9 @@ from ..._columns.arrow_import import import_column
 from ..._columns.promotion import pa
 from ..._columns.types import Array
 from ..._formats.memory import read_arrow
+from ..._search.bounds import order_of
 from ..._search.key import Part
+from ..._search.queries import column_target
 from ...errors import KeyTypeError
 
 MEMORY = 96 << 20  # of rows at a time; sorting them takes about three times that
@@ -39,9 +39,14 @@ def _key_positions(schema: Any, names: Sequence[str]) -> list[int]:
 
 def in_order(table: Any, names: Sequence[str]) -> Any:
     positions = _key_positions(table.schema, names)
-    keys = tuple(import_column(table[at], "the key").core for at in positions)
-    order = _core.sort_order(keys, 0) if keys else np.arange(0)
-    return taken(table, order) if (order[1:] < order[:-1]).any() else table
+    keys = [import_column(table[at], "the key") for at in positions]
+    if not keys or len(table) < 2:
+        return table
+    if not any(key.may_have_nulls for key in keys):  # whose place a search leaves open
+        index = order_of(tuple(map(column_target, keys)), _core.PROVE, threads=0)
+        if isinstance(index, _core.Index) and not index.descending:
+            return table
+    return taken(table, _core.sort_order(tuple(key.core for key in keys), 0))
 
 
 def slabs(tables: Iterable[Any], most_bytes: int) -> Iterator[Any]:

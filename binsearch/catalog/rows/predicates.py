@@ -27,6 +27,7 @@ from ..model.times import clamped
 from . import table_schema
 
 type Predicate = Period | Keys
+FEW_GROUPS = 8  # many keys are likely to reach all of these
 SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
 
 
@@ -37,6 +38,10 @@ class Period:
 
     def covers(self, first: int | None, last: int) -> bool:
         return first is not None and self._after <= first and last <= self._before
+
+    def may_skip(self, groups: Array) -> bool:
+        """Whether the bounds of these row groups are worth a look."""
+        return len(groups) > 2
 
     def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
         return [overlaps(least, most, self._after, self._before) for least, most in bounds]
@@ -163,6 +168,9 @@ class Keys:
         with suppress(TypeError, ValueError, AttributeError, IndexError):
             return self._positions(lows, False), self._positions(highs, True)
         return everything  # they are another program's bounds, of another kind
+
+    def may_skip(self, groups: Array) -> bool:
+        return len(groups) > (FEW_GROUPS if len(self) > 4 * len(groups) else 2)
 
     def reaches(self, bounds: Sequence[Sequence[Any]]) -> Sequence[bool]:
         starts, stops = self.route(bounds)

@@ -22,7 +22,7 @@ from . import ordering, pa, table_schema
 from .data_files import Columns, DataFile, Listed, read_each
 from .predicates import Keys, Period, Predicate
 
-TASK_FILES, TASK_BYTES = 512, 8 << 20
+TASK_FILES, TASK_BYTES = 512, 64 << 20
 FEW_FILES = 64
 REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
 
