@@ -34,7 +34,8 @@ def contest(title, path, words, polars, sql, given=b"", check=hash):
     peers = {"polars": run(sys.executable, "-c", POLARS.format(polars), path)}
     if sql and path.suffix == ".parquet":
         peers["DuckDB"] = run(sys.executable, "-c", DUCKDB.format(sql), path)
-    Contest(peers, least=5).enter(title, run(COMMAND, words[0], path, *words[1:]), 1)
+    target = 3 if words == ["find"] and path.suffix == ".parquet" else 1
+    Contest(peers, least=5).enter(title, run(COMMAND, words[0], path, *words[1:]), target)
 
 
 def commands(folder, rng):

@@ -5,6 +5,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+from itertools import chain
 
 import duckdb
 import numpy as np
@@ -13,9 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import binsearch as bs
+from binsearch._formats.parquet.writer import ParquetWriter
 
 from .first_call import fingerprint
 from .harness import MILLION, Contest, installed, report, seconds
+from .scale import capped
 
 COUNTS = (1, 30, 1000, 100_000)
 ENGINES = ("DuckDB", "polars", "DataFusion")
@@ -146,4 +149,26 @@ def other_shapes(folder, rng):
             beside_engines(title, 2, folder, rng, "pyarrow", rows, count, key=key)
 
 
-GROUPS = [by_writer, own_files, other_shapes]
+def billion(folder, rng):
+    """1,000 keys in Parquet of 1,000M rows, with 1 GiB of our own memory, open included"""
+    step, times = 2 * MILLION, []
+    block = {"value": rng.integers(0, 1000, step), "name": pa.array(rng.choice(list("abc"), step))}
+    setup = "bs.open(path).verify(); random = np.random.default_rng(1)"
+    work = """
+table = bs.open(path)
+keys = 3 * random.integers(0, len(table), 1000)
+assert (table.take(table.find(keys))["key"] == keys).all()
+"""
+    for rows in (100 * MILLION, 1000 * MILLION):
+        parts = (
+            pa.table({"key": 3 * np.arange(at, at + step), **block}) for at in range(0, rows, step)
+        )
+        first = next(parts)
+        with ParquetWriter(str(folder / "f"), first.schema, ["key"]) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+        times.append(capped(folder / "f", setup, {"keys": work})["keys"])
+    report("whole rows", times[1], "ours at a tenth", times[0], 1 / 3)
+
+
+GROUPS = [by_writer, own_files, other_shapes, billion]

@@ -58,7 +58,7 @@ SEARCHES = {
 }
 
 
-def _capped(path, setup, works):
+def capped(path, setup, works):
     printed = subprocess.check_output([sys.executable, "-c", TIMING, path, setup, *works.values()])
     os.unlink(path)
     return dict(zip(works, map(float, printed.split())))
@@ -73,7 +73,7 @@ def _search(folder, name, times):
     key = tuple(name for name in schema.names if name != "end")
     works = {"first pass": "table.verify()", "1M keys": f"assert (table.{question} == rows).all()"}
     title = f"{name}, {label(times * rows)} rows, {path.stat().st_size / 1e9:.2g} GB"
-    return title, _capped(path, SEARCH.format(key), works)
+    return title, capped(path, SEARCH.format(key), works)
 
 
 def _binlog(folder, log, times):
@@ -84,7 +84,7 @@ def _binlog(folder, log, times):
         "undo SQL": "assert sum(1 for _ in bs.binlog.open(path).sql(start=first, undo=True))",
     }
     title = f"a binlog of {path.stat().st_size / 1e9:.2g} GB"
-    return title, _capped(path, "first = next(bs.binlog.open(path).changes()).position", works)
+    return title, capped(path, "first = next(bs.binlog.open(path).changes()).position", works)
 
 
 def _build(folder, times):

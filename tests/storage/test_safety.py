@@ -150,7 +150,7 @@ def test_ctrl_c_stops_a_pass_that_would_take_hours(run_python):
 
 def test_the_plain_paths_need_no_extra(run_python, tmp_path):
     bs.write(tmp_path / "f.arrow", {"k": ["a", "b"], "v": [1, None]})
-    bs.write(tmp_path / "f.parquet", {"k": [1]})
+    bs.write(tmp_path / "f.parquet", {"k": [1], "list": [[2]]})
     script = """
         import sys
         sys.modules.update(dict.fromkeys(["pyarrow", "pandas", "duckdb", "matplotlib"]))
@@ -158,7 +158,9 @@ def test_the_plain_paths_need_no_extra(run_python, tmp_path):
         bs.write("f.npy", {"k": ["b", "a"], "v": [1, 2]})
         values = table.lookup(["a", "b"], "v").tolist()
         print(values, bs.find("f.npy", "b"), "2 rows" in repr(table))
-        uses = lambda: bs.open("f.parquet"), table.plot, lambda: bs.write("f.npy", "script.py")
+        assert bs.find("f.parquet", 1) == 0
+        nested = lambda: bs.column("f.parquet", "list")
+        uses = nested, table.plot, lambda: bs.write("f.npy", "script.py")
         for use in uses:
             try:
                 use()

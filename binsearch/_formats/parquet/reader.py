@@ -125,7 +125,7 @@ class ParquetReader(Reader):
         """`request` is runs, or rows and room for their places. None leaves it to pyarrow."""
         if not (column := self._column(position)):
             return None
-        decode = column.pages.take if request[1:] else column.pages.read
+        decode: Any = column.pages.take if request[1:] else column.pages.read
         try:
             chunks, owner, kept, size = decode(
                 *request, column.cached, capacity() // 4 * keep, threads
