@@ -141,7 +141,7 @@ def _differ(files: Sequence[Sequence[Any]]) -> Array:
     """Each is a path, a size and a time. If one is gone, a call for its rows complains."""
     paths, *expected = zip(*files)
     found = stamps_of(paths)
-    return (found[:, 0] >= 0) & np.not_equal(found.T, expected).any(axis=0)  # type: ignore[no-any-return]
+    return (found[:, 0] >= 0) & np.not_equal(found.T, expected).any(axis=0)
 
 
 def has_changed(entry: Entry) -> bool:
