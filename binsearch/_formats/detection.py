@@ -68,11 +68,16 @@ def _unknown(blob: Blob) -> FormatError:
             return FormatError(f"{blob.label} is a {name} file; unpack it first")
     if head.startswith(b"PARE"):
         return FormatError(f"{blob.label} is encrypted Parquet; decrypt it first")
-    is_text = head and all(byte >= 32 or byte in b"\t\r\n" for byte in head)
+    if not head:
+        return FormatError(
+            f"{blob.label} is empty, so its writer may have failed; if it is a file of no "
+            f"records, describe them with {option('dtype')}"
+        )
+    is_text = all(byte >= 32 or byte in b"\t\r\n" for byte in head)
     also = f"; if it is CSV or JSON Lines, convert it with {writing()}" if is_text else ""
     example = either("dtype=[('key', '>u4'), ('value', '>u4')]", "--dtype 'key:>u4,value:>u4'")
     return FormatError(
-        f"{blob.label} {'has no header that binsearch knows' if head else 'is empty'}; "
+        f"{blob.label} has no header that binsearch knows; "
         f"describe its records with {option('dtype')}, such as {example}{also}"
     )
 

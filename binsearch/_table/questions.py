@@ -120,6 +120,10 @@ class Questions(_core.TableBase):
 
     def _lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Any:
         reader = self._searcher.reader
+        if isinstance(column, (list, tuple)):
+            raise KeyTypeError(
+                "lookup gives one column; for several, use take(find(keys), columns)"
+            )
         position = reader.position(column)
         k = as_parts(k, self._searcher.part_names)
         is_direct = reader.is_mapped or self._searcher.resident

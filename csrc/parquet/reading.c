@@ -153,7 +153,7 @@ static int64_t plan_tasks(const pq_reading *reading, int64_t *starts) {
         if (wants[i].is_at_hand) {
             continue;
         }
-        if (bytes >= bs_max(TASK_BYTES, chunk == last ? chunk->dictionary.size : 0)) {
+        if (bytes >= bs_max(TASK_BYTES, last && chunk == last ? chunk->dictionary.size : 0)) {
             starts[tasks++] = i;
             bytes = 0;
         }

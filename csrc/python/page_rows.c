@@ -112,7 +112,10 @@ static PyObject *new_owner(const pq_reading *reading) {
         is_kept |= wants[i].is_kept;
     }
     decoded *own = calloc(1, sizeof *own);
-    PyObject *capsule = own ? PyCapsule_New(own, NULL, free_decoded) : PyErr_NoMemory();
+    if (!own) {
+        return PyErr_NoMemory();
+    }
+    PyObject *capsule = PyCapsule_New(own, NULL, free_decoded);
     if (!capsule) {
         free(own);
         return NULL;
@@ -218,6 +221,7 @@ typedef struct {
 
 static void find_pages(void *context) {
     const request *asked = context;
+    bs_extend(&asked->reading->wants, 0); /* so that even no wants have an address */
     if (asked->places) {
         pq_want_rows(asked->reading, asked->rows, asked->order, asked->count);
     }

@@ -52,7 +52,7 @@ static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
                                count,
                                PyArray_DATA(known),
                                PyArray_SIZE(known) / ITEMS_OF(pq_place),
-                               (pq_chunk * _Atomic *)calloc((size_t)count + 1, sizeof(pq_chunk *))};
+                               calloc((size_t)count + 1, sizeof *self->column.chunks)};
     if (!self->column.chunks) {
         Py_DECREF(self);
         return PyErr_NoMemory();
