@@ -18,7 +18,12 @@ typedef struct {
     bs_problem *problem;
 } bs_span;
 
-_Noreturn void bs_refuse(const bs_span *span, int64_t position, const char *reason);
+_Noreturn void bs_report(bs_problem *problem, int64_t position, const char *reason);
+
+/* Inline, so that a span needs no address and can stay in registers. */
+_Noreturn BS_INLINE void bs_refuse(const bs_span *span, int64_t position, const char *reason) {
+    bs_report(span->problem, position, reason);
+}
 
 BS_INLINE bool bs_span_holds(const bs_span *span, int64_t position, int64_t size) {
     return position >= span->start && position <= span->stop && size >= 0 &&
@@ -44,6 +49,8 @@ typedef struct {
     int64_t count, capacity;
 } bs_list;
 
+/* Adds that many items, and gives them to be filled in. */
+int64_t *bs_list_grow(bs_list *list, int64_t count);
 void bs_list_extend(bs_list *list, const int64_t *items, int64_t count);
 void bs_list_clear(bs_list *list);
 

@@ -85,22 +85,36 @@ static void walk_headers(const search *task) {
     }
 }
 
+/* A large file has millions of these fields. Writers store them in turn, each with this head. */
+BS_INLINE int64_t next_number(pq_cursor *cursor, uint8_t head, int64_t most) {
+    pq_require(cursor, *pq_take(cursor, 1) == head, "an unusual field");
+    int64_t number = pq_zigzag(cursor);
+    pq_require(cursor, number >= 0 && number <= most, "no such page");
+    return number;
+}
+
 static void read_offset_index(void *context) {
+    enum { NEXT_I32 = 0x15, NEXT_I64 = 0x16 };
     const search *task = context;
-    const pq_group *group = task->group;
-    pq_cursor cursor = pq_moved(&task->cursor, group->file_start + task->index_start);
+    const pq_group group = *task->group;
+    pq_cursor list = pq_moved(&task->cursor, group.file_start + task->index_start);
     pq_field field = {0};
-    pq_require(&cursor, pq_next_field(&cursor, &field) && field.id == 1, "no list of pages");
-    for (int64_t count = pq_begin_structs(&cursor); count; count--) {
-        int64_t page[3]; /* start, size, first row */
-        pq_read_struct(&cursor, "iii", page);
-        pq_require(&cursor, page[0] >= 0 && page[0] <= group->file_stop, "no such page");
-        pq_require(&cursor, page[2] >= 0 && page[2] < group->rows, "no such row");
-        if (task->found->count) {
-            task->found->items[task->found->count - PLACE_ITEMS + 1] -= group->rows - page[2];
+    pq_require(&list, pq_next_field(&list, &field) && field.id == 1, "no list of pages");
+    int64_t count = pq_begin_structs(&list);
+    pq_require(&list, count <= bs_min(group.rows, (list.span.stop - list.at) / 7),
+               "too many pages");
+    pq_place *pages = (pq_place *)bs_list_grow(task->found, count * PLACE_ITEMS);
+    pq_cursor cursor = list; /* which stays in registers */
+    for (int64_t i = 0; i < count; i++) {
+        int64_t start = next_number(&cursor, NEXT_I64, group.file_stop);
+        int64_t size = next_number(&cursor, NEXT_I32, INT32_MAX);
+        int64_t row = next_number(&cursor, NEXT_I64, group.rows - 1);
+        pq_require(&cursor, !*pq_take(&cursor, 1), "an unusual field");
+        pages[i] =
+            (pq_place){group.first_row + row, group.rows - row, group.file_start + start, size};
+        if (i) {
+            pages[i - 1].rows -= pages[i].rows;
         }
-        BS_APPEND(task->found, group->first_row + page[2], group->rows - page[2],
-                  group->file_start + page[0], page[1]);
     }
 }
 
