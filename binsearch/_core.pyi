@@ -11,6 +11,7 @@ type _One = float | str | bytes | datetime.date | datetime.timedelta | np.generi
 type _Many = _Array | list[Any] | range
 type _Direction = Literal["backward", "forward", "nearest"]
 type _Inclusive = Literal["both", "neither", "left", "right"]
+type _Keep = Literal["narrowest"] | None
 _Target = tuple[Column, int, Any]
 
 ISA: Final[str]
@@ -34,6 +35,7 @@ VIEWS: Final[int]
 POSITION: Final[int]
 FIND: Final[int]
 CONTAINS: Final[int]
+RANGE: Final[int]
 LOOKUP: Final[int]
 ASOF: Final[int]
 INTERVAL: Final[int]
@@ -46,6 +48,14 @@ TIMES: Final[int]
 DECIMALS: Final[int]
 ADDRESSES: Final[int]
 ADAPTED: Final[int]
+
+# Aggregates
+COUNT: Final[int]
+SUM: Final[int]
+LEAST: Final[int]
+GREATEST: Final[int]
+FIRST: Final[int]
+LAST: Final[int]
 
 # Proofs
 PROVE: Final[int]
@@ -257,7 +267,13 @@ class TableBase:
     ) -> Any: ...
     @overload
     def find_interval(
-        self, k: _One, end: str | int, inclusive: _Inclusive = "both", *, missing: int | None = None
+        self,
+        k: _One,
+        end: str | int,
+        inclusive: _Inclusive = "both",
+        *,
+        keep: _Keep = None,
+        missing: int | None = None,
     ) -> int | None: ...
     @overload
     def find_interval(
@@ -266,6 +282,7 @@ class TableBase:
         end: str | int,
         inclusive: _Inclusive = "both",
         *,
+        keep: _Keep = None,
         missing: int | None = None,
     ) -> _Rows: ...
     @overload
@@ -275,6 +292,7 @@ class TableBase:
         end: str | int,
         inclusive: _Inclusive = "both",
         *,
+        keep: _Keep = None,
         missing: int | None = None,
     ) -> Any: ...
     def between(self, lo: Any = None, hi: Any = None, inclusive: _Inclusive = "both") -> Self: ...
@@ -350,6 +368,7 @@ def build_index(
     like_numpy: bool,
     threads: int,
     progress: Callable[[int, int], None] | None,
+    nulls_last: bool | None = None,
     /,
 ) -> Index | int: ...
 def load_index(
@@ -373,10 +392,34 @@ def walk_parquet(
 def stamps(paths: bytes, /) -> _Rows: ...
 def read_files(paths: bytes, room: _Array, /) -> _Rows: ...
 def sift(values: Column, keys: Column, /) -> _Rows | None: ...
+def reach_tree(ends: Column, holds_some: _Array, threads: int, /) -> _Rows | None: ...
+def walk_overlaps(
+    tree: _Rows,
+    rows: int,
+    firsts: _Rows,
+    stops: _Rows,
+    thresholds: _Rows,
+    offsets: _Rows | None,
+    widths: _Rows | None,
+    budget: int,
+    threads: int,
+    label: str,
+    /,
+) -> Any: ...
+def sum_up(
+    column: Column, aggregate: int, skips_nan: bool, starts: _Rows, stops: _Rows, threads: int, /
+) -> _Array: ...
+def check_ranges(
+    ends: _Target, lows: Any, highs: Any, may_tie: bool, may_touch: bool = ..., /
+) -> tuple[_Array, Any]: ...
 def records(type: type[Any], rows: Iterable[Any], /) -> list[Any]: ...
 def json_rows(rows: tuple[Any, ...], template: tuple[bytes | int, ...], /) -> bytes: ...
 def csv_lines(columns: tuple[Column, ...], escapes_formulas: bool, /) -> str: ...
 def parse_addresses(texts: Column, /) -> tuple[bytes, int]: ...
+def parse_networks(texts: Column, /) -> tuple[_Array, int]: ...
+def place_rows(key: tuple[Column, ...], start: int, stop: int, rows: _Array, /) -> _Rows: ...
+def distinct_runs(key: tuple[Column, ...], runs: _Array, keeps_last: bool, /) -> _Rows: ...
+def copy_runs(column: Column, runs: _Array, /) -> tuple[_Array, _Array | None, _Array | None]: ...
 def pack_strings(items: tuple[Any, ...], /) -> tuple[_Array, _Array, _Array, bool] | None: ...
 def thread_count() -> int: ...
 def limit_cores(cores: int, /) -> None: ...

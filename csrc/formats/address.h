@@ -16,4 +16,8 @@ bool bs_parse_address(bs_text text, uint8_t *address);
  * Guarded. */
 int64_t bs_parse_addresses(const bs_column *texts, uint8_t *addresses);
 
+/* Likewise the first and last addresses of networks such as 10.0.0.0/8, in which no bit is set
+ * after the prefix. An address alone is a network of one. */
+int64_t bs_parse_networks(const bs_column *texts, uint8_t *firsts, uint8_t *lasts);
+
 #endif

@@ -56,8 +56,8 @@ static bool succeeded(IndexObject *self, bs_status status) {
     return status == BS_OK;
 }
 
-/* build_index(targets, files, proof, descending, most_fences, like_numpy, threads, progress)
- * -> an Index, or the first row out of order */
+/* build_index(targets, files, proof, descending, most_fences, like_numpy, threads, progress
+ * [, nulls_last]) -> an Index, or the first row out of order */
 static PyObject *build_index(PyObject *module, PyObject *args) {
     PyObject *targets;
     PyObject *files;
@@ -67,8 +67,10 @@ static PyObject *build_index(PyObject *module, PyObject *args) {
     int like_numpy;
     int threads;
     PyObject *progress;
-    if (!PyArg_ParseTuple(args, "O!O!ipLpiO", &PyTuple_Type, &targets, &PyTuple_Type, &files,
-                          &proof, &descending, &most_fences, &like_numpy, &threads, &progress)) {
+    PyObject *nulls_last = Py_None;
+    if (!PyArg_ParseTuple(args, "O!O!ipLpiO|O", &PyTuple_Type, &targets, &PyTuple_Type, &files,
+                          &proof, &descending, &most_fences, &like_numpy, &threads, &progress,
+                          &nulls_last)) {
         return NULL;
     }
     IndexObject *self = new_index(PyModule_GetState(module), targets, files, like_numpy);
@@ -80,6 +82,8 @@ static PyObject *build_index(PyObject *module, PyObject *args) {
     }
     int64_t bad_row = 0;
     self->index.plan.descending = descending;
+    self->index.plan.nulls_last = nulls_last == Py_True;
+    self->index.nulls_are_placed = nulls_last != Py_None;
     bs_status status =
         bs_index_build(&self->index, (bs_proof)proof, most_fences, &work.runner, &bad_row);
     work_end(&work);
@@ -181,7 +185,10 @@ PyObject *box_answer(const bs_request *request, const void *answer) {
     if (request->question == BS_CONTAINS) {
         return Py_NewRef(*(const bool *)answer ? Py_True : Py_False);
     }
-    int64_t row = *(const int64_t *)answer;
+    long long row = *(const int64_t *)answer;
+    if (request->question == BS_RANGE) {
+        return Py_BuildValue("LL", row, (long long)((const int64_t *)answer)[1]);
+    }
     return row == BS_MISSING ? Py_NewRef(Py_None) : PyLong_FromLongLong(row);
 }
 
@@ -190,13 +197,17 @@ static PyObject *answer_keys(IndexObject *self, const parsed_request *asked, con
     const bs_request *request = &asked->request;
     PyArray_Descr *dtype = (PyArray_Descr *)Py_XNewRef(asked->dtype);
     bool boxed = dimensions <= 0 && !dtype;
-    int64_t one = 0;
+    bool is_pair = request->question == BS_RANGE;
+    int64_t one[2] = {0};
     PyObject *answers = NULL;
     if (!boxed) {
         dtype =
             dtype ? dtype
                   : PyArray_DescrFromType(request->question == BS_CONTAINS ? NPY_BOOL : NPY_INT64);
-        answers = PyArray_Empty((int)bs_max(dimensions, 0), shape, dtype, 0);
+        npy_intp sizes[NPY_MAXDIMS + 1] = {2};
+        dimensions = (int)bs_max(dimensions, 0);
+        memcpy(sizes + 1, shape, (size_t)dimensions * sizeof *sizes);
+        answers = PyArray_Empty(dimensions + is_pair, sizes + !is_pair, dtype, 0);
     }
     bool cold = is_cold(self, keys->count);
     long_work work;
@@ -206,16 +217,16 @@ static PyObject *answer_keys(IndexObject *self, const parsed_request *asked, con
         return NULL;
     }
     bs_status status = bs_answer(&self->index, request, keys, cold, &work.runner,
-                                 boxed ? &one : PyArray_DATA((PyArrayObject *)answers));
+                                 boxed ? one : PyArray_DATA((PyArrayObject *)answers));
     work_end(&work);
-    bool fine = status == BS_OK && (dimensions <= 0 || asked->is_first_half)
+    bool fine = status == BS_OK && dimensions <= 0
                     ? files_unchanged_lately(self->files, &self->checked)
                     : succeeded(self, status);
     if (!fine) {
         Py_XDECREF(answers);
         return NULL;
     }
-    return boxed ? box_answer(request, &one) : answers;
+    return boxed ? box_answer(request, one) : answers;
 }
 
 PyObject *index_answer(IndexObject *self, const parsed_request *asked, PyObject *keys,

@@ -19,7 +19,6 @@ typedef struct {
     bs_request request;
     key_target ends;      /* of intervals */
     PyArray_Descr *dtype; /* of looked-up values */
-    bool is_first_half;   /* of a call whose second half checks the files */
 } parsed_request;
 
 /* From the Request of binsearch/_request.py, which must outlive it. */
@@ -28,7 +27,7 @@ bool parse_request(core_state *state, PyObject *tuple, parsed_request *parsed);
 /* A tuple holds a key's leading parts; any other object is its first part. */
 PyObject *index_answer(IndexObject *self, const parsed_request *asked, PyObject *keys, int threads);
 
-/* A Python value: int, bool, or None for BS_MISSING. */
+/* A Python value: int, bool, a pair of ints, or None for BS_MISSING. */
 PyObject *box_answer(const bs_request *request, const void *answer);
 
 #define BS_MISSING INT64_MIN

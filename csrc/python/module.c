@@ -5,6 +5,7 @@
 #include "parquet/decode.h"
 #include "search/kernels.h"
 #include "search/order.h"
+#include "search/window.h"
 
 core_state *state_of_type(PyTypeObject *type) {
     return PyModule_GetState(PyType_GetModuleByDef(type, &core_module));
@@ -143,9 +144,9 @@ static int add_constants(PyObject *module) {
         const char *name;
         long value;
     } constants[] = {BS_LAYOUTS(CONSTANT) BS_QUESTIONS(CONSTANT) BS_KEY_FAMILIES(CONSTANT)
-                         CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST) CONSTANT(MAX_PARTS)
-                             BL_STORAGES(BINLOG_CONSTANT) BL_TRAITS(BINLOG_TRAIT)
-                                 PQ_CONVERSIONS(PARQUET_CONSTANT)};
+                         BS_AGGREGATES(CONSTANT) CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST)
+                             CONSTANT(MAX_PARTS) BL_STORAGES(BINLOG_CONSTANT)
+                                 BL_TRAITS(BINLOG_TRAIT) PQ_CONVERSIONS(PARQUET_CONSTANT)};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(constants); i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
             return -1;
@@ -175,7 +176,8 @@ static int execute(PyObject *module) {
     PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
                              format_functions,  arrow_import_functions, arrow_export_functions,
                              classic_functions, entry_functions,        csv_functions,
-                             thread_functions,  file_functions};
+                             thread_functions,  file_functions,         range_functions,
+                             building_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

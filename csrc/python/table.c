@@ -21,8 +21,8 @@ PyObject *or_python(TableObject *self, PyObject *result, const char *method, cal
 }
 
 static const parsed_request LEFT = {.request = {.question = BS_POSITION}};
-static const parsed_request START = {.request = {.question = BS_POSITION}, .is_first_half = true};
 static const parsed_request RIGHT = {.request = {.question = BS_POSITION, .after = true}};
+static const parsed_request RANGE = {.request = {.question = BS_RANGE}};
 static const parsed_request FIND = {.request = {.question = BS_FIND, .missing = BS_MISSING}};
 static const parsed_request CONTAINS = {.request = {.question = BS_CONTAINS}};
 static const parsed_request ASOF = {
@@ -91,9 +91,9 @@ BS_INLINE PyObject *ask(TableObject *self, PyObject *held, const parsed_request 
                         PyObject *keys) {
     IndexObject *index = (IndexObject *)held;
     lone_key key;
-    int64_t answer = 0;
+    int64_t answer[2];
     if (read_lone(index, asked, keys, &key)) {
-        return ask_one(index, asked, &key, &answer) ? box_answer(&asked->request, &answer) : NULL;
+        return ask_one(index, asked, &key, answer) ? box_answer(&asked->request, answer) : NULL;
     }
     return ask_many(self, index, asked, keys);
 }
@@ -133,10 +133,12 @@ QUESTION(find_interval, NULL, "_plan_find_interval")
 BS_INLINE PyObject *answer_range(TableObject *self, const char *method, call given,
                                  PyObject *(*join)(PyObject *stop, PyObject *start)) {
     PyObject *index = given.count == 1 && !given.names ? hold(self, &self->index) : NULL;
-    PyObject *start = index ? ask(self, index, &START, given.args[0]) : NULL;
-    PyObject *stop = start ? ask(self, index, &RIGHT, given.args[0]) : NULL;
+    PyObject *pair = index ? ask(self, index, &RANGE, given.args[0]) : NULL;
+    PyObject *start = pair ? PySequence_GetItem(pair, 0) : NULL;
+    PyObject *stop = start ? PySequence_GetItem(pair, 1) : NULL;
     PyObject *result = stop ? join(stop, start) : NULL;
     Py_XDECREF(index);
+    Py_XDECREF(pair);
     Py_XDECREF(start);
     Py_XDECREF(stop);
     return or_python(self, result, method, given);
@@ -149,7 +151,7 @@ static METHOD(equal_range) {
 }
 
 static METHOD(count) {
-    return answer_range(self, "_count", (call){args, count, names}, PyNumber_InPlaceSubtract);
+    return answer_range(self, "_count", (call){args, count, names}, PyNumber_Subtract);
 }
 
 /* The fields of Lookup in binsearch/_table/fetching.py. */
@@ -304,9 +306,10 @@ static PyMethodDef methods[] = {
      "The row nearest in value to each key, as pandas.merge_asof chooses it.\n\n"
      "The last part given is the one that may differ; those before it must match exactly."},
     {"find_interval", AS_METHOD(table_find_interval), FAST,
-     "find_interval($self, /, k, end, inclusive='both', *, missing=None)\n--\n\n"
+     "find_interval($self, /, k, end, inclusive='both', *, keep=None, missing=None)\n--\n\n"
      "The row whose range, from its key to its `end` column, holds each key.\n\n"
-     "Ranges that overlap raise ValueError. Leading parts of a composite key must match exactly."},
+     "Ranges that overlap raise ValueError, unless `keep` is 'narrowest'. Leading parts of a\n"
+     "composite key must match exactly."},
     {"between", AS_METHOD(table_between), FAST,
      "between($self, /, lo=None, hi=None, inclusive='both')\n--\n\n"
      "The rows whose key lies from `lo` to `hi`, without a copy. None is unbounded."},

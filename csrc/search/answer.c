@@ -2,6 +2,7 @@
 
 #include "os/memory.h"
 #include "search/asof.h"
+#include "search/compare.h"
 #include "search/gather.h"
 
 #define SLICE_KEYS (INT64_C(32) * BS_BATCH)
@@ -34,6 +35,34 @@ BS_INLINE void find_rows(bs_probe *probe, int64_t missing, int64_t *restrict row
     }
 }
 
+/* Where keys are unique, a look at the next row saves the second search. */
+static void find_ranges(bs_probe probe, int64_t *restrict starts, int64_t *restrict stops) {
+    bool matched[BS_BATCH];
+    probe.positions = starts;
+    probe.matched = matched;
+    bs_locate(&probe);
+    int64_t next_rows[BS_BATCH];
+    int64_t keys[BS_BATCH];
+    int64_t count = 0;
+    for (int64_t i = 0, stop = probe.index->plan.stop; i < probe.count; i++) {
+        next_rows[count] = stops[i] = starts[i] + matched[i];
+        keys[count] = i;
+        count += matched[i] & (stops[i] < stop);
+    }
+    int64_t orders[BS_BATCH];
+    bs_compare_rows(&probe, probe.part_count, (bs_pairs){next_rows, keys, count, 0}, orders);
+    bool any_repeat = false;
+    for (int64_t i = 0; i < count; i++) {
+        any_repeat |= orders[i] <= 0;
+    }
+    if (any_repeat) {
+        probe.after = true;
+        probe.positions = stops;
+        probe.matched = NULL;
+        bs_locate(&probe);
+    }
+}
+
 BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *answers) {
     int64_t rows[BS_BATCH];
     switch (request->question) {
@@ -48,6 +77,9 @@ BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *ans
         probe.positions = rows;
         probe.matched = answers;
         bs_locate(&probe);
+        break;
+    case BS_RANGE:
+        find_ranges(probe, answers, (int64_t *)answers + probe.all_keys);
         break;
     case BS_LOOKUP:
         find_rows(&probe, -1, rows);

@@ -5,7 +5,7 @@
 #include "os/workers.h"
 #include "search/index.h"
 
-#define BS_QUESTIONS(X) X(POSITION) X(FIND) X(CONTAINS) X(LOOKUP) X(ASOF) X(INTERVAL)
+#define BS_QUESTIONS(X) X(POSITION) X(FIND) X(CONTAINS) X(RANGE) X(LOOKUP) X(ASOF) X(INTERVAL)
 #define BS_QUESTION_ID(name) BS_##name,
 typedef enum { BS_QUESTIONS(BS_QUESTION_ID) } bs_question;
 
@@ -40,7 +40,8 @@ typedef struct {
     const int64_t *subset; /* which keys to take; NULL for the first count */
 } bs_keys;
 
-/* Writes count answers: bool for CONTAINS, values for LOOKUP, otherwise int64. */
+/* Writes count answers: bool for CONTAINS, values for LOOKUP, otherwise int64. For RANGE, count
+ * starts are followed by as many stops. */
 bs_status bs_answer(const bs_index *index, const bs_request *request, const bs_keys *keys,
                     bool cold, const bs_runner *runner, void *answers);
 

@@ -34,7 +34,8 @@ typedef struct bs_index {
     bs_plan plan;
     uint64_t *nodes;
     bs_shortcut shortcut;
-    bool unchecked; /* give some row rather than BS_STALE, as NumPy does for unsorted data */
+    bool nulls_are_placed; /* by the caller, so a proof does not try their other end */
+    bool unchecked;        /* give some row rather than BS_STALE, as NumPy does for unsorted data */
 
     /* Derived by bs_index_lay_out. Level 0 holds the fences. */
     int64_t fences;

@@ -149,7 +149,7 @@ static bs_status prove(pass *state, const bs_runner *runner, int64_t *bad_row) {
     bs_index *index = state->index;
     bs_plan *plan = &index->plan;
     bool later_nulls = false;
-    for (int part = 1; part < index->part_count; part++) {
+    for (int part = 1; !index->nulls_are_placed && part < index->part_count; part++) {
         later_nulls |= index->parts[part]->nullable;
     }
     bs_job job = {check_rows, state, plan->stop - plan->first, SLICE_ROWS, 2 * SLICE_ROWS};
@@ -163,7 +163,7 @@ static bs_status prove(pass *state, const bs_runner *runner, int64_t *bad_row) {
         }
         *bad_row = bs_max(*bad_row, state->bad_row);
         plan->descending ^= 1;
-        plan->nulls_last ^= attempt & 1;
+        plan->nulls_last ^= attempt & later_nulls;
     }
     return BS_OUT_OF_ORDER;
 }
