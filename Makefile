@@ -6,7 +6,7 @@ BUILD_INPUTS := $(wildcard csrc/*/*.[ch]) setup.py pyproject.toml
 INCLUDES = $(shell $(BIN)/python -c "import numpy, sysconfig; \
 	print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_paths()['include'])")
 
-PEERS := datafusion pylance vortex-data pygm deltalake pyiceberg[sql-sqlite]
+PEERS := datafusion pylance vortex-data pygm deltalake pyiceberg[sql-sqlite] superintervals
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= binsrc npy arrow feather parquet index_cache binlog_events binlog_values binlog_json
@@ -58,8 +58,8 @@ sanitized: $(TOOLS)
 sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and UBSan
 	$(SANITIZED) $(BIN)/pytest -n auto --ignore tests/search/test_isas.py \
 		--ignore tests/search/test_core_alone.py $(addprefix tests/,columns formats dataset search \
-		table/test_classic.py table/test_open.py table/test_repeats.py storage/test_cache.py \
-		building/test_write.py catalog/test_catalog_index.py binlog/test_binlog.py \
+		table/test_classic.py table/test_open.py table/test_repeats.py table/test_joins.py storage/test_cache.py \
+		building/test_write.py building/test_merge.py catalog/test_catalog_index.py binlog/test_binlog.py \
 		binlog/test_binlog_relay.py binlog/test_binlog_export.py)
 
 fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers

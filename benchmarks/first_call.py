@@ -75,6 +75,37 @@ def vortex(path, keys, rows):
     return scan.read_all().to_arrow_table()
 
 
+def by(path, keys, rows):
+    import binsearch as bs
+
+    table = bs.open(path).by(keys.column_names)
+    return table.take(table.find(keys[0]))
+
+
+def polars_arrow(path, keys, rows):
+    import polars as pl
+
+    wanted = pl.from_arrow(keys).to_series()
+    return pl.scan_ipc(path).filter(pl.col(wanted.name).is_in(wanted.implode())).collect()
+
+
+def duckdb_arrow(path, keys, rows):
+    import duckdb
+
+    duckdb.register("stored", pa.ipc.open_file(pa.memory_map(path)).read_all())
+    duckdb.register("wanted", keys)
+    return duckdb.sql(
+        f"FROM stored SEMI JOIN wanted USING ({keys.column_names[0]})"
+    ).to_arrow_table()
+
+
+def btree(path, keys, rows):
+    import lance
+
+    wanted = ", ".join(map(repr, keys[0].to_pylist()))
+    return lance.dataset(path + ".lance").to_table(filter=f"{keys.column_names[0]} IN ({wanted})")
+
+
 def fingerprint(found):
     found = pa.table(found)
     return [len(found), found.num_columns, sorted(found["value"].to_pylist())[::997]]

@@ -16,6 +16,7 @@ OPTIONAL_PEERS = (
     "datafusion",
     "lance",
     "vortex",
+    "superintervals",
 )  # these may have no build for a new Python
 
 

@@ -1,6 +1,7 @@
 """Whole jobs, on default threads. A peer does any sorting that it needs."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,73 +9,17 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import binsearch as bs
 
-from .formats import in_order
-from .harness import MILLION, Contest, argsorted, queries, report, sorted_keys
+from .harness import MILLION, Contest, argsorted, installed, queries, report, seconds, sorted_keys
 
 COMMAND = str(Path(sys.executable).with_name("binsearch"))
 CSV_ROWS = 113 * MILLION  # 5 GB
 MEMORY_CAP = 2**30
-
-
-def asof(folder, rng):
-    """As-of join: 1M unsorted (symbol, time) queries on 20M rows and 500 symbols"""
-    rows = 20 * MILLION
-    names = np.array([f"S{number:03}" for number in range(500)])
-    codes, sought = rng.integers(0, 500, rows), rng.integers(0, 500, MILLION)
-    times = np.cumsum(rng.integers(1, 2000, rows))
-    asked = rng.integers(times[rows // 100], times[-1], MILLION)
-    prices = rng.random(rows)
-    for kind, symbols in [
-        ("text", pa.array(names)),
-        ("integer", pa.array(np.arange(500, dtype="i4"))),
-    ]:
-        quotes = pa.table(
-            {"symbol": symbols.take(codes), "time": times.view("M8[us]"), "price": prices}
-        )
-        trades = pa.table(
-            {"symbol": symbols.take(sought), "time": asked.view("M8[us]"), "n": np.arange(MILLION)}
-        )
-        bs.write(folder / "quotes.arrow", quotes, ("symbol", "time"))
-        table = bs.open(folder / "quotes.arrow")
-        by_time, by_symbol, left = pl.from_arrow(quotes), pl.DataFrame(table), pl.from_arrow(trades)
-        frames = trades.to_pandas(), quotes.to_pandas()
-
-        def with_polars(right):
-            joined = left.sort("time").join_asof(
-                right, on="time", by="symbol", check_sortedness=False
-            )
-            return joined.sort("n")["price"].to_numpy()
-
-        def with_duckdb():
-            connection = duckdb.connect()
-            connection.register("quotes", quotes)
-            connection.register("trades", trades)
-            return in_order(
-                connection.sql("FROM trades ASOF JOIN quotes USING (symbol, time)"), "price"
-            )
-
-        peers = {
-            "polars": lambda: with_polars(by_time),
-            "polars, grouped": lambda: with_polars(by_symbol),
-            "pandas": lambda: (
-                pd.merge_asof(frames[0].sort_values("time"), frames[1], on="time", by="symbol")
-                .sort_values("n")
-                .price
-            ),
-            "DuckDB": with_duckdb,
-        }
-        Contest(peers).enter(
-            f"{kind} symbols",
-            lambda: table.take(table.asof((trades["symbol"], trades["time"])), "price")["price"],
-            5,
-        )
 
 
 def addresses(folder, rng):
@@ -180,4 +125,78 @@ def build(folder, rng):
     report(title, own[0], f"DuckDB (peak {peer[1] >> 20} MiB)", peer[0], 1 / 1.5)
 
 
-GROUPS = [asof, addresses, variants, command_line, build]
+def upsert(folder, rng):
+    """Upsert of 1M unsorted rows, half of them new, into 50M rows of an id, a price and a name"""
+    rows = int(os.environ.get("BENCH_UPSERT_ROWS", 50 * MILLION))
+    names = pa.array([f"item-{number}" for number in range(100_000)], pa.large_string())
+
+    def with_values(ids):
+        chosen = names.take(rng.integers(0, len(names), len(ids)))
+        return pa.table({"id": ids, "price": rng.random(len(ids)), "name": chosen})
+
+    ids = 2 * np.cumsum(rng.integers(1, 100, rows))
+    updates = with_values(rng.choice(ids, rows // 50, False) + rng.integers(0, 2, rows // 50))
+    bs.write(folder / "old.arrow", with_values(ids))
+    bs.write(folder / "old.parquet", folder / "old.arrow")
+    old = pa.ipc.open_file(pa.memory_map(str(folder / "old.arrow"))).read_all()
+    pq.write_table(old, folder / "plain.parquet")  # as other programs write it
+    lake, theirs = folder / "lake", folder / "theirs"
+
+    def summary(result):
+        return (
+            duckdb.from_arrow(result).aggregate("count(*), sum(hash(id, price, name))").fetchall()
+        )
+
+    def with_duckdb(suffix):
+        connection = duckdb.connect(config={"temp_directory": str(folder / "spill")})
+        connection.register("updates", updates)
+        source = (
+            old if suffix == "arrow" else connection.read_parquet(str(folder / "plain.parquet"))
+        )
+        connection.register("stored", source)
+        merged = connection.sql(
+            "FROM stored ANTI JOIN updates USING (id) UNION ALL FROM updates ORDER BY id"
+        )
+        if suffix == "parquet":
+            merged.write_parquet(str(theirs))
+            return lambda: pq.read_table(theirs)
+        batches = merged.arrow()
+        with pa.ipc.new_file(theirs, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        return lambda: pa.ipc.open_file(pa.memory_map(str(theirs))).read_all()
+
+    def fresh_lake():
+        from deltalake import write_deltalake
+
+        shutil.rmtree(lake, ignore_errors=True)
+        write_deltalake(lake, old)
+
+    def with_deltalake():
+        """It stores only Parquet, and does not keep the rows in order."""
+        from deltalake import DeltaTable
+
+        merge = DeltaTable(lake).merge(updates, "t.id = s.id", source_alias="s", target_alias="t")
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+        return lambda: pa.concat_tables(map(pq.read_table, DeltaTable(lake).file_uris()))
+
+    def timed(work, before=None):
+        taken, read = seconds(work, before)
+        return taken, summary(read())
+
+    peers = {name: timed(with_deltalake, fresh_lake) for name in installed({"deltalake": None})}
+    for suffix in ("arrow", "parquet"):
+        path = folder / f"ours.{suffix}"
+        peers["DuckDB"] = timed(lambda: with_duckdb(suffix))
+        own, _ = seconds(
+            lambda: bs.write(path, [path, updates], "id", keep="last"),
+            lambda: shutil.copy(folder / f"old.{suffix}", path),
+        )
+        table = bs.open(path)
+        table.verify()
+        assert all(answer == summary(pa.table(table)) for _, answer in peers.values())
+        best = min(peers, key=peers.get)
+        report(suffix.title(), own, best, peers[best][0], 3)
+
+
+GROUPS = [addresses, variants, command_line, build, upsert]

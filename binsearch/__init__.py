@@ -1,5 +1,7 @@
 """Look keys up in sorted files at memory speed."""
 
+__lazy_modules__ = ["binsearch._table.joining.joins"]
+
 import sys
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,7 @@ from ._search import key as _key
 from ._search.key import Bits
 from ._search.request import MISSING
 from ._table import classic
+from ._table.joining.joins import join, join_asof, join_overlap, join_window
 from ._table.opening import column, find, open
 from ._table.pickling import FileReference as _FileReference
 from ._table.table import Table
@@ -36,6 +39,10 @@ __all__ = [
     "Table",
     "column",
     "find",
+    "join",
+    "join_asof",
+    "join_overlap",
+    "join_window",
     "open",
     "searchsorted",
     "write",

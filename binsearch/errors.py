@@ -38,7 +38,11 @@ class KeyTypeError(Error, TypeError):
 
 
 class KeyRangeError(Error, OverflowError):
-    """A key does not fit the width that a classic function names."""
+    """A key does not fit the width that a classic function names, or a sum its type."""
+
+
+class TooLargeError(Error, MemoryError):
+    """A result would not fit in memory."""
 
 
 class RowError(Error, IndexError):

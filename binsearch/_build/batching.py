@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from .._columns import gather
 from .._columns.column import joined
+from .._columns.types import ORDERED
 from .._formats.reader import Reader
 from .._runtime.progress import Progress
 from .._search.key import Part, candidate_keys
 from .._search.opening import searcher_for
+from .._search.picks import Batch
+from .._search.sorter import UNLIMITED, Sorter, grouped
 from .._storage.blob import Path
 from ..errors import NotSortedError
 from .sink import Sink
-from .sorter import UNLIMITED, Batch, Sorter, grouped
 
 BATCH_BYTES = 32 << 20
 ARROW_BATCH_BYTES = 1 << 30  # one batch gives each column a view
 PARQUET_GROUP_ROWS = 1 << 20
+FEW_INPUTS = 16
+LEAST_MERGED_ROWS = 1 << 16  # among many inputs; a smaller one is quicker to sort than to prove
 
 
 def is_ascending(reader: Reader, parts: Sequence[Part]) -> bool:
@@ -55,31 +59,96 @@ def regrouped(
 
 
 def write_sorted(
-    sink: Sink, batches: Iterable[Batch], label: str, rows: int | None, memory: int, spills: bool
+    sink: Sink,
+    inputs: Iterable[Reader | Iterable[Batch]],
+    label: str,
+    rows: int | None,
+    memory: int,
+    keep: str,
+    spills: bool = True,
 ) -> None:
-    """`rows` is for the progress bar. Rows that are in memory already gain nothing by spilling."""
+    """Each input is a reader whose rows are in order, or batches in any order.
 
-    def measured() -> Iterator[Batch]:
-        with Progress(f"Reading {os.path.basename(label)}") as progress:
-            for batch in batches:
+    `rows` is for the progress bar. Rows that are in memory already gain nothing by spilling.
+    """
+    readers: list[Reader] = []
+
+    def measured(batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            if keep == "all":
                 sink.measure(batch)
-                yield batch
-                progress(sorter.rows, rows)
+            yield batch
+            progress(sorter.rows, rows)
+
+    def in_order() -> Iterator[Batch]:
+        yield from sorter.batches(*batch_limits(sink.format, memory))
+        for reader in readers:
+            reader.check()
 
     # Beside the output, as the system's own temporary folder may be memory.
     folder = os.path.dirname(os.path.realpath(os.fsdecode(sink.path)))
-    limits = batch_limits(sink.format, memory)
-    with Sorter(sink.types, sink.parts, memory if spills else UNLIMITED, folder) as sorter:
-        sorter.add(measured())
-        sink.write(sorter.rows, regrouped(sorter.batches(*limits), *limits))
+    with Sorter(sink.types, sink.parts, memory if spills else UNLIMITED, folder, keep) as sorter:
+        with Progress(f"Reading {os.path.basename(label)}") as progress:
+            for given in inputs:
+                if not isinstance(given, Reader):
+                    sorter.add(measured(given))
+                    continue
+                readers.append(given)
+                sorter.add_sorted(given)
+                for batch in given.batches() if sink.needs_lengths and keep == "all" else ():
+                    sink.measure(batch)
+        if keep == "all" or sink.is_arrow:
+            sink.write(sorter.rows if keep == "all" else None, in_order())
+            return
+        kept = 0  # records follow their count and their widths, which takes a pass to learn
+        for columns in in_order():
+            sink.measure(columns)
+            kept += columns[0].rows
+        sink.write(kept, in_order())
 
 
-def write_rows(path: Path, format: str, reader: Reader, parts: Sequence[Part], memory: int) -> None:
+def _by_order(
+    members: Sequence[Reader], parts: Sequence[Part]
+) -> Iterator[Reader | Iterable[Batch]]:
+    """Each member that can be merged as it is, and the batches of those in between."""
+    least_rows = 1 if len(members) <= FEW_INPUTS else LEAST_MERGED_ROWS
+    types = [members[0].types[part.position] for part in parts]
+    # Each input may have its own order of categories.
+    has_categories = any(own.entries and own.field and own.field.flags & ORDERED for own in types)
+
+    def can_merge(member: Reader) -> bool:
+        return member.rows >= least_rows and not has_categories and is_ascending(member, parts)
+
+    for is_merged, group in groupby(members, can_merge):
+        if is_merged:
+            yield from group
+        else:
+            yield (batch for member in list(group) for batch in member.batches())
+
+
+def write_rows(
+    path: Path,
+    format: str,
+    reader: Reader,
+    members: Sequence[Reader],
+    parts: Sequence[Part],
+    memory: int,
+    keep: str,
+) -> None:
+    """`reader` has the rows of the members, one after another."""
     sink = Sink(path, format, reader.names, reader.types, parts)
-    if not is_ascending(reader, parts):
-        write_sorted(sink, reader.batches(), reader.label, reader.rows, memory, bool(reader.files))
+    inputs: Iterable[Reader | Iterable[Batch]]
+    if 1 < len(members) <= FEW_INPUTS:
+        inputs = _by_order(members, parts)
+    elif not is_ascending(reader, parts):
+        inputs = _by_order(members, parts) if members[1:] else [reader.batches()]
+    elif keep != "all":
+        inputs = [reader]
+    else:
+        for columns in reader.batches() if sink.needs_lengths else ():
+            sink.measure(columns)
+        # pyarrow gets copies, as it would crash on a mapped file that was cut short.
+        limits = batch_limits(format, memory)
+        sink.write(reader.rows, regrouped(reader.batches(), *limits, copy=True))
         return
-    for columns in reader.batches() if sink.needs_lengths else ():
-        sink.measure(columns)
-    # pyarrow gets copies, as it would crash on a mapped file that was cut short.
-    sink.write(reader.rows, regrouped(reader.batches(), *batch_limits(format, memory), copy=True))
+    write_sorted(sink, inputs, reader.label, reader.rows, memory, keep, bool(reader.files))

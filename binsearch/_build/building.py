@@ -2,22 +2,22 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 
 from .._dataset.folder_columns import folder_values
 from .._formats.detection import identify
 from .._runtime.messages import option
 from .._search.key import KeySpec, resolve_key
-from .._search.opening import open_reader
 from .._storage.atomic import temporary_beside
 from .._storage.blob import STANDARD_INPUT, FileBlob, Path, is_path
 from .._storage.listing import is_shards, list_shards
-from .._table.table import Table
 from ..errors import ArgumentError, FormatError
 from . import batching
-from .options import TextOptions
+from .inputs import Inputs, open_inputs
+from .options import TextOptions, Wanted
 
 
 @contextmanager
@@ -63,15 +63,14 @@ def _check_folder_columns(root: str, path: str) -> None:
         )
 
 
-def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
+def _list_inputs(data: Any, output: Path, scratch: str) -> list[Any]:
+    """Paths as text, and whatever else a list holds as it is."""
     if is_shards(data):
-        paths = list(map(os.fsdecode, list_shards(data)[0]))
+        paths = [os.fsdecode(each) if is_path(each) else each for each in list_shards(data)[0]]
         if is_path(data) and os.path.isdir(data):
             _check_folder_columns(os.fsdecode(data), paths[0])
-        is_among_them = os.path.exists(output) and any(
-            os.path.samefile(output, path) for path in paths
-        )
-        if is_among_them and is_path(data) and len(paths) > 1:
+        may_double = is_path(data) and len(paths) > 1 and os.path.exists(output)
+        if may_double and any(os.path.samefile(output, path) for path in paths):
             raise ArgumentError(
                 f"the output {os.fsdecode(output)!r} is one of the inputs, so its rows could be "
                 "doubled; write it elsewhere, or remove it first"
@@ -83,6 +82,45 @@ def _list_inputs(data: Any, output: Path, scratch: str) -> list[str]:
     return [save_pipe(data, saved)]
 
 
+def _write_inputs(path: Path, format: str, inputs: Inputs, keep: str, budget: int) -> None:
+    parts = resolve_key(inputs.whole, inputs.key)
+    inputs.check_key(inputs.whole.names, parts)
+    batching.write_rows(path, format, inputs.whole, inputs.members, parts, budget, keep)
+
+
+def _names_paths(data: Any) -> bool:
+    is_list = isinstance(data, (list, tuple)) and is_shards(data)
+    return any(map(is_path, data)) if is_list else is_path(data)
+
+
+def _with_text_converted(
+    sources: Sequence[Any],
+    are_text: Sequence[bool],
+    wanted: Wanted,
+    types: Mapping[str, str],
+    options: TextOptions,
+    scratch: str,
+    budget: int,
+) -> list[Any]:
+    """Text becomes Arrow files, with the types of the other inputs where it has their columns."""
+    from .text import sorting, values  # which need DuckDB
+
+    others = [source for source, is_text in zip(sources, are_text) if not is_text]
+    model = open_inputs(others, Wanted(None), None).whole
+    known = {n: own for n, type in zip(model.names, model.types) if (own := values.name_of(type))}
+    converted: list[Any] = []
+    for is_text, pairs in groupby(zip(sources, are_text), lambda pair: pair[1]):
+        group = [source for source, _ in pairs]
+        if is_text:
+            rows = sorting.TextRows(
+                group, wanted, types, options, scratch, budget, False, known, is_partial=True
+            )
+            group = [os.path.join(scratch, f"{len(converted)}-{os.path.basename(group[0])[:40]}")]
+            sorting.write_as_read(group[0], rows)
+        converted += group
+    return converted
+
+
 def build(
     path: Path,
     format: str,
@@ -92,41 +130,73 @@ def build(
     budget: int,
     options: TextOptions,
     default_types: Mapping[str, str] | None = None,
+    *,
+    columns: Sequence[str | int] | str | None = None,
+    keep: str = "all",
 ) -> None:
     """default_types take the place of inference, for those of their columns that a text has."""
-    if not is_path(data) and not (isinstance(data, (list, tuple)) and data and is_path(data[0])):
+    wanted = Wanted(key, columns, keep)
+    wanted.check()
+    if hasattr(data, "__next__") and not (
+        hasattr(data, "read") or hasattr(data, "__arrow_c_stream__")
+    ):
+        data = list(data)  # as Path.glob gives
+    if not _names_paths(data):
         if types or options._replace(names=None) != TextOptions():
             raise ArgumentError("types and the options for text apply only to the path of a file")
-        given = open_reader(data, key, as_listed=True, names=options.names)
-        is_own_key = isinstance(data, Table) and key is None
-        parts = data._searcher.parts if is_own_key else resolve_key(given, key)
-        batching.write_rows(path, format, given, parts, budget)
+        _write_inputs(path, format, open_inputs(data, wanted, options.names), keep, budget)
         return
     options.check()
     if not isinstance(types, Mapping):
         raise ArgumentError(f"{option('types')} takes a dict from column to type, not {types!r}")
     with _scratch_folder(path) as scratch:
-        inputs = _list_inputs(data, path, scratch)
-        kinds = {has_header(each): each for each in inputs}
-        if len(kinds) > 1:
-            raise ArgumentError(
-                f"{kinds[False]!r} is text and {kinds[True]!r} is not; convert the text first"
-            )
-        reader = None
-        if True in kinds:
-            if options._replace(names=None) != TextOptions():
-                raise ArgumentError(f"{inputs[0]!r} is not text, so options for text do not apply")
-            files = inputs if is_shards(data) else inputs[0]
-            reader = open_reader(files, key, as_listed=True, names=options.names)
-            if not types:
-                batching.write_rows(path, format, reader, resolve_key(reader, key), budget)
-                return
-        from .text import sorting  # which needs DuckDB
+        sources = _list_inputs(data, path, scratch)
+        are_text = [isinstance(each, str) and not has_header(each) for each in sources]
+        if all(are_text):
+            from .text import sorting  # which needs DuckDB
 
-        if reader:
-            sorting.write_converted(path, format, reader, key, types, scratch, budget)
-        else:
-            text = inputs, key, types, options, scratch, budget, format == "binsrc"
-            sorting.write_text(
-                path, format, sorting.TextRows(*text, default_types or {}), key, budget
+            text = sources, wanted, types, options, scratch, budget, format == "binsrc"
+            rows = sorting.TextRows(*text, default_types or {})
+            sorting.write_text(path, format, rows, wanted, budget)
+            return
+        if any(are_text):
+            sources = _with_text_converted(
+                sources, are_text, wanted, types, options, scratch, budget
             )
+            types, options = {}, TextOptions()
+        if options._replace(names=None) != TextOptions():
+            name = next(each for each in sources if isinstance(each, str))
+            raise ArgumentError(f"{name!r} is not text, so options for text do not apply")
+        files = sources if is_shards(data) else sources[0]
+        if types:
+            from .text import sorting
+
+            inputs = open_inputs(files, Wanted(key), options.names)
+            sorting.write_converted(path, format, inputs, wanted, types, scratch, budget)
+        else:
+            _write_inputs(path, format, open_inputs(files, wanted, options.names), keep, budget)
+
+
+def read_as_listed(
+    data: Path,
+    scratch: str,
+    key: Sequence[str],
+    types: Mapping[str, str],
+    budget: int,
+    options: TextOptions,
+    default_types: Mapping[str, str],
+    other_type: str | None,
+) -> Any:
+    """What `open` takes for an input, with its rows in their own order. Text goes to `scratch`."""
+    options.check()
+    saved = os.path.join(scratch, "rows")
+    sources = _list_inputs(data, saved, scratch)
+    if all(map(has_header, sources)):
+        if types or options != TextOptions():
+            raise ArgumentError(f"{sources[0]!r} is not text, so options for text do not apply")
+        return sources if is_shards(data) else sources[0]
+    from .text import sorting  # which needs DuckDB
+
+    text = sources, Wanted(key), types, options, scratch, budget, False, default_types
+    sorting.write_as_read(saved, sorting.TextRows(*text, other_type=other_type))
+    return saved

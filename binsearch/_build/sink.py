@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice, repeat, takewhile
 from typing import Any, BinaryIO
@@ -23,6 +24,7 @@ from .._storage.blob import Path
 from ..errors import ArgumentError, FormatError
 
 ARROW_FORMATS = ("arrow", "feather", "parquet")
+SYNC_BYTES = 32 << 20
 Batches = Iterable[Sequence[Column]]
 
 
@@ -44,6 +46,20 @@ def arrow_writer(file: BinaryIO, format: str, schema: Any, key: Sequence[str]) -
         raise FormatError(
             f"{_culprit(schema, format)} cannot be written as .{format}: {error}"
         ) from error
+
+
+def _syncing(file: BinaryIO, batches: Batches, pool: ThreadPoolExecutor) -> Batches:
+    """Has the disk take what was written while more is made, so that the last sync is short."""
+    syncing: Future[None] | None = None
+    synced = 0
+    for columns in batches:
+        if file.tell() - synced >= SYNC_BYTES and (syncing is None or syncing.done()):
+            if syncing:
+                syncing.result()  # the system reports a failure only once
+            syncing, synced = pool.submit(os.fsync, file.fileno()), file.tell()
+        yield columns
+    if syncing:
+        syncing.result()
 
 
 def _culprit(schema: Any, format: str) -> str:
@@ -225,8 +241,12 @@ class Sink:
                 raise FormatError(f"the data changed while it was read: {rows} rows became {done}")
 
         name = printable(os.path.basename(os.fsdecode(self.path)))
-        with Progress(f"Writing {name}") as progress, replacing(self.path) as file:
+        with (
+            Progress(f"Writing {name}") as progress,
+            replacing(self.path) as file,
+            ThreadPoolExecutor(1) as pool,
+        ):
             if self.is_arrow:
-                self._write_arrow(file, counted())
+                self._write_arrow(file, _syncing(file, counted(), pool))
             else:
-                self._write_plain(file, rows or 0, counted())
+                self._write_plain(file, rows or 0, _syncing(file, counted(), pool))

@@ -4,7 +4,7 @@ __lazy_modules__ = ["binsearch._build.building", "binsearch._build.options"]
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from .._runtime.settings import memory_option
 from .._search.key import KeySpec
@@ -21,6 +21,8 @@ def write(
     data: Any,
     key: KeySpec | None = None,
     *,
+    keep: Literal["all", "first", "last"] = "all",
+    columns: Sequence[str | int] | str | None = None,
     format: str | None = None,
     types: Mapping[str, str] | None = None,
     memory: int | str | None = None,
@@ -33,12 +35,16 @@ def write(
     date_format: str | None = None,
     decimal: str | None = None,
     null: str | Sequence[str] | None = None,
+    comment: str | Sequence[str] | None = None,
 ) -> None:
     """Writes data in ascending order of its key. Equal keys keep their order.
 
     data: anything that `open` takes, or the path of a CSV, TSV or JSON Lines file. Files may be
-        larger than memory.
+        larger than memory. A list may mix all of these, and its sorted members are merged.
     key: as for `open`. Arrow and Parquet record it; elsewhere it must lead the columns.
+    keep: "first" or "last" keeps one row for each key, by the order of the inputs. So
+        `write(path, [path, updates], key, keep="last")` is an upsert.
+    columns: the only columns to write, in that order.
     format: "binsrc", "arrow", "feather", "npy", "parquet" or "bin". The default is the suffix.
     types: for a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
     memory: how much sorting a file may use, such as "2GiB".
@@ -55,7 +61,7 @@ def write(
             f"{', '.join(FORMATS)}"
         )
     options = TextOptions(
-        names, delimiter, quote, header, skip, encoding, date_format, decimal, null
+        names, delimiter, quote, header, skip, encoding, date_format, decimal, null, comment
     )
     budget = memory_option(memory)
-    build(path, chosen, data, key, types or {}, budget, options)
+    build(path, chosen, data, key, types or {}, budget, options, columns=columns, keep=keep)

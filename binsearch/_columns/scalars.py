@@ -3,6 +3,8 @@
 A value that the column cannot hold becomes the nearest one that it can, and an excess.
 """
 
+__lazy_modules__ = ["binsearch._runtime.units"]
+
 import datetime
 import math
 import numbers
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._runtime.units import parse_duration
 from ..errors import ArgumentError, KeyTypeError
 from .types import NUMBER_KINDS, TIME_KINDS, Kind, Type
 
@@ -178,6 +181,9 @@ def measure_time(value: Any, kind: Kind) -> tuple[int, bool, bool] | None:
         length, in_months = unit_of(value.dtype)
         return (int(value.view(np.int64)) * length, in_months, False) if length else None
     if kind is Kind.DURATION:
+        if isinstance(value, str):
+            nanoseconds = parse_duration(value)
+            return None if nanoseconds is None else (nanoseconds * 10**9, False, False)
         if isinstance(value, datetime.time) and value.tzinfo is None:
             value = datetime.datetime.combine(EPOCH, value) - EPOCH
         return (_timedelta(value), False, False) if isinstance(value, datetime.timedelta) else None
@@ -260,7 +266,9 @@ def convert(value: Any, type: Type, label: str) -> Converted:
     return (_time if type.kind in TIME_KINDS else _string)(value, type, label)
 
 
-def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, int, float]:
+def convert_tolerance(
+    value: Any, type: Type, label: str, name: str = "tolerance"
+) -> tuple[int, int, float]:
     """A distance in the column's units: the two words of a whole number, and a rest."""
     ratio: Ratio | float | None = None
     if type.kind in TIME_KINDS:
@@ -271,10 +279,10 @@ def convert_tolerance(value: Any, type: Type, label: str) -> tuple[int, int, flo
     elif type.kind in NUMBER_KINDS or type.kind is Kind.DECIMAL:
         ratio = ratio_of(value)
     if ratio is None:
-        wanted = "a timedelta" if type.kind in TIME_KINDS else "a number"
-        raise KeyTypeError(f"{label} holds {type.kind.value}; its tolerance must be {wanted}")
+        wanted = "a timedelta, or text such as '2h'" if type.kind in TIME_KINDS else "a number"
+        raise KeyTypeError(f"{label} holds {type.kind.value}; its {name} must be {wanted}")
     if not (ratio if isinstance(ratio, float) else ratio[0]) >= 0:
-        raise ArgumentError(f"tolerance must be zero or more, not {value!r}")
+        raise ArgumentError(f"{name} must be zero or more, not {value!r}")
     if type.kind is Kind.FLOAT:
         return 0, 0, ratio if isinstance(ratio, float) else _excess(*ratio)
     if isinstance(ratio, float):

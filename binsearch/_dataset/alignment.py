@@ -1,21 +1,23 @@
 """Gives shards the same columns: those of their folders too, in one order and of one type."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Sized
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._columns import pyarrow_bridge
 from .._columns.arrow_import import import_column
-from .._columns.column import Column
-from .._columns.gather import gather_strings, size_of
-from .._columns.types import Array, Kind, Type, heap_type
+from .._columns.column import ROWS, STRIDE, VALIDITY, Column, address_of, empty_column
+from .._columns.gather import gather_raw, gather_strings, size_of, take_as_stored
+from .._columns.types import NESTED, Array, Kind, Type, heap_type
 from .._formats.decoding import DecodingReader
 from .._formats.reader import Reader, Schema
 from .._formats.runs import Runs, one_run, thinned
 from ..errors import FormatError
-from .folder_columns import FolderValues, folder_types, repeated
+from .folder_columns import NULL, FolderValues, folder_types, repeated
 from .views import Extended, View
 
 CONVERTED_ROWS = 1 << 16  # at a time, so that the cache can hold them
@@ -139,25 +141,95 @@ class Conformed(View):
         return reader.select(own, rows, threads)
 
 
-def aligned(shards: Sequence[Reader]) -> list[Reader]:
-    """The shards with the first one's order of columns, and one type for each."""
-    model, places = shards[0], list[Sequence[int]]()
+def _nulls(type: Type, label: str, rows: Sized) -> Column:
+    """Where the type allows, one value is stored, with a stride of 0."""
+    is_flat = type.entries is None and type.layout not in (NESTED, _core.BIT)
+    column = take_as_stored(empty_column(type, label), np.full(1 if is_flat else len(rows), -1))
+    if not is_flat:
+        return column
+    bitmap = np.zeros(len(rows) // 8 + 1, np.uint8)
+    column.chunks[0, [ROWS, STRIDE, VALIDITY]] = len(rows), 0, address_of(bitmap)
+    return Column(column.type, column.chunks, (column.owner, bitmap), label)
+
+
+def _has_values(shard: Reader, position: int) -> bool:
+    if shard.types[position].layout == NESTED or shard.types[position].is_nested:
+        return bool(shard.rows)
+    for start in range(0, shard.rows, CONVERTED_ROWS):
+        column = shard.between(position, start, min(start + CONVERTED_ROWS, shard.rows))
+        if not column.may_have_nulls or gather_raw(column, None)[2].any():
+            return True
+    return False
+
+
+def _type_of(
+    name: str, shards: Sequence[Reader], places: Sequence[int | None]
+) -> tuple[Type, list[int | None]]:
+    """Also gives the places again, without those where only nulls stand in the way of a type."""
+
+    def common(holders: Sequence[tuple[Reader, int]]) -> Type:
+        types = [shard.types[at] for shard, at in holders]
+        return _common_type(name, types, [shard for shard, _ in holders])
+
+    holders = [(shard, at) for shard, at in zip(shards, places) if at is not None]
+    typed = [(shard, at) for shard, at in holders if not _is_alike(shard.types[at], NULL)]
+    holders = typed or holders
+    try:
+        type = common(holders)
+    except FormatError:
+        holders = [holder for holder in holders if _has_values(*holder)] or holders[:1]
+        type = common(holders)
+    kept = {shard for shard, _ in holders}
+    return type, [at if shard in kept else None for shard, at in zip(shards, places)]
+
+
+def check_related(shards: Sequence[Reader]) -> None:
+    """A file that shares no column with the others is most likely there by mistake."""
+    if all(shard.names == shards[0].names for shard in shards):
+        return
+    holders = Counter(name for shard in shards for name in set(shard.names))
     for shard in shards:
-        if sorted(shard.names) != sorted(model.names):
+        if not any(holders[name] > 1 for name in shard.names):
+            other = shards[shard is shards[0]]
             raise FormatError(
-                f"shards differ in their columns: {model.label} has {model.names} "
-                f"and {shard.label} has {shard.names}; write them again alike"
+                f"shards differ in their columns: {shard.label} has {shard.names} "
+                f"and {other.label} has {other.names}; each must share one with another"
             )
-        same = shard.names == model.names
-        places.append(range(len(model.names)) if same else list(map(shard.position, model.names)))
-    types = [
-        _common_type(name, [shard.types[own[at]] for shard, own in zip(shards, places)], shards)
-        for at, name in enumerate(model.names)
-    ]
-    schema = model.schema._replace(types=types)
+
+
+def aligned(shards: Sequence[Reader], stored: Sequence[Reader]) -> list[Reader]:
+    """The shards with every column that any has, each of one type and null where it is lacking.
+
+    The columns come as they first appear in `stored`, the shards without their folders' columns.
+    """
+    names = shards[0].names
+    places: list[Sequence[int | None]] = [range(len(names))] * len(shards)
+    if any(shard.names != names for shard in shards):
+        if any(set(shard.names) != set(names) for shard in shards):
+            added = [name for name in names if name not in stored[0].names]
+            own = (name for shard in stored for name in shard.names if name not in added)
+            names = list(dict.fromkeys([*own, *added]))
+        places = [
+            [shard.position(name) if name in shard.names else None for name in names]
+            for shard in shards
+        ]
+    found = [_type_of(name, shards, own) for name, own in zip(names, zip(*places))]
+    schema = shards[0].schema._replace(names=names, types=[type for type, _ in found])
+    if schema.stored_names and names != shards[0].names:  # these go by position
+        old = dict(zip(shards[0].names, schema.stored_names))
+        schema = schema._replace(stored_names=[old.get(name, name) for name in names])
     return [
-        shard
-        if (shard.names, list(shard.types)) == (model.names, types)
-        else Conformed(shard, own, schema)
-        for shard, own in zip(shards, places)
+        _conformed(shard, [own[at] for _, own in found], schema) for at, shard in enumerate(shards)
     ]
+
+
+def _conformed(shard: Reader, places: Sequence[int | None], schema: Schema) -> Reader:
+    if (shard.names, list(shard.types)) == (schema.names, schema.types):
+        return shard
+    filled = []
+    for name, type, at in zip(schema.names, schema.types, places):
+        filled.append(len(shard.names) if at is None else at)
+        if at is None:
+            label = f"column {name!r} of {shard.label}"
+            shard = Extended(shard, name, type, partial(_nulls, type, label))
+    return Conformed(shard, filled, schema)

@@ -75,7 +75,7 @@ class Sliced(View):
         super().__init__(inner)
         self._start, self.rows = start, stop - start
         self.metadata, self.provenance, self.records = {}, None, None
-        if len(inner.files) > FEW_FILES:
+        if len(inner.files) > FEW_FILES and inner.file_starts[-1]:
             first = bisect_right(inner.file_starts, start) - 1
             kept = slice(first, max(bisect_left(inner.file_starts, stop), first + 1))
             self.files = inner.files[kept]

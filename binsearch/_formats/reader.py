@@ -6,6 +6,7 @@ __lazy_modules__ = ["binsearch._columns", "binsearch._storage"]
 import operator
 from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -55,6 +56,7 @@ class Reader(ABC):
     files: Sequence[FileBlob] = ()
     file_starts: Sequence[int] = (0,)  # the first row of each
     provenance: Provenance | None = None
+    clash: tuple[Any, str] | None = None  # a key by which these shards overlap, and the message
     records: Column | None = None  # whole rows, where they are stored as such
 
     @abstractmethod
@@ -82,6 +84,12 @@ class Reader(ABC):
     @property
     def types(self) -> Sequence[Type]:
         return self.schema.types
+
+    @property
+    def distinct_names(self) -> list[str]:
+        """A name that several columns have is followed by each one's position."""
+        counts = Counter(self.names)
+        return [name if counts[name] == 1 else f"{name}.{at}" for at, name in enumerate(self.names)]
 
     def position(self, column: Any) -> int:
         if isinstance(column, str):
@@ -176,7 +184,7 @@ class Reader(ABC):
     def check(self, rows: Array | None = None) -> None:
         """Raises if a file has changed: any file, or among many, one that holds these rows."""
         files = self.files
-        if rows is not None and FEW_FILES < len(files) > len(rows):
+        if rows is not None and FEW_FILES < len(files) > len(rows) and self.file_starts[-1]:
             holders = {bisect_right(self.file_starts, row) - 1 for row in rows.tolist()}
             files = [files[max(holder, 0)] for holder in holders]
         for file in files:

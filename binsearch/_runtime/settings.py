@@ -4,9 +4,10 @@ __lazy_modules__ = ["binsearch._runtime.units"]
 
 import operator
 import os
+from typing import Any
 
 from .. import _core
-from ..errors import ArgumentError
+from ..errors import ArgumentError, TooLargeError
 from .system import allowed_cores, available_memory
 from .units import parse_size
 
@@ -45,3 +46,14 @@ def memory_option(memory: int | str | None) -> int:
     if not total or total < LEAST_MEMORY:
         raise ArgumentError(f"memory must be a size from 256MiB up, such as '2GiB', not {memory!r}")
     return total
+
+
+def check_room(counts: Any, row_bytes: int, what: str) -> None:
+    """`counts` is an array, with the rows that each key would give."""
+    rows = counts.sum(dtype=float)
+    if rows * row_bytes > available_memory():
+        raise TooLargeError(
+            f"{what} would be {rows:,.0f} rows of {rows * row_bytes / 2**30:,.1f} GiB, which is "
+            f"more than the memory; the key at position {counts.argmax()} alone has "
+            f"{counts.max():,}. Match on more columns, or pass fewer keys at a time"
+        )

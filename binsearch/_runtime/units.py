@@ -3,10 +3,12 @@
 import re
 
 SIZE = r"(\d+(?:\.\d+)?) ?([KMGT]?)(I?)B?"
-DURATION = r"(-?\d+(?:\.\d+)?)(?: ?([dDhms]|[mun]s))?"
+TERM = r"(\d+)(?:\.(\d+))? ?([mun]s|min|[wWdDhms])"
 SECOND = 10**9
 NANOSECONDS = {"D": 86400 * SECOND, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND}
 NANOSECONDS |= {"ms": 10**6, "us": 10**3, "ns": 1}
+UNITS = NANOSECONDS | {"d": NANOSECONDS["D"], "min": 60 * SECOND}
+UNITS |= dict.fromkeys("wW", 7 * NANOSECONDS["D"])
 
 
 def parse_size(text: str) -> int | None:
@@ -20,12 +22,13 @@ def size_text(size: int) -> str:
     return f"{size}" if size % (1 << 20) else f"{size >> 20}MiB"
 
 
-def parse_duration(text: str, default_unit: str = "") -> tuple[float, str] | None:
-    """The count and NumPy's unit in a duration such as 90s or 7d. A whole count stays exact."""
-    parts = re.fullmatch(DURATION, text)
-    if not parts or not (unit := parts[2] or default_unit):
+def parse_duration(text: str) -> int | None:
+    """The nanoseconds in a duration such as 2h, -1.5s, 5min or 1h30m."""
+    if len(text) > 100 or not re.fullmatch(f"-?(?:{TERM} ?)+", text):
         return None
-    return float(parts[1]) if "." in parts[1] else int(parts[1]), unit.replace("d", "D")
+    terms = re.findall(TERM, text)
+    size = sum(int(whole + part) * UNITS[unit] // 10 ** len(part) for whole, part, unit in terms)
+    return -size if text[0] == "-" else size
 
 
 def duration_text(nanoseconds: int) -> str:

@@ -10,7 +10,6 @@ from .._columns.column import Column, make_column
 from .._columns.gather import gather, gather_raw
 from .._columns.types import Array, type_of_dtype
 from .key import Key
-from .queries import Target
 
 
 class Bounds(NamedTuple):
@@ -24,9 +23,10 @@ class Bounds(NamedTuple):
 
 
 def order_of(
-    targets: tuple[Target, ...], proof: int, descending: bool = False, threads: int = 1
+    key: Key, columns: Sequence[Column], proof: int, descending: bool = False, threads: int = 1
 ) -> _core.Index | int:
-    return _core.build_index(targets, (), proof, descending, 0, False, threads, None)
+    targets, nulls_last = key.targets(columns), key.nulls_last
+    return _core.build_index(targets, (), proof, descending, 0, False, threads, None, nulls_last)
 
 
 def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[Column]:
@@ -41,7 +41,7 @@ def plain_keys(key: Key, columns: Sequence[Column], rows: Array | None) -> list[
 
 
 def find_bounds(key: Key, columns: Sequence[Column], proof: int, threads: int = 1) -> Bounds | int:
-    index = order_of(key.targets(columns), proof, False, threads)
+    index = order_of(key, columns, proof, False, threads)
     if isinstance(index, int):
         return index
     count = columns[0].rows

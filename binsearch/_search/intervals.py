@@ -1,11 +1,12 @@
 """Ranges that hold nothing, such as [10, 10), may lie anywhere among those that do."""
 
+__lazy_modules__ = ["binsearch._search.secondary"]
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._columns import gather
-from .._columns.column import Column, column_of_array, with_entries
+from .._columns.column import column_of_array
 from .._columns.types import Array
 from .._columns.values import to_array
 from .._formats.reader import ColumnsReader
@@ -13,6 +14,7 @@ from ..errors import OverlapError
 from .mapped import MappedSearcher
 from .request import Request, boxed
 from .searcher import Searcher
+from .secondary import rows_at
 
 
 class Ranges(NamedTuple):
@@ -29,13 +31,6 @@ class Ranges(NamedTuple):
         return boxed(np.where(np.less(found, 0), request.missing, self.rows[found]))
 
 
-def _at(column: Column, rows: Array) -> Column:
-    """Without a copy where it can be, so that a change to the data is still noticed."""
-    if column.entries:
-        return gather.take(column, rows)
-    return with_entries(column_of_array(rows, column.label), column)
-
-
 def _without_empty(searcher: Searcher, end: int) -> Ranges | None:
     reader, last = searcher.reader, searcher.parts[-1]
     columns = [reader.column(at) for at in (*(part.position for part in searcher.parts), end)]
@@ -47,7 +42,7 @@ def _without_empty(searcher: Searcher, end: int) -> Ranges | None:
     if not 0 < len(rows) < reader.rows:
         return None
     names = [reader.names[part.position] for part in searcher.parts] + [reader.names[end]]
-    kept = [_at(column, rows) for column in columns]
+    kept = [rows_at(column, column_of_array(rows, column.label)) for column in columns]
     subset = ColumnsReader(reader.label, reader.format, names, kept)
     subset.files, subset.file_starts = reader.files, [0] * len(reader.files)
     parts = [part._replace(position=at) for at, part in enumerate(searcher.parts)]
@@ -65,6 +60,7 @@ def _find_ranges(searcher: Searcher, end: int, may_touch: bool) -> Ranges:
             return ranges
         row = int(ranges.rows[row])
     hint = "" if may_touch else "; if ranges only touch, pass inclusive='left'"
+    hint += "; where they nest, pass keep='narrowest'"
     raise OverlapError(
         f"{searcher.reader.column_label(end)}: the range in row {row} overlaps the next one "
         f"or ends before it starts{hint}",

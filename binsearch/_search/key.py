@@ -171,6 +171,9 @@ class Categories:
 class Key:
     """A key whose dictionaries each sort by value, or else by their order of entries."""
 
+    # In the later parts. A few rows may fit both ways, so pieces of one table must be told.
+    nulls_last: bool | None = None
+
     def __init__(self, reader: Reader, parts: Sequence[Part], by_entry: Sequence[bool]) -> None:
         self.parts = tuple(parts)
         self.by_entry = tuple(by_entry)
@@ -186,7 +189,7 @@ class Key:
             values = reader.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 
-    def _ranked(self, columns: Iterable[Column]) -> list[Column]:
+    def ranked(self, columns: Iterable[Column]) -> list[Column]:
         return [
             gather.ranked(column, categories.ranks) if categories else column
             for column, categories in zip(columns, self.categories)
@@ -195,11 +198,11 @@ class Key:
     def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
         """The key's columns in some rows, with ranks in place of what sorts by rank."""
         stop = reader.rows if stop is None else stop
-        return self._ranked(reader.between(part.position, start, stop) for part in self.parts)
+        return self.ranked(reader.between(part.position, start, stop) for part in self.parts)
 
     def read(self, reader: Reader, runs: Runs, threads: int, keep: bool) -> list[Column]:
         """The same for several runs."""
-        return self._ranked(reader.read(part.position, runs, threads, keep) for part in self.parts)
+        return self.ranked(reader.read(part.position, runs, threads, keep) for part in self.parts)
 
     def targets(self, columns: Sequence[Column]) -> tuple[Target, ...]:
         targets = []
@@ -237,8 +240,12 @@ def candidate_keys(reader: Reader, parts: Sequence[Part]) -> Iterator[Key]:
     return (Key(reader, parts, by_entry) for by_entry in combinations)
 
 
-def sample_index(targets: tuple[Target, ...], descending: bool, most_fences: int) -> _core.Index:
+def sample_index(
+    targets: tuple[Target, ...], descending: bool, most_fences: int, nulls_last: bool | None = None
+) -> _core.Index:
     """An index over rows that are known to be in order."""
-    index = _core.build_index(targets, (), _core.TRUST, descending, most_fences, False, 1, None)
+    index = _core.build_index(
+        targets, (), _core.TRUST, descending, most_fences, False, 1, None, nulls_last
+    )
     assert isinstance(index, _core.Index)
     return index

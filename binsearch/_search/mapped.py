@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._columns.column import Column
 from .._formats.reader import FEW_FILES
 from .._runtime.system import available_memory
 from .._storage import cache
 from ..errors import FileChangedError, StaleIndex
 from .key import Key, candidate_keys
 from .queries import Target, column_target, count_of
-from .request import LEFT, Request
+from .request import LEFT, RANGE, Request
 from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 20  # with fewer, the pass is about as quick as reading its result
@@ -32,8 +33,14 @@ class MappedSearcher(Searcher):
         is_quick = self.reader.rows < CACHED_ROWS or not self.reader.is_mapped
         return None if is_quick else self.reader.cache_entry(("rows", self.parts))
 
+    def _column(self, position: int) -> Column:
+        return self.reader.column(position)
+
+    def _columns(self, key: Key) -> list[Column]:
+        return key.ranked(self._column(part.position) for part in self.parts)
+
     def _targets(self, key: Key) -> tuple[Target, ...]:
-        return key.targets(key.columns(self.reader))
+        return key.targets(self._columns(key))
 
     def _adopt(self, index: _core.Index, key: Key, proven: bool, final: bool) -> Order:
         self.index, self.first, self.stop = index, index.first, index.stop
@@ -63,6 +70,7 @@ class MappedSearcher(Searcher):
                 False,
                 self.threads,
                 progress,
+                key.nulls_last,
             )
 
     def _prove(self, key: Key, entry: cache.Entry | None) -> Order | int:
@@ -104,7 +112,7 @@ class MappedSearcher(Searcher):
         if not (trusted or self.assume_sorted):
             return None
         keys = [inherited.key] if inherited else list(candidate_keys(self.reader, self.parts))
-        later_nulls = any(column.may_have_nulls for column in keys[0].columns(self.reader)[1:])
+        later_nulls = any(column.may_have_nulls for column in self._columns(keys[0])[1:])
         if len(keys) > 1 or later_nulls:  # only the rows themselves can tell how these sort
             return None
         proof = _core.TRUST if trusted else _core.GUESS
@@ -144,7 +152,8 @@ class MappedSearcher(Searcher):
                     near = np.ravel(
                         index.answer(LEFT._replace(after=request.after), keys, self.threads)
                     )
-                    self.reader.check(np.concatenate([near, near - 1]))
+                    stops = np.ravel(answer[1]) if request is RANGE else near
+                    self.reader.check(np.concatenate([near, near - 1, stops, stops - 1]))
                 return answer
             except StaleIndex:
                 with self.lock:
@@ -153,13 +162,13 @@ class MappedSearcher(Searcher):
         raise FileChangedError(f"{self.reader.label} keeps changing while it is searched")
 
     def answer_intervals(self, request: Request, keys: Any, end: int) -> Any:
-        ends = column_target(self.reader.column(end))
+        ends = column_target(self._column(end))
         return self.answer(request._replace(detail=ends), keys)
 
     def find_overlap(self, end: int, may_touch: bool) -> int | None:
         with self.lock:
             key = self.prepare().key
             assert self.index is not None
-            ends = column_target(self.reader.column(end))
-            columns = key.columns(self.reader)
+            ends = column_target(self._column(end))
+            columns = self._columns(key)
             return first_overlap(self.index, key, columns, ends, may_touch, self.threads)

@@ -25,6 +25,7 @@ LEFT = Request(_core.POSITION)
 RIGHT = Request(_core.POSITION, after=True)
 FIND = Request(_core.FIND)
 CONTAINS = Request(_core.CONTAINS)
+RANGE = Request(_core.RANGE)  # gives starts and stops
 
 
 def choice(name: str, value: object, options: Sequence[str]) -> int:

@@ -5,6 +5,7 @@ answer for it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from itertools import batched, compress, count, pairwise
 from typing import Any, NamedTuple
 
@@ -59,7 +60,7 @@ class RoutedSearcher(Searcher):
 
     def _entry(self) -> cache.Entry | None:
         is_quick = self.reader.rows < CACHED_ROWS
-        return None if is_quick else self.reader.cache_entry(("pages", self.parts))
+        return None if is_quick else self.reader.cache_entry(("directory", self.parts))
 
     @property
     def _batch_rows(self) -> int:
@@ -80,12 +81,7 @@ class RoutedSearcher(Searcher):
     def _index(
         self, key: Key, descending: bool, columns: Sequence[Column], most_fences: int
     ) -> _core.Index:
-        targets = key.targets(columns)
-        if any(column.may_have_nulls for column in columns[1:]):  # only a pass tells their place
-            index = order_of(targets, _core.PROVE, descending)
-            if isinstance(index, _core.Index):
-                return index
-        return sample_index(targets, descending, most_fences)
+        return sample_index(key.targets(columns), descending, most_fences, key.nulls_last)
 
     def _measure(self, key: Key, starts: Array) -> Batch | None:
         """None if these pieces are in no order."""
@@ -115,7 +111,7 @@ class RoutedSearcher(Searcher):
         )
         if bounds:
             overall = order_of(
-                key.targets(joined([own.columns for own in bounds])), _core.PROVE, descending
+                key, joined([own.columns for own in bounds]), _core.PROVE, descending
             )
             if isinstance(overall, int):
                 stops = np.cumsum([len(own.rows) for own in bounds])
@@ -129,17 +125,17 @@ class RoutedSearcher(Searcher):
         start, stop = edges[faulty : faulty + 2].tolist()
         before = [own.columns for own in bounds[:faulty]]
         columns = joined([*before, plain_keys(key, self._scan(key, start, stop), None)])
-        row = order_of(key.targets(columns), _core.PROVE)
+        row = order_of(key, columns, _core.PROVE)
         skipped = sum(len(own.rows) for own in bounds[:faulty])
         return int(start) + (max(row - skipped, 0) if isinstance(row, int) else 0)
 
     def _runs_against(self, key: Key, batch: Batch, descending: bool) -> bool:
-        """A batch's bounds hide its direction only when it ends in NaN."""
-        may_hide = any(type.dtype.kind in "fMm" for type in key.types)
+        """A batch's bounds hide its direction only where they hold NaN, or a later null."""
+        may_hide = len(key.parts) > 1 or any(type.dtype.kind in "fMm" for type in key.types)
         if batch.bounds.descending == descending or not may_hide:
             return False
         columns = self._scan(key, batch.start, batch.stop)
-        index = order_of(key.targets(columns), _core.PROVE, descending)
+        index = order_of(key, columns, _core.PROVE, descending)
         return isinstance(index, int) or bool(index.descending) != descending
 
     def _plain_types(self, key: Key) -> list[Any]:
@@ -151,10 +147,15 @@ class RoutedSearcher(Searcher):
         ]
 
     def _prove(self, key: Key, entry: cache.Entry | None) -> Order | int:
-        survey = self._survey(key)
-        self.reader.check()
-        if isinstance(survey, int):
-            return survey
+        key, bad_row = copy(key), 0
+        for key.nulls_last in [True, False][: len(self.parts)]:
+            survey = self._survey(key)
+            self.reader.check()
+            if not isinstance(survey, int):
+                break
+            bad_row = max(bad_row, survey)
+        else:
+            return bad_row
         order = self._directory_from(key, *survey)
         if entry:
             entry.write(self._serialised(order))
@@ -170,7 +171,8 @@ class RoutedSearcher(Searcher):
         return self._adopt(key, descending, firsts, columns)
 
     def _serialised(self, order: Order) -> bytes:
-        arrays = [np.array([order.descending, *order.key.by_entry]), self._directory.firsts]
+        flags = [order.descending, order.key.nulls_last, *order.key.by_entry]
+        arrays = [np.array(flags), self._directory.firsts]
         for column in self._directory.columns:
             data, heap, valid = gather_raw(column, None)
             arrays += [
@@ -186,8 +188,9 @@ class RoutedSearcher(Searcher):
         if not stored:
             return None
         flags, firsts, *arrays = cache.unpacked(stored.summary)
-        descending, *by_entry = flags.view(bool).tolist()
+        descending, nulls_last, *by_entry = flags.view(bool).tolist()
         key, columns = Key(self.reader, self.parts, by_entry), []
+        key.nulls_last = nulls_last
         for type, label, own in zip(
             self._plain_types(key), key.labels, batched(arrays, 3, strict=True)
         ):
@@ -232,11 +235,11 @@ class RoutedSearcher(Searcher):
                 resident.prepare(reader.rows)
                 self.resident = resident
 
-    def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
+    def _answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
         order = self.prepare()
         self._count_use(count_of(keys))
         if self.resident:
-            return self.resident.answer_each(requests, keys)
+            return [self.resident.answer(request, keys) for request in requests]
         converted = self._directory.tree.convert(keys)
         routes = [self._route(order, request, converted) for request in requests]
         if not isinstance(routes[0][0], np.ndarray):
@@ -324,10 +327,12 @@ class RoutedSearcher(Searcher):
     def answer(self, request: Request, keys: Any) -> Any:
         if self.resident:
             return self.resident.answer(request, keys)
+        if request.question == _core.RANGE:
+            return self._answer_each([LEFT, RIGHT], keys)
         if request.direction != NEAREST:
-            return self.answer_each([request], keys)[0]
+            return self._answer_each([request], keys)[0]
         sides = [request._replace(direction=side, missing=-1) for side in (BACKWARD, FORWARD)]
-        return self._among(self.answer_each(sides, keys), request, keys)
+        return self._among(self._answer_each(sides, keys), request, keys)
 
     def answer_intervals(self, request: Request, keys: Any, end: int) -> Any:
         starts = self.answer(request._replace(question=_core.ASOF, missing=-1), keys)

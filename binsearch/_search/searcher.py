@@ -16,10 +16,10 @@ from .. import _core
 from .._columns.scalars import mismatch
 from .._columns.values import to_array
 from .._formats.reader import Reader
-from .._runtime.messages import writing
+from .._runtime.messages import either, writing
 from .._runtime.progress import Progress
 from .._storage import cache
-from ..errors import NotSortedError
+from ..errors import NotSortedError, OverlapError
 from .key import Key, Part, candidate_keys, describe_key
 from .queries import Target
 from .request import Request
@@ -52,13 +52,14 @@ class Searcher(ABC):
         self.reader = reader
         self.parts = parts
         self.part_names = [reader.names[part.position] for part in parts]
-        self.assume_sorted = assume_sorted
+        self.assume_sorted = assume_sorted and not reader.clash
         self.threads = threads
         self.inherited = inherited
         self.order: Order | None = None
         self.first = self.stop = 0  # the rows that are not null
         self.lock = RLock()
-        self.checked_ranges: dict[tuple[int, bool], Any] = {}  # by their end, and may_touch
+        self.checked_ranges: dict[tuple[Any, ...], Any] = {}  # by the column of their ends
+        self.siblings: dict[Any, Searcher] = {}  # over the same rows, by other keys
         _searchers.add(self)
 
     @abstractmethod
@@ -105,9 +106,6 @@ class Searcher(ABC):
                 entry.remove()
             raise self._not_sorted(bad_row)
 
-    def answer_each(self, requests: Sequence[Request], keys: Any) -> list[Any]:
-        return [self.answer(request, keys) for request in requests]
-
     def _shows_direction(self) -> bool:
         rows = np.array([0, self.reader.rows - 1])
         for part in self.parts if self.reader.rows > 1 else ():
@@ -125,12 +123,15 @@ class Searcher(ABC):
                 self.inherited = parent.prepare()
 
     def _not_sorted(self, row: int) -> NotSortedError:
+        if (clash := self.reader.clash) and clash[0] == tuple(self.parts):
+            return OverlapError(clash[1], row)
         key = describe_key(self.reader.names, self.parts)
         has_nan = any(self.reader.types[part.position].dtype.kind in "fMm" for part in self.parts)
         rule = " (NaN and NaT must come last)" * has_nan
         return NotSortedError(
             f"{self.reader.label} is not sorted by {key!r}: row {row} is out of order{rule}; "
-            f"choose another key, or make a sorted copy with {writing()}",
+            f"choose another key, search it through {either('by()', '--by')}, or make a sorted "
+            f"copy with {writing()}",
             row,
         )
 

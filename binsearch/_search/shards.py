@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,16 @@ from .. import _core
 from .._columns.column import Column, joined
 from .._columns.gather import gather
 from .._columns.values import to_array
-from .._dataset.alignment import aligned, with_folder_columns
+from .._dataset.alignment import aligned, check_related, with_folder_columns
 from .._dataset.folder_columns import folder_values
 from .._dataset.sources import read_source
 from .._dataset.views import Concatenated
 from .._formats.reader import Provenance, Reader
-from .._runtime.messages import writing
+from .._runtime.messages import either, writing
 from .._runtime.parallel import in_order
 from .._storage.blob import is_path
 from .._storage.listing import list_shards
-from ..errors import OverlapError
+from ..errors import ColumnError, OverlapError
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, KeySpec, Part, candidate_keys, resolve_key
 
@@ -85,7 +86,7 @@ def _order_by_key(
         for descending in [True] if any(own.descending for own in bounds) else [False, True]:
             order = _arrange(bounds, key, descending)
             ends = [gather(column) for column in joined([bounds[at].columns for at in order])]
-            bad_row = order_of(key.targets(ends), _core.PROVE)
+            bad_row = order_of(key, ends, _core.PROVE)
             if not isinstance(bad_row, int):
                 return order
             stops = np.cumsum([len(bounds[at].rows) for at in order])
@@ -93,8 +94,8 @@ def _order_by_key(
             clash = clash or (order[later - 1], order[later])
     first, second = (shards[at].label for at in clash)
     raise OverlapError(
-        f"the shards {first} and {second} overlap, or run in different directions; merge them with "
-        f"{writing()}, or open each by itself"
+        f"the shards {first} and {second} overlap, or run in different directions; search "
+        f"them through {either('by()', '--by')}, or merge them with {writing()}"
     )
 
 
@@ -105,19 +106,45 @@ def _opened(member: Any, is_one_of_many: bool, options: dict[str, Any]) -> Reade
     return shard
 
 
+class Shards:
+    """The members of a list, a pattern or a folder, as listed. `options` are for each."""
+
+    def __init__(self, source: Any, options: dict[str, Any]) -> None:
+        self.sources, label = list_shards(source)
+        is_many = len(self.sources) > OPEN_SHARDS
+        self.given = given = [_opened(member, is_many, options) for member in self.sources]
+        paths = [shard.files[0].path if shard.provenance else None for shard in given]
+        folders = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
+        check_related(given)
+        self._extended = with_folder_columns(given, folders)
+        self.members = aligned(self._extended, given)
+        self.whole = whole = Concatenated(self.members, label, None)
+        if given[0].provenance and all(shard.provenance for shard in given):
+            interpretation = given[0].provenance.interpretation, folders if any(folders) else None
+            whole.provenance = Provenance(interpretation, whole.files, are_shards=True)
+
+    @property
+    def have_gaps(self) -> bool:
+        """Whether one lacks a column."""
+        return any(len(shard.names) < len(self.whole.names) for shard in self._extended)
+
+    def check_key(self, names: Sequence[str]) -> None:
+        for shard, name in product(self._extended, names):
+            if name in self.whole.names and name not in shard.names:
+                raise ColumnError(
+                    f"{shard.label} has no column {name!r}, which is a part of the key; "
+                    f"its columns are {shard.names}"
+                )
+
+
 def read_shards(
     source: Any, key: KeySpec | None, as_listed: bool, threads: int, options: dict[str, Any]
 ) -> Reader:
     """`options` are for each shard. Unless `as_listed`, they are put in the order of their keys."""
-    members, label = list_shards(source)
-    given = [_opened(member, len(members) > OPEN_SHARDS, options) for member in members]
-    paths = [shard.files[0].path if shard.provenance else None for shard in given]
-    folders = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
-    shards = aligned(with_folder_columns(given, folders))
-    whole = Concatenated(shards, label, None)
-    if given[0].provenance and all(shard.provenance for shard in given):
-        interpretation = given[0].provenance.interpretation, folders if any(folders) else None
-        whole.provenance = Provenance(interpretation, whole.files, are_shards=True)
+    listed = Shards(source, options)
+    whole, shards, label = listed.whole, listed.members, listed.whole.label
+    if listed.have_gaps:
+        listed.check_key([whole.names[part.position] for part in resolve_key(whole, key)])
     filled = [shard for shard in shards if shard.rows]
     if as_listed or len(filled) < 2:
         return whole
@@ -132,7 +159,11 @@ def read_shards(
     else:
         if entry:
             entry.wait_until_settled()
-        order = _order_by_key(whole, filled, parts, threads)
+        try:
+            order = _order_by_key(whole, filled, parts, threads)
+        except OverlapError as error:  # which a search raises, as `by` can still serve
+            whole.clash = parts, str(error)
+            return whole
         if entry:
             entry.write(np.array(order, np.int64).tobytes())
     empty = [shard for shard in shards if not shard.rows]

@@ -9,13 +9,12 @@ import os
 import struct
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Buffer, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
 from .._runtime.settings import from_environment
 from .._runtime.system import CACHES, expose_next_write, is_private
 from ..errors import Error
@@ -31,6 +30,7 @@ DEFAULT_BYTES = 4 << 30
 CLOCK_TICK = 20_000_000  # nanoseconds within which a second write may not change a file's times
 COARSE_CLOCK_TICK = 2_000_000_000
 ABANDONED_SECONDS = 3600
+SEAL = 10**18  # a time of modification, long past
 
 
 def folder() -> str:
@@ -76,13 +76,15 @@ class Entry:
         if self._settled and wait > 0:
             time.sleep(wait / 1e9)
 
-    def read(self) -> Stored | None:
+    def read(self, is_sealed: bool = False) -> Stored | None:
         try:
             blob = FileBlob.open(self._path)
-            if not is_private(os.fstat(blob.descriptor)):
+            modified = blob.version.modified
+            if not is_private(os.fstat(blob.descriptor)) or (is_sealed and modified != SEAL):
                 return None
             with suppress(OSError):
-                os.utime(self._path)  # the least recently used go first
+                now = time.time_ns()  # the least recently used go first
+                os.utime(self._path, ns=(now, SEAL if is_sealed else now))
             blob.close_descriptor()
             blob.prefetch(0, 4 * PAGE)
             magic, version, checksum, *sizes = HEADER.unpack(blob.read(0, HEADER.size))
@@ -95,7 +97,8 @@ class Entry:
             return None
         return Stored(summary, memoryview(blob.mapping)[_body_start(len(subject) + len(summary)) :])
 
-    def write(self, summary: bytes, body: _core.Index | bytes = b"") -> None:
+    def write(self, summary: bytes, body: Buffer = b"", is_sealed: bool = False) -> None:
+        """A sealed entry is synced, and has a time of its own, which any write would change."""
         text = self._subject + summary
         size = _body_start(len(text)) + memoryview(body).nbytes
         room = capacity()
@@ -106,9 +109,11 @@ class Entry:
             os.makedirs(folder(), 0o700, exist_ok=True)
             self.remove()
             trim(room - size)
-            with replacing(self._path, durable=False, mode=0o600) as file:
+            with replacing(self._path, durable=is_sealed, mode=0o600) as file:
                 file.write((header + text).ljust(_body_start(len(text)), b"\0"))
                 file.write(body)
+            if is_sealed:
+                os.utime(self._path, ns=(time.time_ns(), SEAL))
 
     def remove(self) -> None:
         with suppress(OSError):
@@ -128,7 +133,8 @@ def entries() -> list[tuple[float, int, str]]:
                 status = item.stat()
                 abandoned = time.time() - status.st_mtime > ABANDONED_SECONDS
                 if item.name.endswith(SUFFIX) or (f"{SUFFIX}." in item.name and abandoned):
-                    found.append((status.st_mtime, status.st_size, item.path))
+                    used = status.st_atime if status.st_mtime_ns == SEAL else status.st_mtime
+                    found.append((used, status.st_size, item.path))
     return sorted(found)
 
 

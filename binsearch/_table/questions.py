@@ -24,7 +24,7 @@ from .._search.intervals import Ranges, ranges_apart
 from .._search.key import check_ordered, describe_key
 from .._search.mapped import MappedSearcher
 from .._search.queries import as_parts, column_target, is_many
-from .._search.request import CONTAINS, FIND, LEFT, MISSING, RIGHT, Request, choice
+from .._search.request import CONTAINS, FIND, LEFT, MISSING, RANGE, RIGHT, Request, choice
 from .._search.searcher import Searcher
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError, RowError
 from . import fetching
@@ -36,12 +36,12 @@ Plan = tuple[Any, ...] | None
 UNCHANGING = (int, float, str, bytes, np.number, np.datetime64, datetime.date, datetime.timedelta)
 
 
-def _included_ends(inclusive: str) -> tuple[bool, bool]:
+def included_ends(inclusive: str) -> tuple[bool, bool]:
     ends = choice("inclusive", inclusive, ("neither", "left", "right", "both"))
     return bool(ends & 1), bool(ends & 2)
 
 
-def _missing_row(missing: int | None) -> int:
+def missing_row(missing: int | None) -> int:
     if missing is not None and not (
         isinstance(missing, (int, np.integer)) and MISSING <= missing < 0
     ):
@@ -92,7 +92,7 @@ class Questions(_core.TableBase):
 
     def _plan_find(self, k: Any, keep: str = "first", *, missing: Any = None) -> tuple[Request]:
         after = bool(choice("keep", keep, ("first", "last")))
-        return (Request(_core.FIND, after, _missing_row(missing)),)
+        return (Request(_core.FIND, after, missing_row(missing)),)
 
     def _find(self, k: Any, keep: str = "first", *, missing: int | None = None) -> Any:
         return self._ask(*self._plan_find(k, keep, missing=missing), k)
@@ -101,16 +101,11 @@ class Questions(_core.TableBase):
         return self._ask(CONTAINS, k)
 
     def _equal_range(self, k: Any) -> Any:
-        searcher = self._searcher
-        try:
-            return tuple(searcher.answer_each((LEFT, RIGHT), as_parts(k, searcher.part_names)))
-        finally:
-            self._share_index(searcher)
+        return tuple(self._ask(RANGE, k))
 
     def _count(self, k: Any) -> Any:
-        start, stop = self._equal_range(k)
-        stop -= start
-        return stop
+        start, stop = self._ask(RANGE, k)
+        return stop - start
 
     def _plan_lookup(self, k: Any, column: str | int, default: Any = NO_DEFAULT) -> Plan:
         reader = self._searcher.reader
@@ -152,7 +147,7 @@ class Questions(_core.TableBase):
         )
 
     def _plan_between(self, lo: Any, hi: Any, inclusive: Inclusive = "both") -> Plan:
-        return None, *_included_ends(inclusive)
+        return None, *included_ends(inclusive)
 
     def _between(self, lo: Any = None, hi: Any = None, inclusive: Inclusive = "both") -> Any:
         start, stop = self._rows_between(lo, hi, inclusive)
@@ -161,7 +156,7 @@ class Questions(_core.TableBase):
     def _rows_between(self, lo: Any, hi: Any, inclusive: str) -> tuple[int, int]:
         searcher = self._searcher
         order = searcher.prepare()
-        bounds = list(zip(map(_bound, (lo, hi)), _included_ends(inclusive)))
+        bounds = list(zip(map(_bound, (lo, hi)), included_ends(inclusive)))
         (near, with_near), (far, with_far) = bounds[::-1] if order.descending else bounds
         start = self._searchsorted(near, "left" if with_near else "right") if near else None
         stop = self._searchsorted(far, "right" if with_far else "left") if far else None
@@ -200,7 +195,7 @@ class Questions(_core.TableBase):
             if tolerance is not None:
                 limit = scalars.convert_tolerance(tolerance, type, label)
         exact = bool(allow_exact_matches)
-        return Request(_core.ASOF, False, _missing_row(missing), way, exact, limit)
+        return Request(_core.ASOF, False, missing_row(missing), way, exact, limit)
 
     def _plan_asof(self, k: Any, *options: Any, **named: Any) -> Plan:
         is_fixed = all(map(_is_unchanging, [*options, *named.values()]))
@@ -216,13 +211,13 @@ class Questions(_core.TableBase):
         searcher = self._searcher
         position, count = searcher.reader.position(end), len(searcher.parts)
         check_ordered(searcher.reader, position)
-        with_start, with_end = _included_ends(inclusive)
+        with_start, with_end = included_ends(inclusive)
         if count > 1 and not (isinstance(k, tuple) and len(k) == count):
             key = describe_key(searcher.reader.names, searcher.parts)
             raise ArgumentError(f"find_interval needs a tuple with every part of {key!r}")
         request = Request(
             _core.INTERVAL,
-            missing=_missing_row(missing),
+            missing=missing_row(missing),
             allow_exact=with_start,
             end_inclusive=with_end,
         )

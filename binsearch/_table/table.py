@@ -3,13 +3,15 @@
 __lazy_modules__ = [
     "binsearch._columns.arrow_export",
     "binsearch._columns.values",
+    "binsearch._search.secondary",
     "binsearch._table.display",
     "binsearch._table.plot",
     "binsearch._table.to_pandas",
 ]
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -19,23 +21,25 @@ from .._columns.arrow_export import export_stream, schema_of
 from .._columns.types import Array
 from .._columns.values import as_view, to_array
 from .._formats.reader import FEW_FILES, Reader
-from .._search.key import KeySpec, Part, describe_key
+from .._search.key import KeySpec, Part, describe_key, resolve_key
 from .._search.opening import searcher_for
 from .._search.searcher import Order, Searcher
+from .._search.secondary import secondary_searcher
 from ..errors import ArgumentError, KeyTypeError
 from . import fetching, pickling
 from .display import as_html, as_text
 from .fetching import NO_DEFAULT
+from .matches import Matches
 from .pickling import FileReference
 from .plot import plot_key
-from .questions import Plan, Questions
+from .questions import Plan
 from .slices import Copied, Opened
 from .to_pandas import to_frame
 
 Columns = Sequence[str | int] | str | None
 
 
-class Table(Questions):
+class Table(Matches):
     """Sorted rows, and the questions that a key can put to them. `binsearch.open` makes one.
 
     One key gives a Python value. An array, list or Series of keys gives an array of its shape.
@@ -46,6 +50,7 @@ class Table(Questions):
     _whole: Opened | None = None  # a slice or a take has none until it needs one
     _label = ""  # once it is closed
     _owns_files = False
+    _ordered_from: Table | None = None  # that `by` was called on
 
     def __init__(
         self,
@@ -101,6 +106,38 @@ class Table(Questions):
         taken = Copied.of(self._searcher, positions)
         copies = fetching.rows_of(self._reader, positions, rows, fill_value, self._threads)
         return Table(taken.reader(copies), taken.parts, threads=self._threads)
+
+    def _sibling(self, topic: Any, make: Callable[[], Searcher]) -> Table:
+        """A table over these rows with another searcher, which is made once."""
+        searcher, table = self._searcher, Table.__new__(Table)
+        with searcher.lock:
+            if topic not in searcher.siblings:
+                searcher.siblings[topic] = make()
+        table._threads, table._whole = self._threads, Opened(searcher.siblings[topic], None)
+        table._rows = table._whole.rows()
+        return table
+
+    def _keyed(self, parts: Sequence[Part]) -> Table:
+        """The rows in their stored order, under another key."""
+        return self._sibling(
+            tuple(parts), lambda: searcher_for(self._reader, parts, False, self._threads)
+        )
+
+    def by(self, key: KeySpec) -> Table:
+        """The same rows in ascending order of another key. Equal keys keep their stored order.
+
+        This table need not be sorted at all. No column is copied, and for a file the order is
+        remembered in the cache folder. Row numbers of the result count in the new order.
+        """
+        if key is None:
+            raise ArgumentError("by needs a key")
+        (searcher, reference), reader = self._completed(), self._reader
+        parts = resolve_key(reader, key)
+        table = self._sibling(
+            ("by", parts), lambda: secondary_searcher(reader, parts, self._threads)
+        )
+        table._ordered_from = Table(reader, searcher.parts, False, self._threads, reference)
+        return table
 
     def column(self, name: str | int, copy: bool | None = None) -> Array:
         """A column as a NumPy array: a read-only view wherever its bytes allow.
@@ -160,11 +197,8 @@ class Table(Questions):
     def dtype(self) -> np.dtype[Any]:
         """A structured dtype with the type of the array that each column gives."""
         reader = self._reader
-        names = [
-            name if reader.names.count(name) == 1 else f"{name}.{at}"
-            for at, name in enumerate(reader.names)
-        ]
-        return np.dtype({"names": names, "formats": [type.values.dtype for type in reader.types]})
+        formats = [type.values.dtype for type in reader.types]
+        return np.dtype({"names": reader.distinct_names, "formats": formats})
 
     @property
     def key(self) -> KeySpec:
@@ -179,6 +213,7 @@ class Table(Questions):
     def verify(self) -> None:
         """Proves the order anew, whatever was assumed or remembered. Raises NotSortedError."""
         searcher = self._searcher
+        searcher.siblings.clear()
         try:
             searcher.prove()
         finally:
@@ -189,7 +224,7 @@ class Table(Questions):
         whole, rows = self._whole, self._rows
         if rows is not None:
             self._label = rows[0].maker.label
-        self._rows = self._whole = self._index = None
+        self._rows = self._whole = self._index = self._ordered_from = None
         if whole is not None and self._owns_files:
             for file in whole.searcher.reader.files:
                 file.close_descriptor()
@@ -213,6 +248,8 @@ class Table(Questions):
         return export_stream(schema_of(reader.names, reader.types), reader.batches())
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._ordered_from is not None:
+            return methodcaller("by", self.key), (self._ordered_from,)
         return restore_table, pickling.state_of(*self._completed())
 
     def plot(self, ax: Any = None, samples: int = 2000) -> Any:

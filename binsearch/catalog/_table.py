@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
+from .._columns.column import Column
 from .._storage.blob import Path
 from .._table.table import Table
 from ..errors import KeyTypeError
@@ -92,6 +93,14 @@ class CatalogTable(TableIndex):
     ) -> Table:
         """Every row whose `column` is one of the keys, in order of that column and then time."""
         return reading.lookup(self, column, keys, columns, _checked(executor))
+
+    @property
+    def _key(self) -> str:
+        return reading.Columns(self).roles.key
+
+    def _rows_with_keys(self, column: str, keys: Column, columns: Sequence[str] | None) -> Table:
+        """What `binsearch.join` needs of the table."""
+        return reading.rows_with_keys(self, column, keys, columns)
 
     def maintain(self, *, dry_run: bool = False, executor: Executor | None = None) -> list[Plan]:
         """Carries out the moves, merges and drops that are due, and gives those plans.

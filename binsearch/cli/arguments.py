@@ -75,7 +75,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def _key(text: str) -> tuple[str | Bits, ...]:
+def key_columns(text: str) -> tuple[str | Bits, ...]:
     fields = [re.fullmatch(r"(.+):(\d+):(\d+)", part) or part for part in listed(text)]
     return tuple(f if isinstance(f, str) else Bits(f[1], int(f[2]), int(f[3])) for f in fields)
 
@@ -96,7 +96,7 @@ def _types(text: str) -> list[tuple[str, str]]:
 
 
 def add_key(parser: Parser) -> None:
-    parser.add_argument("-k", "--key", type=_key, help=KEY_HELP)
+    parser.add_argument("-k", "--key", type=key_columns, help=KEY_HELP)
 
 
 def add_source(parser: Parser) -> None:
@@ -118,11 +118,15 @@ def add_format(parser: Parser, *more: str) -> None:
     )
 
 
-def add_output(parser: Parser) -> None:
+def add_columns(parser: Parser) -> None:
     add_format(parser, "hex")
     parser.add_argument("-c", "--columns", type=listed, help="the columns to print")
+    parser.set_defaults(row_numbers=False, no_header=False)
+
+
+def add_output(parser: Parser) -> None:
+    add_columns(parser)
     parser.add_argument("--no-header", action="store_true", help="leave the names out")
-    parser.set_defaults(row_numbers=False)
 
 
 def add_rows(parser: Parser) -> None:
@@ -144,3 +148,4 @@ def add_text_options(parser: Parser) -> None:
     add("--date-format", help="such as %%d/%%m/%%Y")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     add("--null", action="append", help="text that stands for a null; may be repeated")
+    add("--comment", action="append", help="pass over lines that begin so; may be repeated")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from .. import catalog
-from .._runtime.units import DURATION, NANOSECONDS, SECOND, parse_duration, parse_size
+from .._runtime.units import SECOND, TERM, parse_duration, parse_size
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
 from ..catalog.backends.redis_server import is_url
 from ..catalog.model.names import full_name
@@ -21,14 +21,14 @@ INDEX_VARIABLE = "BINSEARCH_CATALOG_INDEX"
 
 
 def _seconds(text: str) -> float:
-    counted = parse_duration(text, "s")
-    if not counted or counted[0] < 0:
+    nanoseconds = parse_duration(text + "s" * text[-1:].isdigit())
+    if nanoseconds is None or nanoseconds < 0:
         raise ArgumentTypeError(f"expected a duration such as 90s, 10m, 1h or 7d, not {text!r}")
-    return counted[0] * NANOSECONDS[counted[1]] / SECOND
+    return nanoseconds / SECOND
 
 
 def _layer(text: str) -> Layer:
-    parts = re.fullmatch(rf"([^=]+)=(.+?)(?:,({DURATION}))?", text)
+    parts = re.fullmatch(rf"([^=]+)=(.+?)(?:,(-?[\d.]+|-?(?:{TERM})+))?", text)
     if not parts:
         raise ArgumentTypeError(f"expected NAME=FOLDER or NAME=FOLDER,TTL, not {text!r}")
     if mistyped := MISTYPED_TTL.search(parts[2]):

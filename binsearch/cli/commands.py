@@ -1,6 +1,6 @@
 """What each command does. Each returns its exit status."""
 
-__lazy_modules__ = ["binsearch._table.display"]
+__lazy_modules__ = ["binsearch._table.display", "binsearch.cli.joining"]
 
 import os
 import re
@@ -27,15 +27,19 @@ from .._table.table import Table
 from ..errors import ArgumentError, ColumnError
 from .arguments import (
     KEYS_HELP,
+    add_columns,
     add_key,
     add_rows,
     add_source,
     add_text_options,
     command,
     count,
+    key_columns,
+    listed,
     option,
 )
-from .keys import read_keys
+from .joining import joined
+from .keys import read_key, read_keys
 from .output import BATCH_ROWS, Printer
 
 BATCH_CHARACTERS = 1 << 19
@@ -152,15 +156,22 @@ def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
 @command("print the rows that have these keys", add_rows)
 @option("keys", nargs="*", help=KEYS_HELP)
 @option("--keep", choices=["all", "first", "last"], default="all", help="default: all")
+@option("--by", type=key_columns, help="search other columns, which need not be sorted")
+@option("--prefix", action="store_true", help="match the text or bytes that begin with each key")
 def find(options: Namespace) -> int:
-    table = _open(options)
+    table = _with_key(_open(options).by, options.by) if options.by else _open(options)
     key = table._searcher.prepare().key
     all_found = True
+
+    def ranges_of(texts: list[str]) -> Any:
+        if not options.prefix:
+            return table.equal_range(read_keys(texts, key))
+        return np.array([table._rows_with_prefix(read_key(text, key)) for text in texts]).T
 
     def matches() -> Iterator[Array]:
         nonlocal all_found
         for texts in typed_keys(options.keys):
-            starts, stops = table.equal_range(read_keys(texts, key))
+            starts, stops = ranges_of(texts)
             found = stops > starts
             all_found &= bool(found.all())
             if options.keep == "all":
@@ -180,12 +191,29 @@ def range_(options: Namespace) -> int:
     table = _open(options)
     key = table._searcher.prepare().key
     low, high = (
-        None if text == "-" else tuple(part[0] for part in read_keys([text], key))
-        for text in (options.low, options.high)
+        None if text == "-" else read_key(text, key) for text in (options.low, options.high)
     )
     start, stop = table._rows_between(low, high, options.inclusive)
     print_rows(options, table._reader, _runs([start], [stop]))
     return 0 if stop > start else 1
+
+
+@command("print each row of one file beside its matches in another", add_columns, add_text_options)
+@option("left", help="CSV or any other input of build, in any order; - for standard input")
+@option("right", help="a file, or a folder or quoted pattern of shards")
+@option("--on", type=listed, help="columns, each NAME or LEFT=RIGHT; default: right's key")
+@option("--how", choices=["left", "inner", "semi", "anti"], help="default: left; inner for ranges")
+@option("--suffix", default="_right", help="for a name that left has already; default: _right")
+@option("--asof", action="store_true", help="match the last column to the latest at or before it")
+@option("--direction", choices=["backward", "forward", "nearest"], help="for --asof")
+@option("--tolerance", help="for --asof: the greatest distance, such as 2h")
+@option("--overlap", metavar="END", help="match ranges that end in this column, or LEFT=RIGHT")
+@option("--points", action="store_true", help="for --overlap: left's rows have no end")
+@option("--inclusive", choices=["both", "left", "right", "neither"], help="for --overlap")
+def join(options: Namespace) -> int:
+    table = joined(options)
+    print_table(options, table)
+    return 0 if len(table) else 1
 
 
 @command("prove that a file is sorted", add_source)
@@ -198,12 +226,28 @@ def verify(options: Namespace) -> int:
 
 
 @command("make a sorted file", add_key, add_text_options)
-@option("input", help="CSV, TSV, JSON Lines, Parquet or Arrow; a folder; or - for standard input")
+@option(
+    "input",
+    nargs="+",
+    help="CSV, TSV, JSON Lines, Parquet, Arrow, a folder, or - for standard input",
+)
 @option("output", help=f"its suffix gives the format: {', '.join(FORMATS)}")
 @option("-f", "--format", choices=FORMATS, help="in place of the suffix")
+@option(
+    "--keep", choices=["all", "first", "last"], default="all", help="rows of each key; default: all"
+)
+@option("-c", "--columns", type=listed, help="the only columns to write, in that order")
 def build(options: Namespace) -> int:
     given = vars(options).copy()
-    source, output, key = given.pop("input"), given.pop("output"), given.pop("key")
+    inputs, output, key = given.pop("input"), given.pop("output"), given.pop("key")
+    if len(inputs) > 1 and "-" in inputs:
+        raise ArgumentError("standard input must be the only input; save it to a file first")
+    kinds = {(os.path.dirname(path), os.path.splitext(path)[1]) for path in [*inputs, output]}
+    if len(inputs) > 1 and len(kinds) == 1 and output not in inputs and os.path.exists(output):
+        raise ArgumentError(  # as from a shell's pattern with no output after it
+            f"{output!r} looks like one more input; name the output last, or remove it first"
+        )
+    source = inputs if len(inputs) > 1 else inputs[0]
     given["types"] = dict(options.types or ())
     if source == "-":  # which can be read only once
         write(output, STANDARD_INPUT, key and _by_position(key), **given)

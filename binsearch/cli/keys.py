@@ -60,8 +60,7 @@ def _duration(text: str, type: Type) -> Any:
     if printed := re.fullmatch(PRINTED_DURATION, text):
         days, hours, minutes, seconds = (float(part or 0) for part in printed.groups())
         return datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
-    counted: Any = parse_duration(text)
-    return np.timedelta64(*counted) if counted else datetime.time.fromisoformat(text)
+    return datetime.time.fromisoformat(text) if parse_duration(text) is None else text
 
 
 def _digest(text: str, type: Type) -> Any:
@@ -114,3 +113,7 @@ def read_keys(texts: Sequence[str], key: Key) -> tuple[Any, ...]:
             raise ArgumentError(f"each key needs the same number of parts, up to {len(key.parts)}")
         columns = list(zip(*rows))
     return tuple(map(read_values, columns, key.types, key.labels))
+
+
+def read_key(text: str, key: Key) -> tuple[Any, ...]:
+    return tuple(part[0] for part in read_keys([text], key))

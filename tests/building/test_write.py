@@ -27,7 +27,7 @@ def given(request, tmp_path, monkeypatch):
         return tmp_path / "input"
 
     if request.param == "large file":
-        monkeypatch.setattr("binsearch._build.sorter.SORT_BYTES", 10**8)  # so that rows spill
+        monkeypatch.setattr("binsearch._search.sorter.SORT_BYTES", 10**8)  # so that rows spill
     return give
 
 

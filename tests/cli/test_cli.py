@@ -236,3 +236,38 @@ def test_sizes_and_durations_are_spelled_alike_everywhere(run, size):
     assert len(run("find spans.arrow", stdin="-90 s")) == 2
     assert "expected a duration" in run("catalog configure lake --grace=-1s", 2)
     assert "expected DELAY,SIZE" in run("catalog configure lake --merge-level 1s,big", 2)
+
+
+def test_find_by_another_column_and_by_prefix(run):
+    bs.write("w.parquet", {"id": [1, 2, 3, 4], "word": ["cab", "b", "ca", "b"]})
+    assert run("find w.parquet b --by word") == ["id,word", "2,b", "4,b"]
+    assert run("find w.parquet c z --by 1 --prefix --no-header", 1) == ["3,ca", "1,cab"]
+    assert "no prefixes" in run("find w.parquet 1 --prefix", 2)
+
+
+def test_join(run, tmp_path):
+    bs.write("zips.arrow", {"zip": ["01067", "10115"], "town": ["Dresden", "Berlin"]})
+    (tmp_path / "l.csv").write_text("price,code\n1.50,10115\n#DIV/0!,99999\n")
+    rows = ["price,code,town", "1.50,10115,Berlin", "#DIV/0!,99999,"]
+    assert run("join l.csv zips.arrow --on code=zip") == rows
+    assert run("join l.csv zips.arrow --on code=zip --how anti -c code") == ["code", "99999"]
+    assert run("join zips.arrow zips.arrow --how anti", 1) == ["zip,town"]
+    assert "no column 'zip'" in run("join l.csv zips.arrow", 2)
+    assert "needs --asof" in run("join l.csv zips.arrow --tolerance 1", 2)
+    done = subprocess.run(
+        [*COMMAND, "join", "-", "f.arrow"], input=b"id\n30\n", capture_output=True
+    )
+    assert done.stdout.decode().split() == ["id,name", "30,é"]
+
+
+def test_join_asof_and_overlap(run, tmp_path):
+    times = pa.array([0, 3600], pa.timestamp("s", "UTC"))
+    bs.write("q.arrow", pa.table({"at": times, "bid": [1, 2]}))
+    (tmp_path / "t.csv").write_text("at\n1970-01-01T02:10:00+01:00\n1970-01-01T00:50:00Z\n")
+    assert run("join t.csv q.arrow --asof -c bid") == ["bid", "2", "1"]
+    assert run("join t.csv q.arrow --asof --tolerance 20m -c bid")[1:] == ["2", '""']
+    (tmp_path / "nets.csv").write_text("net,owner\n10.0.0.0/8,all\n10.1.0.0/16,lab\n")
+    run("build nets.csv nets.arrow --types net:cidr")
+    (tmp_path / "ips.csv").write_text("ip\n10.1.2.3\n9.9.9.9\n")
+    found = run("join ips.csv nets.arrow --on ip=net --overlap net_end --points -c ip,owner")
+    assert found == ["ip,owner", "10.1.2.3,all", "10.1.2.3,lab"]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import ipaddress
+import itertools
 import tracemalloc
 import uuid
 from decimal import Decimal
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import binsearch as bs
@@ -365,3 +367,27 @@ def test_addresses_in_every_form(tmp_path, type):
     for bad in ("10.0.0", "10.0.0.1\0", "010.0.0.1"):
         with pytest.raises(ValueError, match="IP addresses"):
             table.find([bad])
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_nulls_in_a_later_part_have_one_place_in_every_piece(tmp_path, monkeypatch, seed):
+    monkeypatch.setenv("BINSEARCH_DECODED_BYTES", "1")
+    monkeypatch.setattr("binsearch._search.routing.BATCH_ROWS", [4, 1000][seed % 2])
+    rng = np.random.default_rng(seed)
+    sign, null = rng.choice([1, -1]), rng.choice([-9, 9])
+    rows = sorted(zip(rng.integers(0, 3, 24).tolist(), rng.choice([null, 1, 3, 5], 24).tolist()))
+    is_damaged = seed % 5 == 0
+    if is_damaged:  # the groups have their nulls at different ends
+        rows = [(0, -9), (0, 1), (0, 3), (0, 3), (1, 1), (1, 3), (1, 3), (1, 9)]
+    columns = {
+        "a": [sign * a for a, _ in rows],
+        "b": [sign * b if abs(b) < 9 else None for _, b in rows],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "f", row_group_size=int(rng.choice([2, 4, 99])))
+    table = bs.open(tmp_path / "f", ("a", "b"))
+    for key in itertools.product(range(3), range(7)):
+        if is_damaged:
+            with pytest.raises(bs.NotSortedError):
+                table.count(key)
+            break
+        assert table.count(tuple(sign * np.array(key))) == rows.count(key)

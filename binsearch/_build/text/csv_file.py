@@ -13,9 +13,8 @@ from ..._runtime.messages import option
 from ...errors import ArgumentError, FormatError
 from ..options import TextOptions
 from .database import file_literal, literal
-from .text_file import TextFile
+from .text_file import DELIMITERS, TextFile
 
-DELIMITERS = "\t;|,"  # where two fit equally, the one that is rarer in values wins
 HEAD_ROWS = 500
 VALUE = re.compile(
     r"[-+]?[\d.,:/ TZ+-]*\d[\d.,:/ TZ+-]*([eE][-+]?\d+)?|(?i:true|false|[\da-f]{16,})"
@@ -111,6 +110,7 @@ class CsvFile:
             )
         self.skip = options.skip or 0  # rows before the first with values
         self.names = options.given_names  # a header's replace them, and may be empty
+        self.has_header = False
         self._is_padded = False  # whether a space follows each delimiter
         self._first_rows: list[list[str]] = []
         if rows := _rows(file.head, self.delimiter, options):
@@ -160,7 +160,7 @@ class CsvFile:
                 f"{delimiter!r}; check names and delimiter"
             )
         self.names = top.cells if header else [f"f{at}" for at in range(width)]
-        self.skip = top.number + header
+        self.skip, self.has_header = top.number + header, bool(header)
         whole = rows[:-1]  # the head may end within its last row
         self._first_rows = [row.cells for row in whole if row.number >= self.skip]
         with suppress(csv.Error):
@@ -189,8 +189,8 @@ class CsvFile:
                 ) from None
         return copy
 
-    def sql(self, names: Sequence[str]) -> str:
-        """The named columns as c0, c1, ..."""
+    def sql(self, names: Sequence[str], chosen: Sequence[int]) -> str:
+        """The chosen ones of the named columns as c0, c1, ..."""
         columns = [f"field{at}" for at in range(len(self.names))]
         quote = literal('"' if self._options.quote is None else self._options.quote)
         rows = f"""
@@ -202,20 +202,32 @@ class CsvFile:
                 hive_partitioning = false)
             WHERE coalesce({", ".join(columns)}) IS NOT NULL"""
         self._check_start(rows)
-        cells = (f"{self._cell(at)} AS c{to}" for to, at in enumerate(self._order(names)))
+        order = self._order(names)
+        cells = (f"{self._cell(order[at], at)} AS c{to}" for to, at in enumerate(chosen))
+        unread = sorted(set(range(len(columns))) - {order[at] for at in chosen})
+        for at in unread if self._options.quote is None else ():  # these may swallow rows too
+            place = order.index(at)
+            rows += f" AND CASE {self._guard(at, place)} ELSE true END"
         return f"SELECT {', '.join(cells)} {rows}"
 
-    def _order(self, names: Sequence[str]) -> Sequence[int]:
-        is_shuffled = len(set(names)) == len(names) and set(names) == set(self.names)
-        return list(map(self.names.index, names)) if is_shuffled else range(len(names))
+    def _order(self, names: Sequence[str]) -> Sequence[int | None]:
+        """Where this file has each column. Names that the caller gave go by position."""
+        is_named = len(set(names)) == len(names) and set(names) >= set(self.names)
+        if not is_named or (self._options.names and set(names) != set(self.names)):
+            return range(len(names))
+        return [self.names.index(name) if name in self.names else None for name in names]
 
-    def _cell(self, at: int) -> str:
+    def _cell(self, at: int | None, place: int) -> str:
+        """`place` is that among the columns of all the files."""
+        if at is None:
+            return "NULL::VARCHAR"
         field, nulls = f"field{at}", ", ".join(map(literal, ["", *self._options.null_texts]))
-        guard = ""
-        if self._options.quote is None:
-            guard = f"""WHEN if(contains({field}, {self._line_end}), {self._holds_rows(at)}, false)
-                THEN error('{SWALLOWED} {at} ' || {field})"""
+        guard = self._guard(at, place) if self._options.quote is None else ""
         return f"CASE WHEN {field} IN ({nulls}) THEN NULL {guard} ELSE {field} END"
+
+    def _guard(self, at: int, place: int) -> str:
+        return f"""WHEN if(contains(field{at}, {self._line_end}), {self._holds_rows(at)}, false)
+            THEN error('{SWALLOWED} {place} ' || field{at})"""
 
     def _holds_rows(self, at: int) -> str:
         """SQL for whether a value of several lines is really the rows between two stray quotes."""
@@ -247,4 +259,4 @@ class CsvFile:
         """Whether the line has this value in the column names[at]."""
         cells = next(_split_rows(line, self.delimiter, self._options.quote))
         own = self._order(names)[at]
-        return own < len(cells) and cells[own].strip() == value
+        return own is not None and own < len(cells) and cells[own].strip() == value

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._runtime.messages import option
-from ...errors import ArgumentError, ColumnError, FormatError
+from ...errors import ArgumentError, FormatError
 from ..options import TextOptions
 from . import values
 from .database import literal
@@ -52,9 +52,6 @@ class Columns:
         unsigned: bool = False,
         locate: Callable[[int, str], str] | None = None,
     ) -> None:
-        for name in types:
-            if name not in names:
-                raise ColumnError(f"{label} has no column {name!r}; its columns are {list(names)}")
         if options.decimal not in (None, ".", ","):
             raise ArgumentError(f"decimal must be '.' or ',', not {options.decimal!r}")
         self.connection, self.label, self.names, self.types = connection, label, names, types

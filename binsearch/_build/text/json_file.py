@@ -43,8 +43,9 @@ class JsonFile:
                 f"such numbers in quotes, and name a decimal with {option('types')}"
             )
 
-    def sql(self, names: Sequence[str]) -> str:
-        """The named columns as c0, c1, ..."""
+    def sql(self, all_names: Sequence[str], chosen: Sequence[int]) -> str:
+        """The chosen ones of the named columns as c0, c1, ..."""
+        names = [all_names[at] for at in chosen]
         pointers = [literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names]
         cells = [f"cells[{at + 1}]" for at in range(len(names))]
         if nulls := ", ".join(map(literal, self._nulls)):

@@ -3,19 +3,20 @@
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from ..._runtime.messages import option, printable
-from ..._search.key import Bits, KeySpec
-from ...errors import ArgumentError, Error, FormatError
-from ..options import TextOptions
+from ...errors import ArgumentError, ColumnError, Error, FormatError
+from ..options import TextOptions, Wanted
 from . import values
 from .csv_file import SWALLOWED, CsvFile
 from .database import BATCH_ROWS, connect, reporting_resources
 from .inference import Columns, InDoubt
 from .json_file import JsonFile
+from .selection import Selection
 from .text_file import TextFile, wrong_encoding
 from .values import NOTHING, Misfit, pyarrow
 
@@ -25,25 +26,27 @@ READER_THREAD_BYTES = 64 << 20
 READER_SHARE = 6  # of the memory budget
 
 
-def _names_in(key: KeySpec | None) -> list[str]:
-    parts = key if isinstance(key, (tuple, list)) else [key]
-    columns = [part.column if isinstance(part, Bits) else part for part in parts]
-    return [column for column in columns if isinstance(column, str)]
-
-
 class TextRows:
     def __init__(
         self,
         paths: Sequence[str],
-        key: KeySpec | None,
+        wanted: Wanted,
         types: Mapping[str, str],
         options: TextOptions,
         scratch: str,
         memory: int,
         unsigned: bool,
         default_types: Mapping[str, str],
+        is_partial: bool = False,
+        other_type: str | None = None,
     ) -> None:
-        self._files = [TextFile(path, options.encoding or "utf-8", scratch) for path in paths]
+        """`is_partial` says that there are other inputs, which may have the wanted columns.
+
+        `other_type` takes the place of inference in CSV, for all columns but the key's.
+        """
+        self._files = [TextFile(path, options, scratch) for path in paths]
+        chosen = [name for name in wanted.chosen if isinstance(name, str)]
+        known = [*wanted.key_names, *types, *chosen, *(default_types if is_partial else ())]
         self.label = self._files[0].label + f" and {len(paths) - 1} more" * (len(paths) > 1)
         self._is_json = any(file.is_json for file in self._files) and not options.delimiter
         self._connection = connect(
@@ -55,20 +58,33 @@ class TextRows:
                 self._tables.append(
                     JsonFile(self._connection, file, options)
                     if self._is_json
-                    else CsvFile(self._connection, file, options, [*_names_in(key), *types])
+                    else CsvFile(self._connection, file, options, known)
                 )
             self._own_names = self._shared_names(options.given_names)
             self._names = options.given_names or self._own_names
-            self._rows = f"({' UNION ALL '.join(t.sql(self._own_names) for t in self._tables)})"
+            names = [name or f"f{at}" for at, name in enumerate(self._names)]
+            types = {**{n: t for n, t in default_types.items() if n in self._names}, **types}
+            if other_type and not self._is_json:
+                others = (name for name in self._names if name and name not in wanted.key_names)
+                types = dict.fromkeys(others, other_type) | types
+            if is_partial:
+                own = [end for name in names for end in values.names_of(name, types.get(name))]
+                chosen = [name for name in chosen if name in own and chosen == wanted.chosen]
+                self._check_has(wanted.key_names, own)
+                wanted = Wanted(None, chosen or None)
+            self._selection = Selection(names, types, wanted, self.label)
+            read = self._selection.read
+            tables = " UNION ALL ".join(t.sql(self._own_names, read) for t in self._tables)
+            self._rows = f"({tables})"
             self._columns = Columns(
                 self._connection,
                 self.label,
-                [name or f"f{at}" for at, name in enumerate(self._names)],
-                {**{n: t for n, t in default_types.items() if n in self._names}, **types},
+                [names[at] for at in read],
+                self._selection.types,
                 options,
                 is_json=self._is_json,
                 unsigned=unsigned,
-                locate=self._locate,
+                locate=lambda at, value: self._locate(read[at], value),
             )
             self._connection.execute(f"CREATE TABLE head AS FROM {self._rows} LIMIT {SAMPLE_ROWS}")
             try:
@@ -77,16 +93,23 @@ class TextRows:
                 self.look_closer()
 
     def _shared_names(self, given: Sequence[str]) -> list[str]:
-        """The columns by the files' own names. A JSON file may lack some."""
-        first, names = self._files[0], self._tables[0].names
-        if self._is_json:
-            names = list(dict.fromkeys(name for table in self._tables for name in table.names))
-        for table in [] if self._is_json or given else self._tables:
-            if table.names != names and sorted(table.names) != sorted(set(names)):
-                raise FormatError(
-                    f"{table.file.label} has the columns {table.names}, "
-                    f"and {first.label} has {names}"
-                )
+        """The columns by the files' own names. A file may lack some."""
+        names = self._tables[0].names
+        tables = [] if given and not self._is_json else self._tables
+        if any(table.names != names for table in tables):
+            holders = Counter(name for table in tables for name in table.names)
+            for table in tables:
+                if isinstance(table, CsvFile) and not (
+                    table.has_header
+                    and len(set(table.names)) == len(table.names)
+                    and any(holders[name] > 1 for name in table.names if name)
+                ):
+                    other = next(each for each in tables if each.names != table.names)
+                    raise FormatError(
+                        f"{table.file.label} has the columns {table.names}, and "
+                        f"{other.file.label} has {other.names}, so they cannot be matched by name"
+                    )
+            names = list(holders)
         if not names:
             raise FormatError(f"{self.label} is empty, so its columns are unknown")
         if len(names) > MOST_COLUMNS:
@@ -95,16 +118,36 @@ class TextRows:
             raise ArgumentError(f"names must be {len(names)} strings, to replace {names}")
         return names
 
+    def _check_has(self, key: Sequence[str], names: Sequence[str], label: str = "") -> None:
+        for name in key:
+            if name not in names:
+                raise ColumnError(
+                    f"{label or self.label} has no column {name!r}, which is a part of the key; "
+                    f"its columns are {list(names)}"
+                )
+
+    def check_key(self, key: Sequence[str]) -> None:
+        """Each CSV file must have these columns, where any has."""
+        if not self._is_json and self._names is self._own_names:
+            for table in self._tables:
+                shared = [name for name in key if name in self._names]
+                self._check_has(shared, table.names, table.file.label)
+
     def _infer(self, more: list[str]) -> None:
         first = self._tables[0]
         has_semicolons = isinstance(first, CsvFile) and first.delimiter == ";"
         self._columns.infer(["(FROM head LIMIT 50)", "head", *more], has_semicolons)
         names, readings = self._columns.names, self._columns.readings
         # A column with neither name nor values is only a delimiter that ends each line.
+        places = {at: place for place, at in enumerate(self._selection.read)}
         self._kept = [
-            at for at, own in enumerate(readings) if self._names[at] or own is not NOTHING
+            (places[at], which)
+            for at, which in self._selection.written
+            if self._names[at] or readings[places[at]] is not NOTHING
         ]
-        self.schema = pyarrow.schema(values.field_of(names[at], readings[at]) for at in self._kept)
+        self.schema = pyarrow.schema(
+            values.fields_of(names[at], readings[at])[which] for at, which in self._kept
+        )
 
     def look_closer(self) -> None:
         """Chooses the types from every row, where the first ones misled."""
@@ -179,5 +222,5 @@ class TextRows:
         labels = [f"{self.label}: column {name!r}" for name in columns.names]
         with self._reporting():
             for batch in self._connection.sql(columns.converted(self._rows)).arrow(BATCH_ROWS):
-                arrays = [values.finish(batch[at], columns.readings[at], labels[at]) for at in kept]
-                yield pyarrow.record_batch(arrays, schema=schema)
+                arrays = list(map(values.finish, batch.columns, columns.readings, labels))
+                yield pyarrow.record_batch([arrays[at][which] for at, which in kept], schema=schema)

@@ -1,53 +1,79 @@
 """Sorts and writes rows that were read from text, or that have columns to convert as text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
+from ..._columns import pyarrow_bridge
 from ..._columns.column import Column
 from ..._dataset.views import View
 from ..._formats.memory import read_arrow
-from ..._formats.reader import Reader
-from ..._search.key import KeySpec, resolve_key
+from ..._formats.reader import Reader, Schema
+from ..._search.key import resolve_key
+from ..._search.picks import Batch
 from ..._storage.blob import Path
 from .. import batching
-from ..options import TextOptions
+from ..inputs import Inputs
+from ..options import TextOptions, Wanted
 from ..sink import Sink
 from . import values
 from .database import BATCH_ROWS, connect, reporting_resources
 from .inference import Columns
 from .rows import TextRows as TextRows
+from .selection import Selection
 from .values import Misfit, pyarrow
 
 
-def _write_batches(
-    path: Path, format: str, rows: TextRows, key: KeySpec | None, memory: int
-) -> None:
-    model = read_arrow(rows.schema.empty_table())
-    model.label = rows.label
-    sink = Sink(path, format, model.names, model.types, resolve_key(model, key))
-    batches = (columns for batch in rows.batches() for columns in read_arrow(batch).batches())
-    with reporting_resources():
-        batching.write_sorted(sink, batches, rows.label, None, memory, spills=True)
+def _read(rows: TextRows, use: Callable[[Reader, Iterator[Batch]], None]) -> None:
+    """`use` gets a reader with no rows that shows the columns, and the batches."""
 
+    def attempt() -> None:
+        model = read_arrow(rows.schema.empty_table())
+        model.label = rows.label
+        with reporting_resources():
+            use(model, (own for batch in rows.batches() for own in read_arrow(batch).batches()))
 
-def write_text(path: Path, format: str, rows: TextRows, key: KeySpec | None, memory: int) -> None:
     try:
-        _write_batches(path, format, rows, key, memory)
+        attempt()
     except Misfit:  # a later value does not fit the type that the first rows suggested
         rows.look_closer()
-        _write_batches(path, format, rows, key, memory)
+        attempt()
+
+
+def write_text(path: Path, format: str, rows: TextRows, wanted: Wanted, memory: int) -> None:
+    def write(model: Reader, batches: Iterator[Batch]) -> None:
+        parts = resolve_key(model, wanted.key)
+        rows.check_key([model.names[part.position] for part in parts])
+        sink = Sink(path, format, model.names, model.types, parts)
+        batching.write_sorted(sink, [batches], rows.label, None, memory, wanted.keep)
+
+    _read(rows, write)
+
+
+def write_as_read(path: str, rows: TextRows) -> None:
+    """An Arrow file with the rows in the text's order."""
+
+    def write(model: Reader, batches: Iterator[Batch]) -> None:
+        with open(path, "wb") as file, pyarrow.ipc.new_file(file, rows.schema) as writer:
+            for batch in batches:
+                table = pyarrow_bridge.to_table(model.names, batch, "reading text", model.types)
+                writer.write_table(pyarrow.Table.from_arrays(table.columns, schema=rows.schema))
+
+    _read(rows, write)
 
 
 def write_converted(
     path: Path,
     format: str,
-    reader: Reader,
-    key: KeySpec | None,
+    inputs: Inputs,
+    wanted: Wanted,
     types: Mapping[str, str],
     scratch: str,
     memory: int,
 ) -> None:
     """The columns that `types` names are converted as text would be. The others stay."""
+    reader = inputs.whole
+    selection = Selection(reader.names, types, wanted._replace(key=inputs.key), reader.label)
+    types = selection.types
     positions = list(map(reader.position, types))
     connection = connect(scratch, memory // 8, memory // 8)
     columns = Columns(connection, reader.label, list(types), types, TextOptions(decimal="."))
@@ -59,28 +85,40 @@ def write_converted(
         connection.register("texts", pyarrow.table(texts, [f"c{at}" for at in range(len(texts))]))
 
     def converted(start: int, stop: int) -> list[Column]:
-        offer(start, stop)
-        columns.check("texts")
-        found = connection.sql(columns.converted("texts")).to_arrow_table().columns
-        arrays = [
-            values.finish(array.combine_chunks(), reading, reader.column_label(position))
-            for array, reading, position in zip(found, columns.readings, positions)
+        new: dict[int, list[Column]] = {}
+        if positions:
+            offer(start, stop)
+            columns.check("texts")
+            found = connection.sql(columns.converted("texts")).to_arrow_table().columns
+            for array, reading, at in zip(found, columns.readings, positions):
+                arrays = values.finish(array.combine_chunks(), reading, reader.column_label(at))
+                new[at] = next(
+                    read_arrow(pyarrow.record_batch(arrays, schema=fields[at])).batches()
+                )
+        return [
+            new[at][which] if at in new else reader.between(at, start, stop)
+            for at, which in selection.written
         ]
-        new = dict(
-            zip(positions, next(read_arrow(pyarrow.record_batch(arrays, schema=fields)).batches()))
-        )
-        return [new.get(at) or reader.between(at, start, stop) for at in range(len(reader.names))]
 
     with reporting_resources():
-        offer(0, starts[:2][-1])
-        columns.infer(["texts"])
-        fields = pyarrow.schema(map(values.field_of, types, columns.readings))
-        new_types = dict(zip(positions, read_arrow(fields.empty_table()).types))
+        fields = {}
+        if positions:
+            offer(0, starts[:2][-1])
+            columns.infer(["texts"])
+            own = map(values.fields_of, types, columns.readings)
+            fields = dict(zip(positions, map(pyarrow.schema, own)))
+        schemas = {at: read_arrow(schema.empty_table()).schema for at, schema in fields.items()}
+        places = [
+            (schemas[at], which) if at in schemas else (reader.schema, at)
+            for at, which in selection.written
+        ]
         model = View(reader)
-        model.schema = reader.schema._replace(
-            types=[new_types.get(at, type) for at, type in enumerate(reader.types)]
+        model.schema = Schema(
+            [schema.names[at] for schema, at in places], [schema.types[at] for schema, at in places]
         )
-        sink = Sink(path, format, model.names, model.types, resolve_key(model, key))
+        parts = resolve_key(model, inputs.key)
+        inputs.check_key(model.names, parts)
+        sink = Sink(path, format, model.names, model.types, parts)
         batches = (converted(*span) for span in pairwise(starts))
-        batching.write_sorted(sink, batches, reader.label, reader.rows, memory, spills=True)
+        batching.write_sorted(sink, [batches], reader.label, reader.rows, memory, wanted.keep)
     reader.check()

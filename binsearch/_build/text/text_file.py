@@ -2,18 +2,24 @@
 
 import codecs
 import io
+import mmap
 import os
 import re
 import shutil
 from collections.abc import Callable
 from compression import bz2, gzip, lzma, zlib, zstd
+from itertools import chain
 from typing import Any
 
 from ..._runtime.messages import option, printable
 from ...errors import ArgumentError, FormatError
+from ..options import TextOptions
+from .comments import comment_spans
 from .values import pyarrow
 
 HEAD_CHARACTERS = 1 << 20
+COPIED_BYTES = 1 << 20
+DELIMITERS = "\t;|,"  # where two fit equally, the one that is rarer in values wins
 # By their first bytes. DuckDB's own unpacking accepts cut and damaged files.
 UNPACKERS: dict[bytes, Callable[[str], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -32,7 +38,8 @@ def wrong_encoding(label: str, encoding: str, where: str) -> FormatError:
 
 
 class TextFile:
-    def __init__(self, path: str, encoding: str, scratch: str) -> None:
+    def __init__(self, path: str, options: TextOptions, scratch: str) -> None:
+        encoding = options.encoding or "utf-8"
         self.label = "the input" if path.startswith(scratch) else printable(path)
         self.path, self._scratch = path, scratch
         try:
@@ -46,6 +53,8 @@ class TextFile:
             if unpack or not is_utf8:
                 with unpack(path) if unpack else open(path, "rb") as source:
                     self._copy(source, None if is_utf8 else encoding)
+            if options.comments and os.path.getsize(self.path):
+                self._blank_comments(options)
             with self.open() as text:
                 self.head = text.read(HEAD_CHARACTERS)
         except UnicodeError as error:
@@ -71,6 +80,23 @@ class TextFile:
                 shutil.copyfileobj(io.TextIOWrapper(source, encoding, newline=""), copy)
             else:
                 shutil.copyfileobj(source, copy.buffer)
+
+    def _blank_comments(self, options: TextOptions) -> None:
+        """Leaves an empty line for each, so that the others keep their numbers."""
+        quote = '"' if options.quote is None else options.quote[:1]
+        with (
+            open(self.path, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+        ):
+            spans = comment_spans(text, options.comments, quote, options.delimiter or DELIMITERS)
+            if not (first := next(spans, None)):
+                return
+            self.path = self.new_path()
+            with open(self.path, "wb") as copy:
+                for start, stop in chain([first], spans, [(len(text), len(text))]):
+                    for at in range(file.tell(), start, COPIED_BYTES):
+                        copy.write(file.read(min(COPIED_BYTES, start - at)))
+                    file.seek(stop)
 
     def new_path(self) -> str:
         return os.path.join(self._scratch, os.urandom(6).hex())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ... import _core
 from ..._columns.arrow_import import import_column
-from ..._columns.types import ADDRESS_METADATA
+from ..._columns.types import ADDRESS_METADATA, Kind, Type
 from ..._runtime.extras import require
 from ..._runtime.messages import option
 from ...errors import ArgumentError, FormatError
@@ -112,6 +112,7 @@ def _calendar(name: str, days: Sequence[str]) -> list[Reading]:
 
 TEXT = Reading("text", pyarrow.large_string(), "true", "@")
 NOTHING = Reading("nothing", pyarrow.large_string(), "false", "@")
+NETWORK = Reading("cidr", pyarrow.binary(16), matches("[0-9a-fA-F.:]+(/[0-9]+)?"), "@")
 BOOLEAN = _cast("bool", pyarrow.bool_(), "BOOLEAN", "(?i)true|false")
 DATE = _cast("date", pyarrow.date32(), "DATE", ISO_DAY)
 ISO_TIMES = [_iso_time(digits, zone) for zone in (None, "UTC") for digits in (6, 9)]
@@ -190,6 +191,7 @@ def named(type: Any, example: str, date_format: str | None) -> list[Reading]:
         "uuid": [_bytes("uuid", 16, "replace(@, '-', '')")],
         "uint128": [wide._replace(convert=f"unhex(lpad(hex({wide.convert}), 32, '0'))")],
         "ip": [Reading("ip", pyarrow.binary(16), matches("[0-9a-fA-F.:]+"), "@")],
+        "cidr": [NETWORK],
         "ipv4": [
             Reading("ipv4", pyarrow.uint32(), matches(rf"({octet}\.){{3}}{octet}"), octets),
             _integer("uint32", "[0-9]+"),
@@ -207,23 +209,47 @@ def named(type: Any, example: str, date_format: str | None) -> list[Reading]:
     raise ArgumentError(f"{name!r} is not a type that {option('types')} knows; use {known}")
 
 
+def name_of(type: Type) -> str | None:
+    """The name in types= of a stored type, where inference might choose another."""
+    own = type.values
+    if own.holds_addresses:
+        return "ip" if own.kind is Kind.DIGEST else "ipv4"
+    if own.kind in (Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN):
+        return own.dtype.name.replace("float16", "float32")
+    if own.kind is Kind.DECIMAL:
+        return str(own) if own.width <= 16 and own.scale >= 0 else None
+    if own.kind is Kind.TIME:
+        return "date" if own.dtype.name == "datetime64[D]" else "timestamp"
+    return "text" if own.kind is Kind.TEXT else None
+
+
 def is_blank(raw: str) -> str:
     return f"({raw} IS NULL OR trim({raw}) IN {NULL_WORDS})"
 
 
-def field_of(name: str, reading: Reading) -> Any:
-    is_address = reading.name in ("ip", "ipv4")
-    return pyarrow.field(name, reading.type, metadata=ADDRESS_METADATA if is_address else None)
+def names_of(name: str, type: Any) -> list[str]:
+    """The columns that one of text becomes, given its name in types=."""
+    return [name, f"{name}_end"] if isinstance(type, str) and type == NETWORK.name else [name]
 
 
-def finish(values: Any, reading: Reading, label: str) -> Any:
-    """What DuckDB gave, in the reading's own type."""
-    if reading.name != "ip":
-        return values.cast(reading.type)
-    packed, bad_row = _core.parse_addresses(import_column(values, label).core)
+def fields_of(name: str, reading: Reading) -> list[Any]:
+    metadata = ADDRESS_METADATA if reading.name in ("ip", "ipv4", "cidr") else None
+    names = names_of(name, reading.name)
+    return [pyarrow.field(own, reading.type, metadata=metadata) for own in names]
+
+
+def finish(values: Any, reading: Reading, label: str) -> list[Any]:
+    """What DuckDB gave, as the columns of `fields_of`."""
+    if reading.name not in ("ip", "cidr"):
+        return [values.cast(reading.type)]
+    is_network, texts = reading is NETWORK, import_column(values, label).core
+    packed, bad_row = _core.parse_networks(texts) if is_network else _core.parse_addresses(texts)
     if bad_row >= 0:
-        raise FormatError(f"{label} holds {values[bad_row].as_py()!r}, which is no IP address")
-    validity = values.is_valid().buffers()[1]
-    return pyarrow.Array.from_buffers(
-        reading.type, len(values), [validity, pyarrow.py_buffer(packed)]
-    )
+        network = "network such as 10.0.0.0/8, with no bit set after its prefix"
+        what = network if is_network else "IP address"
+        raise FormatError(f"{label} holds {values[bad_row].as_py()!r}, which is no {what}")
+    validity, size = values.is_valid().buffers()[1], 16 * len(values)
+    buffers = (pyarrow.py_buffer(packed).slice(at * size, size) for at in range(1 + is_network))
+    return [
+        pyarrow.Array.from_buffers(reading.type, len(values), [validity, own]) for own in buffers
+    ]

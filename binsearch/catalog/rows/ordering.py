@@ -5,15 +5,14 @@ from itertools import chain, islice
 from typing import Any
 
 from ... import _core
-from ..._build.sorter import Sorter
 from ..._columns import pyarrow_bridge
 from ..._columns.arrow_import import import_column
 from ..._columns.promotion import pa
 from ..._columns.types import Array
 from ..._formats.memory import read_arrow
-from ..._search.bounds import order_of
 from ..._search.key import Part
 from ..._search.queries import column_target
+from ..._search.sorter import Sorter
 from ...errors import KeyTypeError
 
 MEMORY = 96 << 20  # of rows at a time; sorting them takes about three times that
@@ -43,7 +42,8 @@ def in_order(table: Any, names: Sequence[str]) -> Any:
     if not keys or len(table) < 2:
         return table
     if not any(key.may_have_nulls for key in keys):  # whose place a search leaves open
-        index = order_of(tuple(map(column_target, keys)), _core.PROVE, threads=0)
+        targets = tuple(map(column_target, keys))
+        index = _core.build_index(targets, (), _core.PROVE, False, 0, False, 0, None)
         if isinstance(index, _core.Index) and not index.descending:
             return table
     return taken(table, _core.sort_order(tuple(key.core for key in keys), 0))

@@ -5,6 +5,8 @@ from concurrent.futures import Executor
 from itertools import compress, groupby
 from typing import Any, NamedTuple
 
+from ..._columns import gather, pyarrow_bridge
+from ..._columns.column import Column
 from ..._columns.promotion import is_text
 from ..._runtime.extras import require
 from ..._runtime.parallel import in_order
@@ -19,7 +21,8 @@ from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
 from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, pa, table_schema
-from .data_files import Columns, DataFile, Listed, read_each
+from .data_files import Columns as Columns
+from .data_files import DataFile, Listed, read_each
 from .predicates import Keys, Period, Predicate
 
 TASK_FILES, TASK_BYTES = 512, 64 << 20
@@ -194,6 +197,13 @@ def lookup(
         return chosen.answer(tasks, executor)
 
     return _persistently(table, attempt)
+
+
+def rows_with_keys(table: TableIndex, column: str, keys: Column, names: Any) -> Table:
+    found = lookup(table, column, pyarrow_bridge.to_chunked(gather.take(keys, None)), names, None)
+    if not found.columns:
+        raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
+    return found
 
 
 class _DaskPart:
