@@ -8,13 +8,14 @@ from .._columns import gather
 from .._columns.column import joined
 from .._columns.types import ORDERED
 from .._formats.reader import Reader
+from .._runtime.messages import option
 from .._runtime.progress import Progress
 from .._search.key import Part, candidate_keys
 from .._search.opening import searcher_for
 from .._search.picks import Batch
 from .._search.sorter import UNLIMITED, Sorter, grouped
 from .._storage.blob import Path
-from ..errors import NotSortedError
+from ..errors import ArgumentError, NotSortedError
 from .sink import Sink
 
 BATCH_BYTES = 32 << 20
@@ -58,6 +59,18 @@ def regrouped(
         ]
 
 
+def _check_networks(sink: Sink) -> None:
+    """10.0.0.0/8 and 10.0.0.0/24 begin at one address."""
+    key = [sink.names[part.position] for part in sink.parts]
+    for name, type in zip(sink.names, sink.types):
+        end = f"{name}_end"
+        if type.holds_addresses and name in key and end in sink.names and end not in key:
+            raise ArgumentError(
+                f"{option('keep')} would take networks that share a first address for one; add "
+                f"{end!r} to the key, and open the file by {name!r} alone"
+            )
+
+
 def write_sorted(
     sink: Sink,
     inputs: Iterable[Reader | Iterable[Batch]],
@@ -71,6 +84,8 @@ def write_sorted(
 
     `rows` is for the progress bar. Rows that are in memory already gain nothing by spilling.
     """
+    if keep != "all":
+        _check_networks(sink)
     readers: list[Reader] = []
 
     def measured(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._runtime.messages import either
 from .._runtime.units import parse_duration
 from ..errors import ArgumentError, KeyTypeError
 from .types import NUMBER_KINDS, TIME_KINDS, Kind, Type
@@ -64,9 +65,9 @@ def check_zones(aware: bool, type: Type, label: str) -> None:
     if aware and type.zone is None:
         raise KeyTypeError(f"{label} holds times with no zone; drop the key's zone to match")
     if not aware and type.zone is not None:
+        how = either("as pandas.to_datetime(keys, utc=True) does for datetime64", "such as Z")
         raise KeyTypeError(
-            f"{label} holds times in the zone {type.zone!r}; give the key a zone, "
-            "as pandas.to_datetime(keys, utc=True) does for datetime64"
+            f"{label} holds times in the zone {type.zone!r}; give the key a zone, {how}"
         )
 
 
@@ -279,8 +280,11 @@ def convert_tolerance(
     elif type.kind in NUMBER_KINDS or type.kind is Kind.DECIMAL:
         ratio = ratio_of(value)
     if ratio is None:
-        wanted = "a timedelta, or text such as '2h'" if type.kind in TIME_KINDS else "a number"
-        raise KeyTypeError(f"{label} holds {type.kind.value}; its {name} must be {wanted}")
+        wanted = "a timedelta, or text such as '90s', '5min', '2h' or '7d'"
+        raise KeyTypeError(
+            f"{label} holds {type.kind.value}; its {name} must be "
+            f"{wanted if type.kind in TIME_KINDS else 'a number'}, not {value!r:.60}"
+        )
     if not (ratio if isinstance(ratio, float) else ratio[0]) >= 0:
         raise ArgumentError(f"{name} must be zero or more, not {value!r}")
     if type.kind is Kind.FLOAT:

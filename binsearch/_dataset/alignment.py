@@ -75,7 +75,7 @@ def _common_type(name: str, stored: Sequence[Type], shards: Sequence[Reader]) ->
         if wider is None:
             raise FormatError(
                 f"shards differ in the type of {name!r}: {setter} and {own} in {shard.label}; "
-                "write them again with one type"
+                "give it one type in all (in pandas, integers with gaps need the type Int64)"
             )
         if wider != common:
             common, setter = wider, f"{own} in {shard.label}"

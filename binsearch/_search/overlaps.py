@@ -99,7 +99,13 @@ class Overlaps:
         if last.width:
             values, valid = flat_values(starts)
             starts = column_of_array(last.field_of(values), starts.label, valid)
-        holds_some = _core.check_ranges(column_target(ends), starts, ends, is_closed)[0]
+        try:
+            holds_some = _core.check_ranges(column_target(ends), starts, ends, is_closed)[0]
+        except KeyTypeError:
+            raise KeyTypeError(
+                f"a range starts at the key's last part, and {starts.label} is {starts.type}, "
+                f"which does not compare with {reader.names[end]!r}, which is {ends.type}"
+            ) from None
         for group in groups:
             if group.may_have_nulls:
                 holds_some &= gather_raw(group, None)[2]
@@ -164,10 +170,11 @@ class Overlaps:
         )
 
     def count(self, asked: Asked, will_walk: bool) -> Found:
+        places = self._place(asked.meets_start, *asked.leading, asked.high)
         holds_some, thresholds = _core.check_ranges(
             column_target(self._ends), asked.low, asked.high, asked.is_closed, asked.meets_end
         )
-        stops = np.asarray(self._place(asked.meets_start, *asked.leading, asked.high) * holds_some)
+        stops = np.asarray(places * holds_some)
 
         def flat(array: Any) -> Array:
             return np.ascontiguousarray(np.broadcast_to(array, stops.shape).ravel())

@@ -63,8 +63,10 @@ class Matches(Questions):
         if len(leading) >= len(key.parts):
             raise ArgumentError(f"the key has {len(key.parts)} part(s), and this tuple has more")
         type, label = key.types[len(leading)], key.labels[len(leading)]
-        if type.kind not in STRING_KINDS or key.by_entry[len(leading)]:
-            raise KeyTypeError(f"{label} is not sorted as text or bytes, so it has no prefixes")
+        if key.by_entry[len(leading)]:
+            raise KeyTypeError(f"{label} is in the order of its categories; store it as plain text")
+        if type.kind not in STRING_KINDS:
+            raise KeyTypeError(f"{label} is {type}, which has no prefixes")
         if isinstance(start, str) and type.kind is not Kind.DIGEST:
             start = start.encode("utf-8", "surrogatepass")
         if not isinstance(start, bytes):
@@ -96,6 +98,8 @@ class Matches(Questions):
         if len(leading) + 1 != len(searcher.parts):
             key = describe_key(searcher.reader.names, searcher.parts)
             raise ArgumentError(f"a range starts at a whole key, with every part of {key!r}")
+        if high is None or (low is None and high is not NO_END):
+            raise ArgumentError("a range needs both its ends; None is not unbounded here")
         if isinstance(high, tuple):
             raise ArgumentError("a range ends at the key's last part alone, not at a tuple")
         is_closed = all(with_ends)

@@ -93,6 +93,7 @@ def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
         if numbers.max() < 2**63 - 1:  # where larger ones stop
             return numbers
     read, wanted = READERS.get(type.kind, (_number, "a number"))
+    wanted = "an IP address" if type.holds_addresses else wanted
     values = []
     for text in texts:
         try:

@@ -39,7 +39,7 @@ static bool is_negative_number(bs_text text) {
     if (text.size == 4 && memcmp(text.bytes, "-inf", 4) == 0) {
         return true;
     }
-    int64_t end = skip_any(text, 1, "0123456789.");
+    int64_t end = skip_any(text, 1, "0123456789.,");
     if (text.bytes[0] != '-' || end == 1) {
         return false;
     }

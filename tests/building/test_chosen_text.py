@@ -132,3 +132,23 @@ def test_files_that_cannot_be_matched(build):
     for other in ("x,y\n3,4\n", "3,4\n"):
         with pytest.raises(FormatError, match="cannot be matched by name"):
             build(["id,a\n1,2\n", other])
+
+
+def test_keep_tells_networks_with_one_first_address_apart(tmp_path):
+    (tmp_path / "n.csv").write_text("net\n10.0.0.0/8\n10.0.0.0/24\n10.0.0.0/8\n")
+    options = {"types": {"net": "cidr"}, "keep": "last"}
+    with pytest.raises(ValueError, match="add 'net_end' to the key"):
+        bs.write(tmp_path / "n.arrow", tmp_path / "n.csv", "net", **options)
+    bs.write(tmp_path / "n.arrow", tmp_path / "n.csv", ("net", "net_end"), **options)
+    assert len(bs.open(tmp_path / "n.arrow")) == 2
+
+
+@pytest.mark.parametrize("first", ["X,5,9", "1,unknown,7", "id,2020,2021", "id,0,1"])
+def test_a_first_row_with_numbers_is_a_header_only_for_years_or_a_count(tmp_path, first):
+    (tmp_path / "f.csv").write_text(f"{first}\n1,1,4\n2,1,4\n")
+    if first.startswith("id"):
+        bs.write(tmp_path / "f.arrow", tmp_path / "f.csv")
+        assert bs.open(tmp_path / "f.arrow").columns == first.split(",")
+    else:
+        with pytest.raises(bs.FormatError, match="may be a header or values"):
+            bs.write(tmp_path / "f.arrow", tmp_path / "f.csv")

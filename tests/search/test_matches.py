@@ -228,6 +228,7 @@ def test_mistakes_are_named():
     for call, error, message in [
         (lambda: table.get([0, 1]), TypeError, "one key"),
         (lambda: table.startswith("a"), TypeError, "no prefixes"),
+        (lambda: table.overlaps(0, None, "k"), ValueError, "both its ends"),
         (lambda: table.by("nope"), KeyError, "no column 'nope'"),
         (lambda: table.overlaps(0, 1, "s"), TypeError, "'s'"),
         (lambda: table.overlaps([0, 1], [1, 2, 3], "k"), ValueError, "shape"),

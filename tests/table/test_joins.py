@@ -258,6 +258,8 @@ def test_mistakes_are_named_before_the_work():
         (lambda: bs.join(left, right, columns=["w"]), KeyError, "no column 'w'"),
         (lambda: bs.join_asof(left, right, suffix=""), KeyError, "two columns named 'k'"),
         (lambda: bs.join_asof(left, right, tolerance="2h"), TypeError, "a number"),
+        (lambda: bs.join_asof(left, left, ["k", "s"]), TypeError, "the time last"),
+        (lambda: bs.join_overlap(left, right, end="k"), ValueError, "leave 'k' out"),
         (lambda: bs.join(many, many), MemoryError, "more than the memory"),
         (lambda: bs.join_overlap(left, right, end="v"), KeyError, "left has no column 'v'"),
         (

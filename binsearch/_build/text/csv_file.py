@@ -73,6 +73,13 @@ def _is_word(cell: str) -> bool:
     return not (NO_VALUE.fullmatch(cell) or cell[0].isdigit() or VALUE.fullmatch(cell))
 
 
+def _may_be_names(values: Sequence[str]) -> bool:
+    """Columns are often named for years or dates, or counted from 0 or 1."""
+    counts = [list(map(str, range(start, start + len(values)))) for start in (0, 1)]
+    is_counted = values in counts and values != ["1"]
+    return is_counted or all(re.search(r"\b(19|20)\d\d\b", value) for value in values)
+
+
 def _is_header(rows: Sequence[_Row], known_names: Collection[str], nulls: list[str]) -> bool | None:
     """None where nothing tells."""
     first = ["" if cell in nulls else cell for cell in rows[0].cells]
@@ -82,7 +89,7 @@ def _is_header(rows: Sequence[_Row], known_names: Collection[str], nulls: list[s
         below = [row.cells[at] for row in rows[1:] if at < len(row.cells) and row.cells[at]]
         values = sum(bool(VALUE.fullmatch(value)) for value in below)
         if _is_word(cell) and 2 * values > len(below) and not _is_word(below[0]):
-            return True
+            return _may_be_names([own for own in first if VALUE.fullmatch(own)]) or None
     # A header may hold years, but only after a word.
     return False if any(map(VALUE.fullmatch, first)) and not _is_word(first[0]) else None
 

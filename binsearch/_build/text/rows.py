@@ -211,7 +211,9 @@ class TextRows:
         reason = printable("; ".join(line[:200] for line in parts[:3]))
         if "unterminated quote" in message:
             reason = "a quote is not closed where its field ends"
-        options = f"{option('delimiter')}, {option('quote')} or {option('skip')}"
+        options = (
+            f"{option('delimiter')}, {option('quote')}, {option('comment')} or {option('skip')}"
+        )
         hint = "" if self._is_json else f"; correct it, or pass {options}"
         if re.search(r"Columns: (1 Found: 2|2 Found: 1)\b", message):
             hint += f"; one column with decimal commas needs {option('delimiter', ';')}"

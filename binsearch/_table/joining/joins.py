@@ -11,11 +11,12 @@ from ..._columns.from_python import is_pandas
 from ..._columns.types import Array, Kind, Type
 from ..._formats.reader import ColumnsReader
 from ..._formats.runs import rows_in
+from ..._runtime.messages import option
 from ..._runtime.progress import Progress
 from ..._runtime.settings import check_room
 from ..._search.key import resolve_key
 from ..._search.request import LEFT, RIGHT, choice
-from ...errors import ArgumentError, ColumnError
+from ...errors import ArgumentError, ColumnError, KeyTypeError
 from .. import fetching
 from ..matches import NO_END, which_of
 from ..questions import Direction, Inclusive, included_ends
@@ -67,6 +68,18 @@ class Join:
                     f"the result would have two columns named {name!r}; "
                     "pass another suffix, or columns"
                 )
+
+    def time_type(self) -> Type:
+        """Of right's last column. Text there means that `on` was left out or misordered."""
+        reader = self._given._reader
+        position = reader.position(self.right_names[-1])
+        type = reader.types[position].values
+        if type.kind in (Kind.TEXT, Kind.BINARY, Kind.BOOLEAN):
+            raise KeyTypeError(
+                f"the last column that is joined on must be a time or a number, and "
+                f"{reader.column_label(position)} is {type}; pass {option('on')} with the time last"
+            )
+        return type
 
     def right(self) -> Table:
         """This may sort it, so all the checks come first."""
@@ -184,6 +197,7 @@ def join_asof(
     """
     choice("direction", direction, ("backward", "forward", "nearest"))
     work = Join(left_of(left), opened(right, on), on, 1)
+    work.time_type()
     work.add(columns, suffix)
     table, options = work.right(), (direction, tolerance, allow_exact_matches)
     return work.with_rows(None, _in_one([table.asof(keys, *options) for keys in work.batches()]))
@@ -229,7 +243,7 @@ def join_window(
     work = Join(left_of(left), given, on, 1, must_rise=True)
     wanted = _checked_aggregates(aggregates, given)
     work.name(list(aggregates), "_right")
-    time = given._reader.types[given._reader.position(work.right_names[-1])].values
+    time = work.time_type()
     back, onward = (
         Reach(before, -1, "before", work.keys[-1], time),
         Reach(after, 1, "after", work.keys[-1], time),
@@ -277,6 +291,10 @@ def join_overlap(
     work = Join(left_of(left), given, on, 1, is_whole_key=True, must_rise=True)
     work.add(columns if how in ("left", "inner") else [], suffix)
     position = given._reader.position(ends[1])
+    if position in map(given._reader.position, work.right_names):
+        raise ArgumentError(
+            f"{option('on')} must end with the range's start, and leave {ends[1]!r} out"
+        )
     highs = [] if ends[0] is None else [work.left.column(ends[0])]
     table, count = work.right(), len(work.keys)
     met = [
