@@ -33,7 +33,7 @@ def arrow_batches(folder, rng):
         column.searchsorted(keys),
         MILLION,
     )
-    contest.enter("1M keys, per key", lambda: many.searchsorted(keys), 1 / 1.5)
+    contest.enter("1M keys, per key", lambda: many.searchsorted(keys), 1 / 1.2)
     key = keys[0]
 
     def with_pyarrow():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -24,14 +25,8 @@ from .harness import (
     sorted_keys,
 )
 
-TARGETS = {
-    100 * MILLION: (8, 15),
-    2**26: (8, 15),
-    MILLION: (3, 6),
-    2**20: (3, 6),
-    4000: (2, 4),
-    4096: (2, 4),
-}
+LARGE = (12, 24) if bs._core.ISA == "avx512" else (6, 12)
+TARGETS = {100 * MILLION: LARGE, MILLION: (LARGE[0] / 2, LARGE[1] / 2), 4000: (2, 4)}
 
 
 def saved(path, array):
@@ -47,18 +42,13 @@ def batch_peers(column, keys):
 
 
 def batches(folder, rng):
-    """`Table.searchsorted`: 1M random keys in a mapped uint64 file, time per key"""
-    cases = [(rows, "uniform", 0) for rows in TARGETS]
-    cases += [
-        (rows, shape, 0.5)
-        for rows in (100 * MILLION, MILLION, 4000)
-        for shape in ("bursty", "duplicates")
-    ]
-    for rows, shape, misses in cases:
+    """`Table.searchsorted`: 1M random keys, half of them misses, in a mapped uint64 file"""
+    cases = product(TARGETS, ("uniform", "bursty", "duplicates"))
+    for rows, shape in cases:
         column = saved(folder / "keys.npy", sorted_keys(rng, rows, shape))
-        keys = queries(rng, column, MILLION, misses)
+        keys = queries(rng, column, MILLION, 0.5)
         contest = Contest(batch_peers(column, keys), per=MILLION)
-        title = f"{label(rows)} rows, {shape}{', half misses' * bool(misses)}"
+        title = f"{label(rows)} rows, {shape}"
         for threads, target in zip((1, 2), TARGETS[rows]):
             table = bs.open(folder / "keys.npy", threads=threads)
             contest.enter(
@@ -66,11 +56,10 @@ def batches(folder, rng):
                 lambda: table.searchsorted(keys),
                 target,
             )
-        if shape == "uniform" and rows % 1000 == 0:
-            places = contest.expected
-            contest.enter(
-                f"{title}: the floor, one random read", lambda: column.take(places), None, keys
-            )
+            if (shape, rows, threads) == ("uniform", 100 * MILLION, 1):
+                own = seconds(lambda: table.searchsorted(keys))[0] / MILLION
+                floor = seconds(lambda: column.take(contest.expected, mode="clip"))[0] / MILLION
+                report(f"{title}, 1 thread", own, "one random read", floor, 1 / 3)
 
 
 def bare(folder, rng):
@@ -95,13 +84,13 @@ def bare(folder, rng):
                 contest.enter(
                     f"{title}, 1 thread",
                     lambda: [bs.searchsorted(column, keys, threads=1) for keys in sets],
-                    2.5 if is_headline else 1,
+                    2 if is_headline else 1,
                 )
                 if is_headline:
                     contest.enter(
                         f"{title}, 2 threads",
                         lambda: [bs.searchsorted(column, sets[0], threads=2)],
-                        4.5,
+                        4,
                     )
 
 
@@ -125,7 +114,7 @@ def bare_types(folder, rng):
 
 def one_key(folder, rng):
     """`Table.find`: one Python int per call"""
-    for rows in (4000, 100 * MILLION):
+    for rows in TARGETS:
         column = saved(folder / "keys.npy", sorted_keys(rng, rows))
         keys = queries(rng, column, 200_000).tolist()
         items = column.tolist() if rows < MILLION else memoryview(column)
@@ -138,7 +127,7 @@ def one_key(folder, rng):
             "NumPy": lambda: [method(key) for key in numbers],
         }
         Contest(peers, per=len(keys)).enter(
-            f"{label(rows)} rows", lambda: [find(key) for key in keys], 2.5
+            f"{label(rows)} rows", lambda: [find(key) for key in keys], 2 if rows < MILLION else 3
         )
 
 

@@ -170,7 +170,6 @@ class Index:
     first: int
     stop: int
     descending: int
-    fences: int
     plan: bytes
     def __buffer__(self, flags: int, /) -> memoryview: ...
     def answer(

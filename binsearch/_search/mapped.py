@@ -19,6 +19,7 @@ from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 20  # with fewer, the pass is about as quick as reading its result
 ROWS_PER_KEY = 64  # an index pays once a key has been sought for this many rows
+COPIED_BYTES_PER_KEY = 16  # after so many keys, a copy of the index on huge pages pays
 DENSE_BYTES = 2 << 20  # a smaller file fills no huge page
 ATTEMPTS = 3
 
@@ -136,7 +137,7 @@ class MappedSearcher(Searcher):
                 order = self.order
             if self._stored and self.index and busy:
                 self._expect_dense_use()
-                if self._served > self.index.fences:  # by now a copy on huge pages pays
+                if self._served * COPIED_BYTES_PER_KEY > self._stored.body.nbytes:
                     order = self._load(True) or self.prove()
             return order
 

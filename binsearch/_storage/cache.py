@@ -22,7 +22,7 @@ from .atomic import replacing
 from .blob import FileBlob
 
 MAGIC = b"BSINDEX"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("=7sBIQQ")  # magic, version, checksum, sizes of subject and summary
 SUFFIX = ".bsindex"
 PAGE = 4096

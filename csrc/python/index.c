@@ -392,7 +392,6 @@ static PyMemberDef members[] = {
     {"first", Py_T_LONGLONG, offsetof(IndexObject, index.plan.first), Py_READONLY, NULL},
     {"stop", Py_T_LONGLONG, offsetof(IndexObject, index.plan.stop), Py_READONLY, NULL},
     {"descending", Py_T_LONGLONG, offsetof(IndexObject, index.plan.descending), Py_READONLY, NULL},
-    {"fences", Py_T_LONGLONG, offsetof(IndexObject, index.fences), Py_READONLY, NULL},
     {0},
 };
 

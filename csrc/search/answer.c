@@ -6,7 +6,6 @@
 #include "search/gather.h"
 
 #define SLICE_KEYS (INT64_C(32) * BS_BATCH)
-#define FEWEST_STREAMED_KEYS (INT64_C(2) * BS_BATCH)
 #define READ_AHEAD_BYTES (64 << 10) /* with keys closer than this, reading it all is faster */
 
 typedef struct {
@@ -82,6 +81,7 @@ BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *ans
         find_ranges(probe, answers, (int64_t *)answers + probe.all_keys);
         break;
     case BS_LOOKUP:
+        probe.values = request->column;
         find_rows(&probe, -1, rows);
         bs_gather_plain(request->column, rows, probe.count, request->fill, probe.cold, answers);
         break;
@@ -94,8 +94,8 @@ BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *ans
     }
 }
 
-/* Where the keys have been located already, that is from start on. */
-static void answer_batches(const work *task, int64_t start, int64_t stop, bs_probe *located) {
+static void answer_slice(void *context, int64_t start, int64_t stop) {
+    const work *task = context;
     const bs_index *index = task->index;
     const bs_request *request = task->request;
     const bs_keys *keys = task->keys;
@@ -105,76 +105,16 @@ static void answer_batches(const work *task, int64_t start, int64_t stop, bs_pro
     bs_values parts[BS_MAX_PARTS + 1];
     for (int64_t first = start; first < stop; first += BS_BATCH) {
         int64_t count = bs_min(BS_BATCH, stop - first);
-        bs_probe known;
-        if (located) {
-            parts[0] = (bs_values){.codes = located->parts->codes + (first - start)};
-            known = *located;
-            known.positions += first - start;
-            known.matched = known.matched ? known.matched + (first - start) : NULL;
-        }
-        for (int part = located != NULL; part < source_count; part++) {
+        for (int part = 0; part < source_count; part++) {
             const bs_column *target =
                 part < keys->part_count ? index->parts[part] : request->column;
             parts[part] = bs_read_keys(&keys->sources[part], target, index->plan.descending,
                                        keys->subset, first, count, &rooms[part]);
         }
-        bs_probe probe = {
-            index, parts,       keys->part_count,       count, request->after, task->cold, 0,
-            0,     keys->count, located ? &known : NULL};
+        bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold,
+                          0,     0,     keys->count,      NULL};
         answer_batch(probe, request, task->answers + first * answer_width(request));
     }
-}
-
-/* False unless every key is a value that the column could hold. */
-static bool read_exact_codes(const work *task, int64_t start, int64_t stop, uint64_t *codes) {
-    _Alignas(BS_CACHE_LINE) bs_key_room room;
-    bool are_exact = true;
-    for (int64_t first = start; are_exact && first < stop; first += BS_BATCH) {
-        int64_t count = bs_min(BS_BATCH, stop - first);
-        bs_values keys =
-            bs_read_keys(task->keys->sources, task->index->parts[0], task->index->plan.descending,
-                         task->keys->subset, first, count, &room);
-        memcpy(codes + (first - start), keys.codes, (size_t)count * sizeof *codes);
-        for (int64_t i = 0; keys.excess && i < count; i++) {
-            are_exact &= keys.excess[i] == 0;
-        }
-    }
-    return are_exact;
-}
-
-__attribute__((noinline)) static void answer_run(const work *task, int64_t start, int64_t stop) {
-    const bs_request *request = task->request;
-    uint64_t codes[BS_STREAMED_KEYS];
-    int64_t positions[BS_STREAMED_KEYS];
-    bool matched[BS_STREAMED_KEYS];
-    bool is_near = request->question >= BS_ASOF;
-    bs_probe run = {.index = task->index,
-                    .parts = &(bs_values){.codes = codes},
-                    .part_count = 1,
-                    .count = stop - start,
-                    .after = is_near ? bs_looks_before(task->index, request) == request->allow_exact
-                                     : request->after,
-                    .positions = positions,
-                    .matched = is_near || request->question == BS_POSITION ? NULL : matched};
-    /* Keys in order, and dense, are quicker to sweep. */
-    bool streams =
-        read_exact_codes(task, start, stop, codes) &&
-        !(bs_are_dense(task->index, task->keys->count) && bs_kernels->never_fall(codes, run.count));
-    if (streams) {
-        bs_locate_by_streaming(&run);
-    }
-    answer_batches(task, start, stop, streams ? &run : NULL);
-}
-
-static void answer_slice(void *context, int64_t start, int64_t stop) {
-    const work *task = context;
-    bool streams = stop - start >= FEWEST_STREAMED_KEYS && bs_is_streamed(task->index);
-    while (streams && stop - start >= FEWEST_STREAMED_KEYS) {
-        int64_t next = bs_min(start + BS_STREAMED_KEYS, stop);
-        answer_run(task, start, next);
-        start = next;
-    }
-    answer_batches(task, start, stop, NULL);
 }
 
 bs_status bs_answer(const bs_index *index, const bs_request *request, const bs_keys *keys,

@@ -72,7 +72,8 @@ BS_INLINE void descend_group(const bs_index *index, int64_t highest, int64_t low
 typedef struct {
     const uint8_t *first; /* any address but NULL where there is nothing to fetch */
     int64_t block_bytes;
-    int64_t bytes; /* to fetch; 0 for none */
+    int64_t bytes;         /* to fetch; 0 for none */
+    const uint8_t *beyond; /* where blocks are nodes of lines: the first row, or NULL */
 } block_rows;
 
 /* A lone key has no others to share its waits with. So this guesses its block from the bounds of
@@ -91,6 +92,11 @@ BS_INLINE void foresee(const bs_index *index, int64_t node, uint64_t key, block_
     }
     bs_fetch(rows.first + (int64_t)(place * BS_NODE - 1) * rows.block_bytes,
              rows.bytes > 1 ? 3 * rows.block_bytes : 1);
+    if (rows.beyond) {
+        double share = place * BS_NODE / (double)index->plan.line_nodes;
+        int64_t row = (int64_t)(share * (double)(index->plan.stop - index->plan.first));
+        BS_PREFETCH(rows.beyond + row * index->roomy->stride); /* at least its page, as a rule */
+    }
 }
 
 BS_INLINE void take_shortcut(const bs_index *index, int64_t count, const uint64_t *thresholds,
@@ -119,16 +125,17 @@ BS_INLINE int start_descent(const bs_index *index, int64_t count, tree_keys keys
     return index->levels - 1;
 }
 
-/* Finds how many fences come before each key. */
+/* Finds how many fences come before each key. With a `last_level` of 1, it stops at each one's
+ * leaf. */
 BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, block_rows rows,
-                       int64_t *restrict at) {
+                       int last_level, int64_t *restrict at) {
     const bs_index *index = probe->index;
     int64_t node_bytes = keys.words * BS_CACHE_LINE;
     int highest = start_descent(index, count, keys, at);
     if (!keys.are_digests && index->shortcut.bounds && count == 1 && rows.bytes) {
         foresee(index, at[0], keys.thresholds[0], rows);
     }
-    int lowest = rows.bytes && index->levels;
+    int lowest = last_level || (rows.bytes && index->levels);
     while (lowest <= highest &&
            is_distant(probe, index->level_nodes[bs_max(lowest - 1, 0)] * node_bytes)) {
         lowest++;
@@ -140,7 +147,7 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
     for (; done < count; done++) {
         descend_group(index, highest, lowest, keys, done, 1, at);
     }
-    for (int level = lowest - 1; level >= 0; level--) {
+    for (int level = lowest - 1; level >= last_level; level--) {
         const uint64_t *nodes = level_nodes(index, level, keys.words);
         int64_t last = bs_children_below(index, level) - 1;
         for (int64_t i = 0; probe->cold && i < count; i++) {
@@ -163,10 +170,10 @@ static void count_fences(const bs_probe *probe, const bs_digest *digests, int64_
     int64_t words = probe->index->plan.words;
     block_rows unknown = {.first = (const uint8_t *)probe};
     if (words == 1) {
-        descend(probe, probe->count, (tree_keys){NULL, digests, 1, true}, unknown, fences);
+        descend(probe, probe->count, (tree_keys){NULL, digests, 1, true}, unknown, 0, fences);
     } else if (words == 2) {
-        descend(probe, probe->count, (tree_keys){NULL, digests, 2, true}, unknown, fences);
+        descend(probe, probe->count, (tree_keys){NULL, digests, 2, true}, unknown, 0, fences);
     } else {
-        descend(probe, probe->count, (tree_keys){NULL, digests, words, true}, unknown, fences);
+        descend(probe, probe->count, (tree_keys){NULL, digests, words, true}, unknown, 0, fences);
     }
 }

@@ -38,13 +38,29 @@ static bool plan_fits(const bs_index *index) {
         words += plan->part_words[part];
     }
     return 0 <= plan->first && plan->first <= plan->stop && plan->stop <= index->parts[0]->rows &&
-           0 < plan->block && plan->block < INT64_MAX / 4 && 0 <= plan->skip &&
-           plan->skip <= BS_MAX_SKIP && words == plan->words && words <= BS_MAX_WORDS &&
-           (uint64_t)plan->descending <= 1 && (uint64_t)plan->nulls_last <= 1;
+           0 <= plan->line_nodes && 0 < plan->block && plan->block < INT64_MAX / 4 &&
+           0 <= plan->skip && plan->skip <= BS_MAX_SKIP && words == plan->words &&
+           words <= BS_MAX_WORDS && (uint64_t)plan->descending <= 1 &&
+           (uint64_t)plan->nulls_last <= 1;
+}
+
+/* Fixed-length bytes are searched as the big-endian number that they begin with. */
+static bs_column numbers_of(const bs_index *index) {
+    bs_column column = *index->parts[0];
+    bool is_bytes = column.layout == BS_FIXED || column.layout == BS_PADDED;
+    if (index->plan.line_nodes && is_bytes && column.width >= 8) {
+        column.layout = BS_UNSIGNED;
+        column.width = 8;
+        column.swap = !BS_BIG_ENDIAN;
+        column.form = column.swap ? BS_FORM_int64_swapped : BS_FORM_int64;
+        column.coding[0] = (bs_coding){.mask = UINT64_MAX};
+        column.coding[1] = (bs_coding){.mask = UINT64_MAX, .flip = UINT64_MAX};
+    }
+    return column;
 }
 
 static const bs_chunk *find_roomy_chunk(const bs_index *index) {
-    const bs_column *column = index->parts[0];
+    const bs_column *column = &index->numbers;
     if (index->part_count > 1 || !bs_is_plain_number(column) || index->window == 0) {
         return NULL;
     }
@@ -69,6 +85,8 @@ bool bs_index_lay_out(bs_index *index) {
     }
     int64_t rows = index->plan.stop - index->plan.first;
     index->fences = rows <= index->plan.block ? 0 : (rows - 1) / index->plan.block;
+    int64_t line_nodes = index->plan.line_nodes;
+    index->fences = line_nodes ? line_nodes - 1 : index->fences;
     if (index->fences > BS_MAX_INDEX_BYTES / 8) {
         return false;
     }
@@ -82,11 +100,14 @@ bool bs_index_lay_out(bs_index *index) {
         index->level_first[level] = total;
         total += index->level_nodes[level];
     }
-    index->bytes = total * index->plan.words * BS_CACHE_LINE;
+    index->bytes = (total * index->plan.words + line_nodes) * BS_CACHE_LINE;
     index->window = bs_min(index->plan.block + 1, rows);
+    index->numbers = numbers_of(index);
     index->roomy = find_roomy_chunk(index);
     index->stride = bs_divisor_of(index->roomy ? index->roomy->stride : 1);
-    return true;
+    return !line_nodes || (index->roomy && index->plan.words == 1 && index->numbers.width >= 4 &&
+                           index->plan.block == BS_CACHE_LINE / index->numbers.width &&
+                           index->window > index->plan.block);
 }
 
 void bs_index_set_fences(bs_index *index, int64_t first, int64_t stop) {

@@ -2,11 +2,14 @@
  *
  * A fence is the digest of a block's last row: words that never fall as the row rises. The fences
  * are the leaves of an implicit tree whose nodes hold 8 digests, a cache line for each word. The
- * tree only narrows a search to a window of rows; the data itself gives the answer. */
+ * tree only narrows a search to a window of rows; the data itself gives the answer.
+ *
+ * A block is a fixed number of rows, or else one node of lines.h. */
 #ifndef BS_INDEX_H
 #define BS_INDEX_H
 
 #include "search/keys.h"
+#include "search/lines.h"
 #include "search/shortcut.h"
 
 #define BS_NODE 8
@@ -21,8 +24,9 @@ typedef struct {
     int64_t first, stop; /* the rows whose first part is not null */
     int64_t descending;
     int64_t nulls_last; /* in the later parts */
-    int64_t block;
-    int64_t skip; /* leading bytes that every row shares, left out of digests */
+    int64_t block;      /* rows; with lines, those of one line */
+    int64_t line_nodes; /* which follow the tree; 0 for none */
+    int64_t skip;       /* leading bytes that every row shares, left out of digests */
     int64_t words;
     int64_t part_words[BS_MAX_PARTS];
     uint64_t ends[2][BS_MAX_WORDS]; /* digests of the first and the last row */
@@ -43,6 +47,7 @@ typedef struct bs_index {
     int levels;
     int64_t level_first[BS_MAX_LEVELS], level_nodes[BS_MAX_LEVELS];
     int64_t window;        /* rows that decide an answer: a block and the row before it */
+    bs_column numbers;     /* what the number kernels search: the key, or its leading 8 bytes */
     const bs_chunk *roomy; /* one that holds a window; NULL where the number kernels cannot run */
     bs_divisor stride;     /* of every chunk, where there is a roomy one */
 } bs_index;
@@ -68,6 +73,10 @@ bool bs_index_is_closed(const bs_index *index);
 /* The nodes of the next level down, or the blocks below level 0. */
 BS_INLINE int64_t bs_children_below(const bs_index *index, int level) {
     return level ? index->level_nodes[level - 1] : index->fences + 1;
+}
+
+BS_INLINE bs_line_node *bs_line_nodes(const bs_index *index) {
+    return (bs_line_node *)index->nodes + index->bytes / BS_CACHE_LINE - index->plan.line_nodes;
 }
 
 BS_INLINE uint64_t *bs_fence(const bs_index *index, int64_t fence) {

@@ -45,6 +45,14 @@ BS_INLINE int64_t count_in_node(const uint64_t *words, uint64_t key) {
     return __builtin_popcountll((unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mixed)));
 }
 
+BS_INLINE int64_t count_line_fences(const bs_line_node *node, int16_t key) {
+    const __m256i *lanes = (const __m256i *)node;
+    __m256i keys = _mm256_set1_epi16(key);
+    __m256i below = _mm256_packs_epi16(_mm256_cmpgt_epi16(keys, _mm256_loadu_si256(lanes)),
+                                       _mm256_cmpgt_epi16(keys, _mm256_loadu_si256(lanes + 1)));
+    return __builtin_popcountll((unsigned)_mm256_movemask_epi8(below) >> BS_HEADER_LANES);
+}
+
 #include "search/kernels_body.h"
 
 BS_TARGET_END

@@ -27,6 +27,11 @@ BS_INLINE int64_t count_in_node(const uint64_t *words, uint64_t key) {
     return __builtin_popcountll(below_mask(words, key));
 }
 
+BS_INLINE int64_t count_line_fences(const bs_line_node *node, int16_t key) {
+    unsigned below = _mm512_cmpgt_epi16_mask(_mm512_set1_epi16(key), _mm512_loadu_si512(node));
+    return __builtin_popcountll(below >> BS_HEADER_LANES);
+}
+
 #include "search/kernels_body.h"
 
 BS_TARGET_END

@@ -41,5 +41,14 @@ BS_INLINE int64_t count_in_node(const uint64_t *words, uint64_t key) {
     return vaddvq_u16(vshrq_n_u16(compare_lanes(words, key, false), 15));
 }
 
+BS_INLINE int64_t count_line_fences(const bs_line_node *node, int16_t key) {
+    int16x8_t keys = vdupq_n_s16(key);
+    uint16x8_t counts = vdupq_n_u16(0);
+    for (int64_t i = 2; i < BS_LINE_FENCES; i += 8) {
+        counts = vsubq_u16(counts, vcltq_s16(vld1q_s16(node->fences + i), keys));
+    }
+    return vaddvq_u16(counts) + (node->fences[0] < key) + (node->fences[1] < key);
+}
+
 #include "search/kernels_body.h"
 #endif

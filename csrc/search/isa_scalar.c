@@ -30,4 +30,13 @@ BS_INLINE int64_t count_in_node(const uint64_t *words, uint64_t key) {
     return 3 * third + (words[3 * third] < key) + (words[3 * third + 1] < key);
 }
 
+BS_INLINE int64_t count_line_fences(const bs_line_node *node, int16_t key) {
+    int64_t count = 0;
+    for (int64_t third = (BS_LINE_FENCES + 1) / 3; third; third /= 3) {
+        const int16_t *fences = node->fences + count - 1;
+        count += third * ((fences[third] < key) + (fences[2 * third] < key));
+    }
+    return count;
+}
+
 #include "search/kernels_body.h"

@@ -5,11 +5,9 @@
 #include "search/digest.h"
 
 #define BS_SWEEP_KEYS 32
-#define BS_STREAMED_KEYS (INT64_C(16) * BS_BATCH)
-#define BS_UNSETTLED (-1)
 
 /* A batch of keys on its way to rows. */
-typedef struct bs_probe {
+typedef struct {
     const bs_index *index;
     const bs_values *parts;
     int part_count;
@@ -17,9 +15,9 @@ typedef struct bs_probe {
     bool after; /* place each key after the rows that equal it, not before them */
     bool cold;  /* pages may be on disk, so announce them together before touching any */
     int64_t *positions;
-    bool *matched;                  /* whether any row equals the key; NULL if not wanted */
-    int64_t all_keys;               /* of the call that this batch belongs to */
-    const struct bs_probe *located; /* the same keys with their answers, or NULL */
+    bool *matched;           /* whether any row equals the key; NULL if not wanted */
+    int64_t all_keys;        /* of the call that this batch belongs to */
+    const bs_column *values; /* that will be read at the matches, or NULL */
 } bs_probe;
 
 typedef struct {
@@ -28,16 +26,12 @@ typedef struct {
     /* Plain bisection: how many of these sorted rows have a code below the threshold. */
     int64_t (*count_below)(const uint8_t *data, int64_t stride, int64_t rows,
                            const bs_coding *coding, uint64_t threshold);
-    /* For an index with a roomy chunk. */
-    void (*locate)(const bs_probe *probe);
-    void (*locate_one)(const bs_probe *probe);
-    /* For BS_BATCH to BS_STREAMED_KEYS keys with no excess. It leaves some BS_UNSETTLED. */
-    void (*stream)(const bs_probe *probe);
+    /* For an index with a roomy chunk: by whether it has lines, and whether the key is alone. */
+    void (*locate[2][2])(const bs_probe *probe);
 } bs_form_kernels;
 
 typedef struct {
     const char *name;
-    int64_t leaf_bytes; /* of rows that are compared at once; 0 if they are bisected */
     /* Where steps[i] is 0, sets it to the sign of codes[i + 1] - codes[i]. */
     void (*break_ties)(const uint64_t *codes, int64_t count, int8_t *steps);
     /* How many fences come before each digest. */

@@ -6,6 +6,7 @@
  *   below_mask_of_two(...)    the same for 16 words
  *   equal_mask(words, key)    the same for equality
  *   count_in_node(words, key) how many of 8 sorted words are below the key
+ *   count_line_fences(node, key) the same for the 16-bit fences of a bs_line_node
  *
  * A batch moves one step at a time, prefetching for the next, so that its cache misses overlap. */
 
@@ -130,13 +131,13 @@ BS_INLINE void find_windows(const bs_probe *probe, int64_t count, const uint64_t
     const bs_chunk *roomy = index->roomy;
     tree_keys keys = {thresholds, NULL, 1, false};
     if (index->parts[0]->chunk_count > 1) {
-        descend(probe, count, keys, (block_rows){.first = (const uint8_t *)probe}, blocks);
+        descend(probe, count, keys, (block_rows){.first = (const uint8_t *)probe}, 0, blocks);
         open_windows(index, count, blocks, true, lead, bytes, starts, addresses);
         return;
     }
     const uint8_t *first = bs_row_address(roomy, index->plan.first) - roomy->stride + lead;
-    descend(probe, count, keys, (block_rows){first, index->plan.block * roomy->stride, bytes},
-            blocks);
+    descend(probe, count, keys, (block_rows){first, index->plan.block * roomy->stride, bytes, NULL},
+            0, blocks);
     open_windows(index, count, blocks, false, 0, 0, starts, addresses);
 }
 
@@ -289,7 +290,7 @@ static bool never_fall(const uint64_t *codes, int64_t count) {
     return !falls;
 }
 
-#include "search/stream_body.h"
+#include "search/lines_body.h"
 
 #define DEFINE_FORM(name, is_float, width, swap)                                                   \
     static void decode_##name(const uint8_t *data, int64_t stride, int64_t count,                  \
@@ -304,16 +305,24 @@ static bool never_fall(const uint64_t *codes, int64_t count) {
     static void locate_##name(const bs_probe *probe) {                                             \
         locate(probe, probe->count, (bs_form){is_float, width, swap});                             \
     }                                                                                              \
-    static void stream_##name(const bs_probe *probe) {                                             \
-        stream(probe, (bs_form){is_float, width, swap});                                           \
-    }                                                                                              \
     static void locate_one_##name(const bs_probe *probe) {                                         \
         locate(probe, 1, (bs_form){is_float, width, swap});                                        \
+    }                                                                                              \
+    static void locate_in_lines_##name(const bs_probe *probe) {                                    \
+        if ((width) >= 4) {                                                                        \
+            locate_in_lines(probe, probe->count, (bs_form){is_float, width, swap});                \
+        }                                                                                          \
+    }                                                                                              \
+    static void locate_one_in_lines_##name(const bs_probe *probe) {                                \
+        if ((width) >= 4) {                                                                        \
+            locate_in_lines(probe, 1, (bs_form){is_float, width, swap});                           \
+        }                                                                                          \
     }
 BS_FORMS(DEFINE_FORM)
 
 #define LIST_FORM(name, is_float, width, swap)                                                     \
-    {decode_##name, count_below_##name, locate_##name, locate_one_##name, stream_##name},
-const bs_kernel_set KERNEL_SET = {
-    KERNEL_NAME,      VECTOR_LEAF ? LEAF_BYTES : 0, break_ties, count_fences, never_fall,
-    count_rows_below, {BS_FORMS(LIST_FORM)}};
+    {decode_##name,                                                                                \
+     count_below_##name,                                                                           \
+     {{locate_##name, locate_one_##name}, {locate_in_lines_##name, locate_one_in_lines_##name}}},
+const bs_kernel_set KERNEL_SET = {KERNEL_NAME, break_ties,       count_fences,
+                                  never_fall,  count_rows_below, {BS_FORMS(LIST_FORM)}};

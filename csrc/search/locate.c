@@ -2,24 +2,23 @@
 
 #include "search/compare.h"
 
-/* Bisections under way. The answer for keys[i] lies from lows[i] to highs[i]. */
-typedef struct {
-    int64_t count;
-    int64_t keys[BS_BATCH], lows[BS_BATCH], highs[BS_BATCH];
-} brackets;
+/* Takes in a row on each side, so that the bisection itself confirms the bounds. */
+BS_INLINE void set_bracket(const bs_plan *plan, bs_brackets *open, int64_t at, int64_t low,
+                           int64_t high) {
+    open->lows[at] = bs_max(bs_min(low, plan->stop) - 1, plan->first);
+    open->highs[at] = bs_max(bs_min(high + 1, plan->stop), open->lows[at] + 1);
+}
 
-/* Takes in the fence rows on both sides, so that the bisection itself confirms them. */
-BS_INLINE void open_bracket(const bs_plan *plan, brackets *open, int64_t key, int64_t first_block,
-                            int64_t last_block) {
-    int64_t at = open->count++;
-    open->keys[at] = key;
-    open->lows[at] = bs_max(plan->first + first_block * plan->block - 1, plan->first);
-    open->highs[at] = bs_min(plan->first + (last_block + 1) * plan->block, plan->stop);
+BS_INLINE void open_bracket(const bs_plan *plan, bs_brackets *open, int64_t key,
+                            int64_t first_block, int64_t last_block) {
+    open->keys[open->count] = key;
+    set_bracket(plan, open, open->count++, plan->first + first_block * plan->block,
+                plan->first + (last_block + 1) * plan->block - 1);
 }
 
 /* Halves each bracket, and drops those that close. Bits 0 and 1 of seen say that a row was met
  * before and after the key's position, and bit 2 that one equalled the key. */
-static void halve(const bs_probe *probe, int64_t skip, brackets *restrict open,
+static void halve(const bs_probe *probe, int64_t skip, bs_brackets *restrict open,
                   uint8_t *restrict seen) {
     int64_t middles[BS_BATCH];
     int64_t orders[BS_BATCH];
@@ -47,7 +46,7 @@ static void halve(const bs_probe *probe, int64_t skip, brackets *restrict open,
 }
 
 /* A lone key has no other to overlap its waits with, so a plain loop serves it best. */
-static uint8_t bisect_alone(const bs_probe *probe, const brackets *open) {
+static uint8_t bisect_alone(const bs_probe *probe, const bs_brackets *open) {
     const bs_column *column = probe->index->parts[0];
     const bool descending = probe->index->plan.descending;
     const int64_t key = open->keys[0];
@@ -67,7 +66,7 @@ static uint8_t bisect_alone(const bs_probe *probe, const brackets *open) {
     return (uint8_t)seen;
 }
 
-static void bisect(const bs_probe *probe, int64_t skip, brackets *open) {
+static void bisect(const bs_probe *probe, int64_t skip, bs_brackets *open) {
     const bs_plan *plan = &probe->index->plan;
     uint8_t seen[BS_BATCH];
     int64_t keys[BS_BATCH];
@@ -98,7 +97,7 @@ static void bisect(const bs_probe *probe, int64_t skip, brackets *open) {
 }
 
 void bs_locate_in_blocks(const bs_probe *probe, const int64_t *blocks) {
-    brackets open;
+    bs_brackets open;
     open.count = 0;
     for (int64_t i = 0; i < probe->count; i++) {
         if (blocks[i] >= 0) {
@@ -106,6 +105,69 @@ void bs_locate_in_blocks(const bs_probe *probe, const int64_t *blocks) {
         }
     }
     bisect(probe, 0, &open);
+}
+
+void bs_locate_within(const bs_probe *probe, bs_brackets *open) {
+    for (int64_t at = 0; at < open->count; at++) {
+        set_bracket(&probe->index->plan, open, at, open->lows[at], open->highs[at]);
+    }
+    bisect(probe, 0, open);
+}
+
+/* A null key goes after every row. */
+static void read_leading_codes(const bs_probe *probe, uint64_t *codes) {
+    const bs_values *keys = probe->parts;
+    uint64_t flip = -(uint64_t)probe->index->plan.descending;
+    for (int64_t i = 0; i < probe->count; i++) {
+        uint8_t copy[16];
+        bs_text key = bs_text_bytes(keys->texts[i], keys->encoding, 0, copy, sizeof copy);
+        codes[i] =
+            isnan(bs_excess(keys, i)) ? UINT64_MAX : bs_leading_word(key.bytes, key.size) ^ flip;
+    }
+}
+
+/* Most keys share their leading bytes with one row at most, so one comparison settles them. */
+void bs_locate_by_leading_bytes(const bs_probe *probe) {
+    bs_index index = *probe->index;
+    index.parts[0] = &index.numbers;
+    uint64_t codes[BS_BATCH];
+    bool is_near[BS_BATCH];
+    read_leading_codes(probe, codes);
+    bs_probe leading = *probe;
+    leading.index = &index;
+    leading.parts = &(bs_values){.codes = codes};
+    leading.after = false;
+    leading.matched = is_near;
+    bs_locate_numbers(&leading);
+    bs_brackets open;
+    int64_t count = 0;
+    for (int64_t i = 0; i < probe->count; i++) {
+        open.keys[count] = i;
+        open.lows[count] = probe->positions[i];
+        count += is_near[i];
+    }
+    int64_t orders[BS_BATCH];
+    bs_compare_rows(probe, 1, (bs_pairs){open.lows, open.keys, count, 0}, orders);
+    open.count = 0;
+    for (int64_t at = 0; at < count; at++) {
+        is_near[open.keys[at]] = !orders[at];
+        open.keys[open.count] = open.keys[at];
+        open.lows[open.count] = open.lows[at];
+        open.count += orders[at] < probe->after;
+    }
+    if (probe->matched) {
+        memcpy(probe->matched, is_near, (size_t)probe->count);
+    }
+    if (open.count) {
+        leading.after = true;
+        leading.positions = orders;
+        leading.matched = NULL;
+        bs_locate_numbers(&leading);
+        for (int64_t at = 0; at < open.count; at++) {
+            open.highs[at] = orders[open.keys[at]];
+        }
+        bs_locate_within(probe, &open);
+    }
 }
 
 static bool fence_ties(const bs_index *index, int64_t fence, const bs_digest *digest) {
@@ -171,7 +233,7 @@ void bs_locate_by_comparing(const bs_probe *probe) {
         bs_digest_keys(index, probe->parts, probe->part_count, probe->count, probe->after, digests);
         bs_kernels->count_fences(probe, digests, fences);
     }
-    brackets open;
+    bs_brackets open;
     open.count = 0;
     for (int64_t i = 0; i < probe->count; i++) {
         int side = skip ? side_of_prefix(probe, i, prefix) : 0;

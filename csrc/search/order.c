@@ -5,13 +5,15 @@
 #include "os/memory.h"
 #include "search/kernels.h"
 
-#define SLICE_ROWS (INT64_C(1) << 17)
+#define SLICE_ROWS (INT64_C(1) << 15) /* which are still in the cache when their lines are made */
+#define THREAD_ROWS (INT64_C(1) << 18)
 
 typedef struct {
     bs_index *index;
     bs_proof proof;
     int64_t most_fences;
-    int64_t stray_row; /* the first value after the trailing nulls */
+    bs_line_draft lines; /* if the plan has them */
+    int64_t stray_row;   /* the first value after the trailing nulls */
     _Atomic int64_t bad_row;
 } pass;
 
@@ -86,7 +88,12 @@ static void check_rows(void *context, int64_t start, int64_t stop) {
             bs_note_row(&state->bad_row, row + 1 + (fall - steps));
             bs_abort(BS_OUT_OF_ORDER);
         }
-        bs_index_set_fences(index, row, row + BS_TILE);
+        if (!plan->line_nodes) {
+            bs_index_set_fences(index, row, row + BS_TILE);
+        }
+    }
+    if (plan->line_nodes) {
+        bs_line_draft_fill(&state->lines, start, stop);
     }
 }
 
@@ -152,7 +159,7 @@ static bs_status prove(pass *state, const bs_runner *runner, int64_t *bad_row) {
     for (int part = 1; !index->nulls_are_placed && part < index->part_count; part++) {
         later_nulls |= index->parts[part]->nullable;
     }
-    bs_job job = {check_rows, state, plan->stop - plan->first, SLICE_ROWS, 2 * SLICE_ROWS};
+    bs_job job = {check_rows, state, plan->stop - plan->first, SLICE_ROWS, THREAD_ROWS};
     *bad_row = 0;
     for (int attempt = 0; attempt < (later_nulls ? 4 : 2); attempt++) {
         state->bad_row = INT64_MAX;
@@ -175,15 +182,24 @@ bs_status bs_index_build(bs_index *index, bs_proof proof, int64_t most_fences,
     if (status != BS_OK) {
         return status;
     }
-    if (!bs_index_lay_out(index)) {
+    bs_job sampling = {bs_line_draft_fill, &state.lines, index->plan.stop - index->plan.first,
+                       SLICE_ROWS, THREAD_ROWS};
+    if (bs_plan_lines(index, most_fences)) {
+        status = bs_line_draft_begin(&state.lines, index, SLICE_ROWS);
+    } else if (!bs_index_lay_out(index)) {
         return BS_CORRUPT;
-    }
-    if (index->bytes && !(index->nodes = bs_allocate(index->bytes))) {
-        return BS_NO_MEMORY;
+    } else {
+        status = index->bytes && !(index->nodes = bs_allocate(index->bytes)) ? BS_NO_MEMORY : BS_OK;
+        sampling = (bs_job){sample_rows, &state, index->fences, 1 << 12, 1 << 14};
     }
     *bad_row = state.stray_row;
-    bs_job sampling = {sample_rows, &state, index->fences, 1 << 12, 1 << 14};
-    status = proof == BS_PROVE ? prove(&state, runner, bad_row) : bs_run(runner, &sampling);
+    if (status == BS_OK) {
+        status = proof == BS_PROVE ? prove(&state, runner, bad_row) : bs_run(runner, &sampling);
+    }
+    if (index->plan.line_nodes) {
+        status = status == BS_OK ? bs_line_draft_finish(&state.lines, runner) : status;
+        bs_line_draft_clear(&state.lines);
+    }
     if (status == BS_OK && state.stray_row < index->parts[0]->rows) {
         return BS_OUT_OF_ORDER;
     }

@@ -1,6 +1,6 @@
 #include "search/index.h"
 
-#define MOST_NODES 16384 /* more would not stay in the cache */
+#define MOST_NODES UINT16_MAX /* that buckets can count */
 
 static uint64_t bound_of(const bs_index *index, int level, int64_t node) {
     int64_t fences = BS_NODE;

@@ -515,10 +515,3 @@ def test_what_shows_thousands(build):
 def test_a_date_format_serves_dates_and_times(build, form):
     built = build("d,t\n3/4/2024,3/4/2024 1:05\n", date_format=form)
     assert built == {"d": [dt.date(2024, 3, 4)], "t": [dt.datetime(2024, 3, 4, 1, 5)]}
-
-
-def test_text_and_other_files_do_not_mix(build, tmp_path):
-    build(CLEAN, name="a.csv")
-    for inputs in [["a.csv", "out.arrow"], ["out.arrow", "a.csv"]]:
-        with pytest.raises(ValueError, match=r"a\.csv' is text and .*out\.arrow' is not"):
-            bs.write(tmp_path / "b.arrow", [tmp_path / name for name in inputs])

@@ -16,7 +16,7 @@
 #include "search/kernels.h"
 #include "search/order.h"
 
-enum { MOST_ROWS = 5000, KEYS = 600, MOST_WIDTH = 20 };
+enum { MOST_ROWS = 40000, KEYS = 600, MOST_WIDTH = 20 };
 
 static uint8_t rows[MOST_ROWS * MOST_WIDTH], keys[KEYS * MOST_WIDTH];
 static uint64_t row_values[MOST_ROWS], key_values[KEYS];

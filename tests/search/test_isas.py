@@ -20,7 +20,7 @@ def test_the_searches_agree_on_every_instruction_set(isa, run_python):
     assert run_python("print(bs._core.ISA)", BINSEARCH_ISA=isa) == isa
     tests = [
         next(Path(__file__).parents[1].glob(f"*/test_{name}.py"))
-        for name in ("properties", "traps", "classic", "streaming")
+        for name in ("properties", "traps", "classic", "lines")
     ]
     done = python(isa, "-m", "pytest", "-qx", "-k", "not parquet and not come_out", *tests)
     assert done.returncode == 0, done.stdout[-4000:]

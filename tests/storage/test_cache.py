@@ -76,7 +76,7 @@ def test_a_damaged_entry_costs_only_a_pass(path, private_cache):
     bs.find(path, 10)
     (entry,) = private_cache.iterdir()
     data = entry.read_bytes()
-    newer = data[:7] + b"\2" + data[8:]
+    newer = data[:7] + b"\3" + data[8:]
     for damaged in (b"", data[:100], data[:-64], newer, data[:4096] + rng.bytes(len(data) - 4096)):
         entry.write_bytes(damaged)
         assert np.array_equal(bs.find(path, KEYS[::999]), np.arange(0, len(KEYS), 999))
