@@ -10,26 +10,6 @@
 #define MOST_STRIDE 40
 #define MOST_TIES 1
 
-bool bs_plan_lines(bs_index *index, int64_t most_fences) {
-    const bs_column *column = index->parts[0];
-    const bs_plan exact = index->plan;
-    int64_t rows = exact.stop - exact.first;
-    int64_t line_rows = column->width == 4 ? 16 : 8;
-    int64_t most_bytes = rows / line_rows / LEAST_MEAN_LINES * (BS_CACHE_LINE + BS_FANOUT);
-    if (column->width < 4 || exact.words > 1 || exact.skip || rows / line_rows > most_fences ||
-        rows < bs_max(LEAST_ROWS, LEAST_CHUNK_ROWS * column->chunk_count) ||
-        exact.stop > INT32_MAX || most_bytes > BS_MAX_INDEX_BYTES - (1 << 22) ||
-        llabs(column->chunks->stride) > MOST_STRIDE) {
-        return false;
-    }
-    index->plan.block = line_rows;
-    index->plan.line_nodes = 1;
-    if (!bs_index_lay_out(index)) {
-        index->plan = exact;
-    }
-    return index->plan.line_nodes;
-}
-
 /* Where the nodes of the rows from this one on begin in the draft. */
 static int64_t room_before(const bs_line_draft *draft, int64_t row) {
     const bs_index *index = draft->index;
@@ -84,6 +64,47 @@ static int64_t lines_to_gap(const uint64_t *codes, int64_t lines) {
         widest = codes[i] - codes[i - 1] > codes[widest] - codes[widest - 1] ? i : widest;
     }
     return widest + 1;
+}
+
+/* Whether nodes would have to be too short to keep their fences apart, going by a sample. */
+static bool has_gaps_everywhere(const bs_index *index) {
+    enum { SAMPLES = 32 };
+    const bs_plan *plan = &index->plan;
+    int64_t spacing = (plan->stop - plan->first) / SAMPLES;
+    int64_t total = 0;
+    for (int64_t sample = 0; sample < SAMPLES; sample++) {
+        uint64_t codes[NODE_LINES];
+        for (int64_t i = 0; i < NODE_LINES; i++) {
+            int64_t row = plan->first + sample * spacing + i * plan->block;
+            bs_read_codes(&index->numbers, plan->descending, row, 1, &codes[i]);
+        }
+        bs_line_node node;
+        int64_t lines = NODE_LINES;
+        while (encode(codes, lines, &node) > MOST_TIES) {
+            lines = lines_to_gap(codes, lines);
+        }
+        total += lines;
+    }
+    return total < (int64_t)SAMPLES * LEAST_MEAN_LINES;
+}
+
+void bs_plan_lines(bs_index *index, int64_t most_fences) {
+    const bs_column *column = index->parts[0];
+    const bs_plan exact = index->plan;
+    int64_t rows = exact.stop - exact.first;
+    int64_t line_rows = column->width == 4 ? 16 : 8;
+    int64_t most_bytes = rows / line_rows / LEAST_MEAN_LINES * (BS_CACHE_LINE + BS_FANOUT);
+    if (column->width < 4 || exact.words > 1 || exact.skip || rows / line_rows > most_fences ||
+        rows < bs_max(LEAST_ROWS, LEAST_CHUNK_ROWS * column->chunk_count) ||
+        exact.stop > INT32_MAX || most_bytes > BS_MAX_INDEX_BYTES - (1 << 22) ||
+        llabs(column->chunks->stride) > MOST_STRIDE) {
+        return;
+    }
+    index->plan.block = line_rows;
+    index->plan.line_nodes = 1;
+    if (!bs_index_lay_out(index) || has_gaps_everywhere(index)) {
+        index->plan = exact;
+    }
 }
 
 /* Ends the node where a run of equal rows begins, so that the tree tells exactly which keys pass

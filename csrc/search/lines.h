@@ -39,8 +39,8 @@ typedef struct {
     int64_t *counts;  /* for each slice */
 } bs_line_draft;
 
-/* Changes the plan to one with lines, if the key and that many fences allow it. */
-bool bs_plan_lines(struct bs_index *index, int64_t most_fences);
+/* Changes the plan to one with lines, if the key and that many fences allow it. Guarded. */
+void bs_plan_lines(struct bs_index *index, int64_t most_fences);
 
 /* Clear a draft even after a failure. */
 bs_status bs_line_draft_begin(bs_line_draft *draft, struct bs_index *index, int64_t slice_rows);

@@ -139,14 +139,13 @@ BS_INLINE void read_lines(const line_search *search, int64_t first, int64_t coun
 /* Three groups of keys each take one step in turn. So loads are always
  * under way, and the processor computes while it waits. */
 BS_INLINE void roll(const line_search *search, const uint64_t *leaves) {
-    line_search plain = as_plain(search);
-    plain.is_chunked = false;
+    const line_search plain = as_plain(search);
     for (int64_t i = 0; i < BS_BATCH + 2 * STEP_KEYS; i += STEP_KEYS) {
         if (i < BS_BATCH) {
             go_to_nodes(search, leaves, i);
         }
         if (i >= STEP_KEYS && i < BS_BATCH + STEP_KEYS) {
-            if (search->is_plain && !search->is_chunked) {
+            if (search->is_plain) {
                 go_to_lines(&plain, i - STEP_KEYS, STEP_KEYS);
             } else {
                 go_to_lines(search, i - STEP_KEYS, STEP_KEYS);

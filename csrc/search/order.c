@@ -147,6 +147,7 @@ static void survey(void *context) {
         index->plan.descending = looks_descending(index);
     }
     bs_index_plan(index, state->most_fences);
+    bs_plan_lines(index, state->most_fences);
 }
 
 static void complete(void *index) { bs_index_complete(index); }
@@ -184,7 +185,7 @@ bs_status bs_index_build(bs_index *index, bs_proof proof, int64_t most_fences,
     }
     bs_job sampling = {bs_line_draft_fill, &state.lines, index->plan.stop - index->plan.first,
                        SLICE_ROWS, THREAD_ROWS};
-    if (bs_plan_lines(index, most_fences)) {
+    if (index->plan.line_nodes) {
         status = bs_line_draft_begin(&state.lines, index, SLICE_ROWS);
     } else if (!bs_index_lay_out(index)) {
         return BS_CORRUPT;

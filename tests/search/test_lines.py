@@ -19,6 +19,9 @@ GAPS = {
     "clusters": lambda rng: np.where(rng.random(ROWS) < 0.002, 2**50, rng.integers(1, 7, ROWS)),
     "tiny clusters": gaps_every(50, 2**48),
     "exponential": lambda rng: 1 << np.arange(ROWS) % 50,
+    "a stretch of tiny clusters": lambda rng: np.where(
+        np.arange(ROWS) < 20_000, gaps_every(50, 2**48)(rng), 3
+    ),
     "runs": lambda rng: (rng.random(ROWS) < 0.01) * rng.integers(1, 2**50, ROWS),
     "one huge run": lambda rng: (abs(np.arange(ROWS) - 35_000) > 34_000) * 2**30,
     "two values": lambda rng: (np.arange(ROWS) == 40_000) * 2**61,
