@@ -66,7 +66,7 @@ fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \
 		build/fuzz -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 $(FUZZ_FLAGS)
 	clang -g1 -O1 $(SANITIZERS) -fsanitize=fuzzer -Icsrc tests/fuzz/json.c -lm -o build/fuzz/json \
-		$(foreach part,base binlog os search,build/sanitized/objects/$(part)/*.o)
+		$(foreach part,base binlog formats os search,build/sanitized/objects/$(part)/*.o)
 	cd build/fuzz && ./json binlog_json -max_total_time=$(FUZZ_SECONDS) -verbosity=0 $(FUZZ_FLAGS)
 
 bench: $(VENV)/built $(VENV)/with-bench $(VENV)/with-peers ## Measure against the peers; ONLY=word picks groups

@@ -23,9 +23,9 @@ def program(name):
 
 def written(folder, workload):
     path = folder / f"{workload}.000001"
-    with running(program("mysqld"), program("mysql"), *OPTIONS) as (data, run):
-        run(Path(__file__).with_name(f"{workload}.sql").read_text())
-        return Path(shutil.copy(data / "binlog.000001", path))
+    with running(program("mysqld"), program("mysql"), *OPTIONS) as server:
+        server.run(Path(__file__).with_name(f"{workload}.sql").read_text())
+        return Path(shutil.copy(server.data / "binlog.000001", path))
 
 
 def compare(path):

@@ -1,5 +1,5 @@
 import datetime
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Buffer, Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, Literal, Self, final, overload
 
 import numpy as np
@@ -48,6 +48,14 @@ TIMES: Final[int]
 DECIMALS: Final[int]
 ADDRESSES: Final[int]
 ADAPTED: Final[int]
+
+# What a filter wants of a binlog's column
+WANTS_ANY: Final[int]
+WANTS_NULL: Final[int]
+WANTS_NUMBER: Final[int]
+WANTS_REAL: Final[int]
+WANTS_TEXT: Final[int]
+WANTS_MOMENT: Final[int]
 
 # Aggregates
 COUNT: Final[int]
@@ -316,10 +324,11 @@ class Shape:
         cls,
         name: str,
         quoted_name: str,
-        row_check: str,
+        conflict: str,
         names: tuple[str, ...],
         columns: tuple[Any, ...],
         label_count: int,
+        operations: int,
         /,
     ) -> Shape: ...
 
@@ -329,11 +338,20 @@ class Reader:
     is_done: bool
     doubted: str | None
     def __new__(
-        cls, mapping: Mapping, host: object, items: bytes, skips: bytes, full_images: bool, /
+        cls,
+        contents: Buffer,
+        host: object,
+        items: bytes,
+        skips: bytes,
+        full_images: bool,
+        part: Buffer = ...,
+        position: int = ...,
+        /,
     ) -> Reader: ...
     def scan(self, looks_inside: bool, /) -> tuple[_Array, _Array, int, int, int, int, int]: ...
     def headers(self) -> _Array: ...
-    def look(self, size: int, /) -> list[tuple[Shape, int, bool]]: ...
+    def look(self, size: int, /) -> list[tuple[Shape, int, int]]: ...
+    def tally(self, wants_statements: bool, /) -> tuple[_Array, _Array, _Array]: ...
     def tables(
         self,
         size: int,
@@ -346,10 +364,12 @@ class Reader:
         self, size: int, spell_edits: Any, files: tuple[str, ...], sources: bytes, as_lines: bool, /
     ) -> list[tuple[_Array, _Array]]: ...
     def rows_as_text(self, size: int, spell_edits: Any, /) -> list[tuple[_Array, _Array]]: ...
-    def sql(self, size: int, undo: bool, /) -> tuple[_Array, _Array]: ...
+    def sql(self, size: int, undo: bool, on_conflict: int, /) -> tuple[_Array, _Array]: ...
     def changes(self, makers: tuple[Any, ...], size: int, /) -> list[Any]: ...
     def event(self, makers: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
 
+def spell_gtids(transactions: bytes, sources: bytes, /) -> tuple[_Array, _Array]: ...
+def unframe(packets: Buffer, /) -> tuple[bytes, int, int, int]: ...
 def searchsorted(
     a: Any,
     v: Any,

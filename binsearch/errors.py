@@ -71,7 +71,7 @@ class ConflictError(Error, RuntimeError):
 
 
 class ServerError(Error, ConnectionError):
-    """A catalog's Redis cannot be reached, or refused a call."""
+    """A server cannot be reached, or refused a call."""
 
 
 class UnknownOutcomeError(ServerError):

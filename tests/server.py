@@ -1,59 +1,96 @@
-"""A real MySQL or MariaDB server on a socket, for tests and benchmarks."""
+"""A real MySQL or MariaDB server on loopback, for tests and benchmarks."""
 
+import socket
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import binsearch as bs
+
+USER, PASSWORD = "reader", "s3cret-w0rd"
+PRIVILEGES = ["REPLICATION SLAVE", "REPLICATION CLIENT", "SELECT"]
+
 
 class ServerError(Exception):
     pass
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server:
+    def __init__(self, folder, server, client, options):
+        self.data, self.socket, self.port = folder / "data", folder / "socket", free_port()
+        self.url = f"mysql://{USER}:{PASSWORD}@127.0.0.1:{self.port}"
+        self._errors = folder / "errors.log"
+        is_mariadb = "MariaDB" in subprocess.check_output([server, "--version"], text=True)
+        self.kind = "mariadb" if is_mariadb else "mysql"
+        # A starting server deletes the temporary tables in its tmpdir.
+        paths = ["--no-defaults", "--user=root", f"--datadir={self.data}", f"--tmpdir={folder}"]
+        if is_mariadb:
+            install = ["mariadb-install-db", *paths, "--auth-root-authentication-method=normal"]
+            install += ["--skip-test-db", "--force"]
+        else:
+            install = [server, *paths, "--initialize-insecure"]
+        subprocess.run([*install, "--innodb-flush-method=nosync"], check=True, capture_output=True)
+        settings = f"""--socket={self.socket} --bind-address=127.0.0.1 --port={self.port}
+            --log-error={self._errors} --log-bin=binlog --server-id=1 --binlog-format=ROW
+            --sync-binlog=0 --innodb-flush-log-at-trx-commit=0 --loose-mysqlx=OFF"""
+        self._command = [server, *paths, *settings.split(), *options]
+        self._client = [client, "--no-defaults", "-uroot", "-S", self.socket, "-NB"]
+        self._client += ["--default-character-set=utf8mb4"]
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        while subprocess.run(self._client, input=b"", capture_output=True).returncode:
+            assert self._process.poll() is None, self._errors.read_text()
+            time.sleep(0.1)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def run(self, sql):
+        """Gives what the client printed."""
+        sent = sql if isinstance(sql, bytes) else sql.encode()
+        done = subprocess.run(self._client, input=sent, capture_output=True)
+        if done.returncode:
+            raise ServerError(done.stderr[-2000:].decode(errors="replace"))
+        return done.stdout.decode()
+
+    def add_user(self, name, privileges):
+        account = f"{name}@'127.0.0.1'"
+        self.run(f"""SET sql_log_bin = 0; DROP USER IF EXISTS {account};
+            CREATE USER {account} IDENTIFIED BY '{PASSWORD}';
+            GRANT {", ".join(privileges)} ON *.* TO {account}""")
+        return self.url.replace(USER, name)
+
+    def record(self, sql):
+        """Runs the SQL, and gives the range of the log that holds it."""
+        self.run("FLUSH BINARY LOGS")
+        start = bs.binlog.open(self.data).end
+        self.run(sql)
+        return {"start": start, "stop": bs.binlog.open(self.data).end}
+
+    def script(self, table=None, **options):
+        return "\n".join(bs.binlog.open(self.data).sql(table, **options))
+
+    def rows(self, *tables):
+        selects = (f"SELECT '{table}', t.* FROM app.{table} t;" for table in tables)
+        return sorted(self.run(" ".join(selects)).splitlines())
+
+
 @contextmanager
 def running(server, client, *options):
-    """Gives its data folder, and a function that runs SQL and returns what it printed."""
     with tempfile.TemporaryDirectory() as folder:
-        data, socket = Path(folder, "data"), Path(folder, "socket")
-        data.mkdir()
-        command = [
-            server,
-            "--no-defaults",
-            "--user=root",
-            f"--datadir={data}",
-            f"--log-error={folder}/errors.log",
-            f"--tmpdir={folder}",  # a starting server deletes the temporary tables there
-        ]
-        if "MariaDB" in subprocess.check_output([server, "--version"], text=True):
-            command += ["--skip-grant-tables"]
-        else:
-            subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
-            command += ["--mysqlx=OFF"]
-        command += [f"--socket={socket}", "--skip-networking", "--log-bin=binlog", "--server-id=1"]
-        command += ["--binlog-format=ROW", "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0"]
-        connect = [
-            client,
-            "--no-defaults",
-            "-uroot",
-            "-S",
-            socket,
-            "-NB",
-            "--default-character-set=utf8mb4",
-        ]
-
-        def run(sql):
-            sent = sql if isinstance(sql, bytes) else sql.encode()
-            done = subprocess.run(connect, input=sent, capture_output=True)
-            if done.returncode:
-                raise ServerError(done.stderr[-2000:].decode(errors="replace"))
-            return done.stdout.decode()
-
-        with subprocess.Popen([*command, *options], stderr=subprocess.DEVNULL) as process:
-            try:
-                while subprocess.run(connect, input=b"", capture_output=True).returncode:
-                    assert process.poll() is None, Path(folder, "errors.log").read_text()
-                    time.sleep(0.1)
-                yield data, run
-            finally:
-                process.kill()
+        own = Server(Path(folder), server, client, options)
+        try:
+            own.start()
+            own.add_user(USER, PRIVILEGES)
+            yield own
+        finally:
+            own.kill()

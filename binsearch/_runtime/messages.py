@@ -41,3 +41,16 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def is_url(source: object) -> bool:
+    scheme, mark, _ = source.partition("://") if isinstance(source, str) else ("", "", "")
+    return bool(mark) and scheme.replace("+", "").isalnum()
+
+
+def redacted(text: str) -> str:
+    """Without the passwords of URLs, or their queries, which may hold tokens."""
+    import re
+
+    text = re.sub(r"(://[^/:\s]*):\S*@", r"\1@", text)
+    return re.sub(r"""(://[^?\s]*)\?[^\s'"]*[^\s'":;,.)]""", r"\1", text)

@@ -1,4 +1,4 @@
-"""Read and search MySQL and MariaDB binlogs, with no server."""
+"""Read and search MySQL and MariaDB binlogs, in files or on a server."""
 
 import sys
 

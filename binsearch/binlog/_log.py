@@ -1,45 +1,74 @@
 """Binlog: the files of one server's log, and the questions that can be put to them."""
 
-__lazy_modules__ = ["binsearch._build.batching", "binsearch._build.sink"]
+__lazy_modules__ = [
+    "binsearch._build.batching",
+    "binsearch._build.sink",
+    "binsearch.binlog.live.server",
+    "io",
+]
 
+import datetime
+import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from .. import _core
 from .._build.batching import regrouped
 from .._build.sink import ARROW_FORMATS, Sink
+from .._runtime.extras import require
+from .._runtime.messages import option
 from .._storage.blob import Path
 from .._table.table import Table
-from ..errors import ArgumentError
+from ..errors import ArgumentError, ColumnError, Error
 from .decode.records import Change, Event, Position, Where
+from .export import activity
 from .export.columns import BY_POSITION, ColumnReader, event_table
+from .live.folder import Files
+from .live.following import Follower
+from .live.origin import Origin
+from .live.server import Server
 from .reader import event_reader, row_history
-from .reader.engine import Engine
-from .reader.index import Selection
-from .reader.markers import Marker, find_markers, interleaved
-from .reader.sources import dump_text, list_files
+from .reader.changes import Read, as_objects, batches, checked_markers
+from .reader.engine import PACKAGE, Engine, Tables
+from .reader.filters import FilterOptions, Filters
+from .reader.index import Selection, narrowed
+from .reader.sources import dump_text
 from .reader.table_names import TableNames, check_known, tables_named
 from .sql import scripts
 
 if TYPE_CHECKING:
     from ..catalog import Catalog
 
-BATCH_BYTES = 1 << 15  # few enough objects to stay in the cache
+type OnConflict = Literal["stop", "skip", "overwrite"]
+SCHEMES = ("mysql://", "mariadb://")
+MOST_PLOTTED_BYTES = 4 << 30  # by a notebook, unasked
 
 
 class Binlog:
     """A log as it was when it was opened. `binsearch.binlog.open` makes one.
 
     `start` and `stop` are aware datetimes, GTIDs or Positions, and the range is half-open.
+
+    The methods that give rows take these filters:
+    ops: the ops to keep, such as ["update", "delete"].
+    where: values by column, which a row must have before or after its change.
+    gtids: a GTID set, as the server prints it.
+    thread_id: the id of a session.
     """
 
     __module__ = "binsearch.binlog"
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+
+    @property
+    def _engine(self) -> Engine:
+        return self._origin.as_opened()
 
     @property
     def files(self) -> list[str]:
@@ -69,61 +98,165 @@ class Binlog:
         number = index.find(where)
         return None if number is None or number == len(index) else index.position(number)
 
-    def _select(
-        self, names: frozenset[str] | None, start: Where | None, stop: Where | None
-    ) -> tuple[Selection, list[Marker]]:
-        engine = self._engine
-        selection = engine.index.select(start, stop)
+    def _chosen(
+        self, table: TableNames, start: Where | None, stop: Where | None, filters: FilterOptions
+    ) -> tuple[Engine, Selection, Tables]:
+        checked = Filters.of(filters)
+        engine = self._engine.filtered(checked)
+        return engine, engine.select(start, stop), tables_named(engine, table)
+
+    @cached_property
+    def transactions(self) -> Table:
+        """Every transaction, with its session, tables and numbers of rows, keyed by its place."""
+        return self._transactions(None, None, None, {})
+
+    def _transactions(self, *choice: Any) -> Table:
+        engine, selection, names = self._chosen(*choice)
+        check_known(engine, names)
+        engine.check_where(selection, names)
+        return activity.transactions(engine, selection, names)
+
+    def _tally(self, *choice: Any) -> activity.Tally:
+        engine, selection, names = self._chosen(*choice)
         engine.check_rows_tell_all(selection, names)
-        return selection, [] if engine.rows_only else find_markers(engine, selection, names)
+        engine.check_where(selection, names)
+        found = activity.tally(engine, selection, names, False)
+        if not len(found.numbers):
+            check_known(engine, names)
+        return found
+
+    def stats(
+        self,
+        table: TableNames = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+        *,
+        by: str | Sequence[str] = ("minute", "table"),
+        **filters: Unpack[FilterOptions],
+    ) -> Table:
+        """The numbers of inserts, updates and deletes, by "minute", by "table", or by both."""
+        key = [by] if isinstance(by, str) else list(by)
+        if not key or not {"minute", "table"}.issuperset(key):
+            raise ArgumentError(f"by must be 'minute', 'table' or both, not {by!r}")
+        return activity.stats(self._engine, self._tally(table, start, stop, filters), key)
+
+    def plot(
+        self,
+        table: TableNames = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+        *,
+        ax: Any = None,
+        **filters: Unpack[FilterOptions],
+    ) -> Any:
+        """Draws how many rows of each table changed in each minute."""
+        pyplot, found = (
+            require("matplotlib.pyplot", "plot"),
+            self._tally(table, start, stop, filters),
+        )
+        return activity.plot(self._engine, found, ax or pyplot.subplots(layout="constrained")[1])
+
+    def _repr_png_(self) -> bytes | None:
+        if not find_spec("matplotlib") or self._origin.size > MOST_PLOTTED_BYTES:
+            return None
+        figure = require("matplotlib.figure", "").Figure((8, 3), layout="constrained")
+        with suppress(Error), io.BytesIO() as image:
+            engine = self._engine
+            found = activity.tally(engine, range(len(engine.index)), None, False)
+            activity.plot(engine, found, figure.subplots())
+            figure.savefig(image, format="png")
+            return image.getvalue()
+        return None
 
     def tables(self) -> list[str]:
         """The tables that have committed row changes, as "database.table"."""
         return sorted(self._engine.survey().maps)
 
     def changes(
-        self, table: TableNames = None, start: Where | None = None, stop: Where | None = None
+        self,
+        table: TableNames = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+        **filters: Unpack[FilterOptions],
     ) -> Iterator[Change]:
         """Every committed change of a row, in commit order.
 
         table: "database.table", or a list of such names, in which * stands for any text.
         """
-        makers = self._engine.makers
-        batches = self._batches(
-            table, start, stop, lambda reader: reader.changes(makers, BATCH_BYTES)
-        )
-        return chain.from_iterable(batches)
+        return chain.from_iterable(self._batches(table, start, stop, filters, as_objects))
 
     def _batches[Batch](
         self,
         table: TableNames,
         start: Where | None,
         stop: Where | None,
-        read: Callable[[_core.Reader], Batch],
+        filters: FilterOptions,
+        read: Read[Batch],
     ) -> Iterator[Batch | list[Change]]:
-        """What `read` makes of the rows, which is false for none, with the markers in between."""
-        engine, names = self._engine, tables_named(self._engine, table)
-        selection, markers = self._select(names, start, stop)
-        resolve = engine.resolver(names)
+        engine, selection, names = self._chosen(table, start, stop, filters)
+        markers = checked_markers(engine, selection, names)
+        found = batches(engine, selection, names, markers, read)
 
-        def batches() -> Iterator[Batch | list[Change]]:
-            is_empty = True
-            for part in interleaved(engine.groups(selection), markers):
-                if isinstance(part, Marker):
-                    yield [part.change(engine.index)]
-                    continue
-                for batch in engine.batches(part, resolve, read):
-                    is_empty = False
-                    yield batch
-            if is_empty:
+        def checked() -> Iterator[Batch | list[Change]]:
+            count = 0
+            for batch in found:
+                count += 1
+                yield batch
+            if count == len(markers):
                 check_known(engine, names)
 
-        return batches()
+        return checked()
 
-    def _columns(self, name: str, start: Where | None, stop: Where | None) -> ColumnReader:
-        engine, names = self._engine, self._one_table(name)
-        selection, markers = self._select(names, start, stop)
-        survey = engine.survey(selection)
+    def follow(
+        self, table: TableNames = None, start: Where | None = None, **filters: Unpack[FilterOptions]
+    ) -> Iterator[Change]:
+        """The changes from `start` on, or else from now on. It waits for more, without end."""
+        found = self._followed(table, start, filters, as_objects)
+        return (change for batch in found for change in batch)
+
+    def _followed[Batch](
+        self, table: TableNames, start: Where | None, filters: FilterOptions, read: Read[Batch]
+    ) -> Iterator[Batch | list[Change]]:
+        checked, origin = Filters.of(filters), self._origin
+        table = list(table) if isinstance(table, Iterable) and not isinstance(table, str) else table
+        selection: Selection
+        engine, selection = origin.from_now_on() if start is None else (origin.snapshot(), range(0))
+        engine = engine.filtered(checked)
+        if start is not None:
+            selection = engine.index.select(start, None)
+        names = tables_named(engine, table, checks=False)
+        try:
+            check_known(engine, names)
+        except ColumnError as error:
+            warnings.warn(f"{error}; waiting for it", skip_file_prefixes=(PACKAGE,))
+        engine.check_where(engine.narrow(selection), names)
+        follower = Follower(origin, engine)
+        steps = follower.steps()
+
+        def of(engine: Engine, selection: Selection) -> Iterator[Batch | list[Change]]:
+            if follower.ahead:
+                selection = narrowed(selection, ~engine.index.are_among(selection, follower.ahead))
+            if len(selection := engine.narrow(selection)):
+                names = tables_named(engine, table, checks=False)
+                markers = checked_markers(engine, selection, names, is_whole=False)
+                yield from batches(engine, selection, names, markers, read)
+
+        def endless() -> Iterator[Batch | list[Change]]:
+            yield from of(engine, selection)
+            for step in steps:
+                own: Selection = step.selection
+                if isinstance(start, datetime.datetime):
+                    own = narrowed(own, step.engine.index.are_from(own, start))
+                yield from of(step.engine, own)
+
+        return endless()
+
+    def _columns(
+        self, name: str, start: Where | None, stop: Where | None, filters: FilterOptions
+    ) -> ColumnReader:
+        names = self._one_table(name)
+        engine, selection, _ = self._chosen(names, start, stop, filters)
+        markers, survey = checked_markers(engine, selection, names), engine.survey(selection)
         if names.isdisjoint(survey.maps):
             check_known(engine, names)
             survey = survey._replace(maps=engine.survey().maps)
@@ -135,19 +268,30 @@ class Binlog:
             raise ArgumentError(f"name one table, as 'database.table', not {name!r}")
         return names
 
-    def table(self, name: str, start: Where | None = None, stop: Where | None = None) -> Table:
+    def table(
+        self,
+        name: str,
+        start: Where | None = None,
+        stop: Where | None = None,
+        **filters: Unpack[FilterOptions],
+    ) -> Table:
         """A table's changes as columns, keyed by file and position. An update is two rows."""
-        (table,) = self._columns(name, start, stop).read().values()
+        (table,) = self._columns(name, start, stop, filters).read().values()
         return table
 
     def export(
-        self, name: str, path: Path, start: Where | None = None, stop: Where | None = None
+        self,
+        name: str,
+        path: Path,
+        start: Where | None = None,
+        stop: Where | None = None,
+        **filters: Unpack[FilterOptions],
     ) -> None:
         """Writes what `table` gives to an Arrow or Parquet file, in bounded memory."""
         format = os.path.splitext(os.fsdecode(path))[1][1:].lower()
         if format not in ARROW_FORMATS:
             raise ArgumentError(f"{os.fsdecode(path)!r} must end in .arrow, .feather or .parquet")
-        reader = self._columns(name, start, stop)
+        reader = self._columns(name, start, stop, filters)
         (columns,) = reader.tables.values()
         sink = Sink(path, format, columns.names, [each.type for each in columns.empty], BY_POSITION)
         batches = (batch for part in reader.parts for _, batch in reader.batches(part))
@@ -159,14 +303,26 @@ class Binlog:
         table: TableNames = None,
         start: Where | None = None,
         stop: Where | None = None,
+        *,
+        follow: bool = False,
+        **filters: Unpack[FilterOptions],
     ) -> dict[str, int]:
         """Appends each table's changes to a catalog, from where the last call stopped.
 
-        Gives the number of rows that each table gained.
+        Gives the number of rows that each table gained. With `follow`, it goes on until Ctrl-C.
         """
-        from .export.to_catalog import export
+        from .export.to_catalog import Export
 
-        return export(self._engine, catalog, table, start, stop)
+        export, origin = Export(self._origin, catalog, table, Filters.of(filters)), self._origin
+        if follow and stop is not None:
+            raise ArgumentError(f"{option('follow', True)} has no end, so it takes no stop")
+        if follow:
+            with suppress(KeyboardInterrupt):
+                export.follow(start)
+        else:
+            places = export.places() if origin.knows_definitions and start is stop is None else []
+            export.catch_up(origin.as_opened(places), start, stop)
+        return export.rows
 
     def history(
         self,
@@ -174,10 +330,16 @@ class Binlog:
         key: Mapping[str, Any],
         start: Where | None = None,
         stop: Where | None = None,
+        **filters: Unpack[FilterOptions],
     ) -> list[Change]:
         """The changes of each row that ever had this key, also while it had another."""
         names = self._one_table(name)
-        return row_history.history(lambda: self.changes(names, start, stop), key)
+        found = row_history.history(lambda: self.changes(names, start, stop), key)
+        if Filters.of(filters) == Filters():
+            return found
+        # A row is followed through all its changes, so the filters come afterwards.
+        spelled = set(map(repr, found))
+        return [own for own in self.changes(names, start, stop, **filters) if repr(own) in spelled]
 
     def sql(
         self,
@@ -186,25 +348,40 @@ class Binlog:
         stop: Where | None = None,
         undo: bool = False,
         *,
+        on_conflict: OnConflict = "stop",
         ignore_cascades: bool = False,
+        **filters: Unpack[FilterOptions],
     ) -> Iterator[str]:
         """Statements that redo the changes, or that undo them in reverse order.
 
-        An undo stops on a server whose foreign keys may have changed rows that the log lacks,
-        unless `ignore_cascades` is true.
+        on_conflict: at a row that is no longer as the log has it, "stop" with nothing changed,
+            "skip" and report it, or "overwrite" it.
+        ignore_cascades: undo even where foreign keys may have changed rows that the log lacks.
         """
-        engine, names = self._engine, tables_named(self._engine, table)
-        return scripts.script(
-            engine, engine.index.select(start, stop), names, undo, ignore_cascades
-        )
+        chosen = self._chosen(table, start, stop, filters)
+        return scripts.script(*chosen, undo, on_conflict, ignore_cascades)
+
+    def dry_run(
+        self,
+        table: TableNames = None,
+        start: Where | None = None,
+        stop: Where | None = None,
+        undo: bool = False,
+        **filters: Unpack[FilterOptions],
+    ) -> Table:
+        """How many rows of each table the script of `sql` would insert, update and delete."""
+        engine, selection, names = self._chosen(table, start, stop, filters)
+        scripts.script(engine, selection, names, undo, "stop", False)  # for what it refuses
+        found = activity.tally(engine, selection, names, False)
+        done = found._replace(counts=found.counts[:, ::-1]) if undo else found
+        return activity.stats(engine, done, ["table"])
 
     def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
         """Every event, decoded, with those of a compressed transaction after it."""
         return event_reader.read(self._engine, start, stop)
 
     def __repr__(self) -> str:
-        names = " to ".join(map(repr, dict.fromkeys([self.files[0], self.files[-1]])))
-        return f"<binsearch.binlog.Binlog of {names}, from {self._engine.files[0].server!r}>"
+        return f"<binsearch.binlog.Binlog of {self._origin.label}>"
 
 
 def open(
@@ -213,14 +390,23 @@ def open(
     schema: str | Path | None = None,
     assume_signed: bool = False,
     rows_only: bool = False,
+    since: datetime.datetime | str | None = None,
 ) -> Binlog:
     """Opens MySQL or MariaDB binlogs.
 
-    source: a file; a list, folder or pattern of files; or an index file. Any file may be
-        compressed with gzip, zstd, xz or bzip2.
+    source: a file; a list, folder or pattern of files; an index file; or a server, as
+        "mysql://user@host:3306". Any file may be compressed with gzip, zstd, xz or bzip2.
     schema: the text or path of CREATE TABLE statements, for what the log itself does not say.
     assume_signed: read an integer of unknown sign as signed, where it would be an error.
     rows_only: pass over changes that are logged as statements, where they would be an error,
         and leave out the markers of TRUNCATE, DROP and RENAME.
+    since: a time, or a file's name. A server's files from before it are not fetched.
     """
-    return Binlog(Engine(list_files(source), dump_text(schema), assume_signed, rows_only))
+    options = dump_text(schema), assume_signed, rows_only
+    if isinstance(source, str) and source.lower().startswith(SCHEMES):
+        return Binlog(Server(source, since, *options))
+    if since is not None:
+        raise ArgumentError(
+            f"{option('since')} is for a server; of files, pass those that you want"
+        )
+    return Binlog(Files(source, *options))

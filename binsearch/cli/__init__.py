@@ -26,7 +26,7 @@ def _run(
     commands = COMMANDS[import_module(f".{module}", __package__).__name__]
     summaries = {name: command[0] for name, command in commands.items()} | groups
     if not words or words[0] not in summaries:
-        listing = "\n".join(f"  {name:8} {summary}" for name, summary in summaries.items())
+        listing = "\n".join(f"  {name:12} {summary}" for name, summary in summaries.items())
         parser = Parser(
             program,
             description=f"{about}\n\ncommands:\n{listing}",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from operator import methodcaller
 from typing import Any, NoReturn
 
+from .._runtime.messages import redacted
 from .._search.key import Bits
 from ..errors import ArgumentError
 
@@ -40,7 +41,7 @@ class Parser(argparse.ArgumentParser):
         self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
-        raise ArgumentError(f"{message}; see {self.prog} --help")
+        raise ArgumentError(f"{redacted(message)}; see {self.prog} --help")
 
 
 def command(summary: str, *shared: AddOptions) -> Callable[[Run], Run]:

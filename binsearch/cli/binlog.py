@@ -1,4 +1,4 @@
-"""binsearch binlog: info, events, changes, history, sql and export."""
+"""binsearch binlog: the commands that read a log."""
 
 __lazy_modules__ = ["binsearch.cli.catalog_options"]
 
@@ -6,7 +6,8 @@ import datetime
 import json
 import re
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Iterator
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -14,17 +15,25 @@ from typing import Any
 import numpy as np
 
 from .. import _core, binlog
+from .._columns import gather
 from .._columns.column import make_column
 from .._columns.plain_values import plain
 from .._columns.types import Array, Field, type_of_field
 from .._runtime.messages import printable
+from .._table.table import Table
 from ..binlog import Change, Event, Position
+from ..binlog.export.activity import COUNTS
+from ..binlog.reader.changes import as_objects
+from ..binlog.reader.engine import Engine
 from ..binlog.reader.event_reader import TEXT_BYTES, read, spell_edits
+from ..binlog.reader.filters import FilterOptions
 from ..binlog.reader.index import GTID, time_at
+from ..binlog.schema.conditions import Typed
+from ..binlog.sql.scripts import ON_CONFLICT
 from ..errors import ArgumentError
-from .arguments import Parser, add_format, command, option
+from .arguments import Parser, add_format, command, count, listed, option
 from .catalog_options import add_index, open_catalog
-from .output import PRINTED_ROWS, Printer, print_records
+from .output import BATCH_ROWS, PRINTED_ROWS, Printer, print_records
 
 CHANGE_FIELDS = ["time", "position", "gtid", "op", "table", "old", "new"]
 EVENT_LINE = "{{" + ", ".join(f'"{name}": {{}}' for name in Event._fields) + "}}\n"
@@ -50,7 +59,10 @@ def _place(text: str) -> Any:
 
 
 def _add_log(parser: Parser) -> None:
-    parser.add_argument("log", nargs="+", help="files, a folder or an index file")
+    parser.add_argument("log", nargs="+", help="files, a folder, an index, or mysql://USER@HOST")
+    parser.add_argument(
+        "--since", help="of a server, fetch only the files from this time or name on"
+    )
     parser.add_argument("--schema", help="a file of CREATE TABLE statements")
     parser.add_argument("--assume-signed", action="store_true", help="for integers of unknown sign")
     parser.add_argument("--rows-only", action="store_true", help="pass over statement changes")
@@ -66,13 +78,59 @@ def _add_table(parser: Parser) -> None:
     parser.add_argument("-t", "--table", action="append", help=TABLE_HELP)
 
 
+def _condition(text: str) -> tuple[str, Any]:
+    name, is_pair, value = text.partition("=")
+    if not is_pair:
+        raise ArgumentTypeError(f"expected COLUMN=VALUE, not {text!r}")
+    return name, None if value == "\\N" else Typed(value)
+
+
+def _add_filters(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--ops", type=listed, action="extend", help="such as update,delete")
+    add(
+        "--where",
+        type=_condition,
+        action="append",
+        help="COLUMN=VALUE, where \\N is NULL; may be repeated",
+    )
+    add("--gtids", action="append", help="a GTID set, as the server prints it")
+    add("--thread-id", type=count, action="append", help="of a session; may be repeated")
+
+
+def _filters(options: Namespace) -> FilterOptions:
+    if len(where := dict(options.where or ())) < len(options.where or ()):
+        raise ArgumentError("--where names a column twice, and a row has only one value in it")
+    return {
+        "ops": options.ops,
+        "where": where,
+        "gtids": options.gtids,
+        "thread_id": options.thread_id,
+    }
+
+
+def _add_choice(parser: Parser) -> None:
+    for add in _add_range, _add_table, _add_filters:
+        add(parser)
+
+
+def _print_table(options: Namespace, table: Table) -> int:
+    printer = Printer(table.columns, options.format, True)
+    for start in range(0, len(table), BATCH_ROWS):
+        reader = table[start : start + BATCH_ROWS]._reader
+        printer.print([gather.take(reader.column(at), None) for at in range(len(reader.names))])
+    printer.finish()
+    return 0 if len(table) else 1
+
+
 def _open(options: Namespace) -> binlog.Binlog:
-    source = options.log[0] if len(options.log) == 1 else options.log
+    source, since = options.log[0] if len(options.log) == 1 else options.log, options.since
     return binlog.open(
         source,
         schema=options.schema,
         assume_signed=options.assume_signed,
         rows_only=options.rows_only,
+        since=_place(since) if since and ":" in since else since,
     )
 
 
@@ -137,29 +195,58 @@ def events(options: Namespace) -> int:
     return status
 
 
-@command("print committed row changes", _add_range, add_format, _add_table)
-def changes(options: Namespace) -> int:
-    log, (start, stop) = _open(options), _range(options)
-    printer, status = Printer(CHANGE_FIELDS, options.format, True), 1
-    if _is_for_people(printer):
-        records = map(_record, log.changes(options.table, start, stop))
-        return print_records(options.format, CHANGE_FIELDS, records)
-    files, sources = tuple(map(printable, log.files)), log._engine.index.source_names
-    as_lines = printer.format == "jsonl"
+@command("list transactions, with their sessions and sizes", _add_choice, add_format)
+@option("--sort", choices=["rows", "bytes"], help="the largest first; default: in the log's order")
+@option("-n", "--limit", type=count, help="print no more than this many")
+def transactions(options: Namespace) -> int:
+    table = _open(options)._transactions(options.table, *_range(options), _filters(options))
+    if options.sort:
+        sizes = table["bytes"] if options.sort == "bytes" else sum(table[name] for name in COUNTS)
+        table = table.take(np.argsort(np.negative(sizes), stable=True)[: options.limit])
+    return _print_table(options, table[: options.limit])
 
-    def spell(reader: _core.Reader) -> list[tuple[Array, Array]]:
+
+@command("count inserts, updates and deletes", _add_choice, add_format)
+@option("--by", choices=["minute", "table"], help="default: both")
+def stats(options: Namespace) -> int:
+    by = options.by or ("minute", "table")
+    found = _open(options).stats(options.table, *_range(options), by=by, **_filters(options))
+    return _print_table(options, found)
+
+
+@command("print committed row changes", _add_choice, add_format)
+@option("--follow", action="store_true", help="wait for more, from now on unless --start is given")
+def changes(options: Namespace) -> int:
+    log, (start, stop), filters = _open(options), _range(options), _filters(options)
+    printer, status = Printer(CHANGE_FIELDS, options.format, True), 1
+    as_lines = printer.format == "jsonl"
+    if options.follow and stop:
+        raise ArgumentError("--follow has no end, so it takes no --stop")
+
+    def spell(engine: Engine, reader: _core.Reader) -> list[tuple[Array, Array]]:
         """The offsets and the heap of each field, or of whole lines."""
+        files, sources = (
+            tuple(printable(file.name) for file in engine.files),
+            engine.index.source_names,
+        )
         texts = reader.changes_as_text(TEXT_BYTES, spell_edits, files, sources, as_lines)
         return texts if len(texts[0][1]) else []
 
-    for batch in log._batches(options.table, start, stop, spell):
+    read: Any = as_objects if _is_for_people(printer) else spell
+    if options.follow:
+        found: Iterator[Any] = log._followed(options.table, start, filters, read)
+    else:
+        found = log._batches(options.table, start, stop, filters, read)
+    for batch in found:
         if isinstance(batch[0], Change):
-            printer.print_values([[plain(value)] for value in _record(batch[0])])
+            printer.print_values([list(map(plain, own)) for own in zip(*map(_record, batch))])
         elif as_lines:
             _write_json_lines(str(batch[0][1].data, "utf-8"))
         else:
             texts = ((ends.view(np.int64), heap) for ends, heap, *_ in batch)
             printer.print([make_column(TEXT, at, "the changes", None, heap) for at, heap in texts])
+        if options.follow:
+            sys.stdout.flush()
         status = 0
     printer.finish()
     return status
@@ -172,7 +259,7 @@ def _like(example: Any, text: str) -> Any:
     return getattr(type(example), "fromisoformat", type(example))(text)
 
 
-@command("print the changes of one row", _add_range, add_format)
+@command("print the changes of one row", _add_range, _add_filters, add_format)
 @option("-t", "--table", required=True, help="as DATABASE.TABLE")
 @option("-k", "--key", action="append", required=True, help="COLUMN=VALUE; may be repeated")
 def history(options: Namespace) -> int:
@@ -190,45 +277,55 @@ def history(options: Namespace) -> int:
             raise ArgumentError(
                 f"{name!r} holds values such as {plain(example)!r}, not {text!r}"
             ) from None
-    found = log.history(options.table, key, *_range(options))
+    found = log.history(options.table, key, *_range(options), **_filters(options))
     return print_records(options.format, CHANGE_FIELDS, map(_record, found))
 
 
-@command("print statements that redo or undo changes", _add_range, _add_table)
+@command("print statements that redo or undo changes", _add_choice, add_format)
 @option("--undo", action="store_true", help="in reverse, to take the changes back")
 @option("--ignore-cascades", action="store_true", help=CASCADES_HELP)
+@option("--on-conflict", choices=ON_CONFLICT, default="stop", help="default: stop")
+@option("--dry-run", action="store_true", help="count the rows of each table that it would change")
 def sql(options: Namespace) -> int:
-    start, stop = _range(options)
-    statements = _open(options).sql(
-        options.table, start, stop, options.undo, ignore_cascades=options.ignore_cascades
+    log, (start, stop), filters = _open(options), _range(options), _filters(options)
+    chosen = options.table, start, stop, options.undo
+    if options.dry_run:
+        return _print_table(options, log.dry_run(*chosen, **filters))
+    statements = log.sql(
+        *chosen, on_conflict=options.on_conflict, ignore_cascades=options.ignore_cascades, **filters
     )
     if sys.stdout.isatty():  # names, and DDL as it was logged, may hold anything
         statements = ("\n".join(map(printable, each.split("\n"))) for each in statements)
-    count = 0
+    total = 0
     for batch in batched(statements, PRINTED_ROWS, strict=False):
         print("\n".join(batch))
-        count += sum(not each.startswith("SET ") for each in batch)
-    return 0 if count else 1
+        total += sum(not each.startswith("SET ") for each in batch)
+    return 0 if total else 1
 
 
 @command(
     "write changes as Arrow or Parquet, or to a catalog",
-    _add_range,
+    _add_choice,
     add_format,
-    _add_table,
     add_index,
 )
 @option("-o", "--output", help="an .arrow or .parquet file")
 @option("--catalog", dest="root", help="append to this catalog, and remember how far")
+@option("--follow", action="store_true", help="with --catalog: go on until Ctrl-C")
 def export(options: Namespace) -> int:
+    filters, (start, stop) = _filters(options), _range(options)
+    if options.follow and not options.root:
+        raise ArgumentError("--follow needs --catalog")
     if bool(options.root) == bool(options.output) or not (options.root or options.table):
         raise ArgumentError("export takes --catalog ROOT, or else --table and --output")
     if options.output:
         if len(options.table) > 1:
             raise ArgumentError("--output takes one --table; for several, use --catalog")
-        _open(options).export(options.table[0], options.output, *_range(options))
+        _open(options).export(options.table[0], options.output, start, stop, **filters)
         return 0
     with open_catalog(options, must_exist=False) as catalog:
-        added = _open(options).append_to(catalog, options.table, *_range(options))
+        added = _open(options).append_to(
+            catalog, options.table, start, stop, follow=options.follow, **filters
+        )
     print_records(options.format, ["table", "rows"], added.items())
     return 0

@@ -9,6 +9,7 @@
 #define END_AT 13
 #define FLAGS_AT 17
 #define IN_USE 1
+#define ARTIFICIAL 0x20
 #define OF_RELAY_LOG 0x40
 #define IGNORABLE 0x80
 #define VERSION_BYTES 50
@@ -148,9 +149,12 @@ bool bl_next(bl_cursor *cursor, int64_t stop, bl_event *event) {
     if (BS_UNLIKELY(!is_known(event->type) && !(event->flags & IGNORABLE))) {
         bl_verify(cursor, event);
         bl_refuse(source,
-                  "an event has a type that binsearch does not know, and may not be ignored");
+                  event->type == BL_ROW_FRAGMENT
+                      ? "rows are split into fragments, which binsearch cannot join; raise the "
+                        "server's binlog_row_event_fragment_threshold"
+                      : "an event has a type that binsearch does not know, and may not be ignored");
     }
-    if (BS_UNLIKELY(event->type == BL_START_ENCRYPTION)) {
+    if (BS_UNLIKELY(event->type == BL_START_ENCRYPTION && !(event->flags & IGNORABLE))) {
         bl_refuse(source,
                   "the log is encrypted; fetch it through its server with mysqlbinlog --raw");
     }
@@ -173,6 +177,11 @@ bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host
     }
     cursor->file.start = BL_FIRST_EVENT;
     return event.flags & IN_USE;
+}
+
+void bl_move_to_part(bl_cursor *cursor, const uint8_t *bytes, int64_t size, int64_t position) {
+    const uint8_t *base = (const uint8_t *)((uintptr_t)bytes - (uintptr_t)position);
+    cursor->file = (bs_span){base, position, position + size, &cursor->problem};
 }
 
 void bl_close(bl_cursor *cursor) {
@@ -220,14 +229,14 @@ bs_span bl_unpack(bl_cursor *cursor, bs_span packed, int task, bs_buffer *buffer
 }
 
 bl_query bl_read_query(bl_cursor *cursor, const bl_event *event) {
-    enum { THREAD_AND_DURATION = 8, ERROR_CODE = 2, LOAD_FIELDS = 13 };
+    enum { DURATION = 4, ERROR_CODE = 2, LOAD_FIELDS = 13 };
     bs_span body = event->body;
-    bl_take(&body, THREAD_AND_DURATION);
+    bl_query query = {.thread = bl_number(&body, 4)};
+    bl_take(&body, DURATION);
     int64_t database_size = bl_number(&body, 1);
     bl_take(&body, ERROR_CODE);
     int64_t status_size = bl_number(&body, 2);
     bl_take(&body, event->type == BL_EXECUTE_LOAD_QUERY ? LOAD_FIELDS : 0);
-    bl_query query;
     query.status = bl_take(&body, status_size);
     query.database = bl_take(&body, database_size);
     bl_take(&body, 1);
@@ -235,4 +244,43 @@ bl_query bl_read_query(bl_cursor *cursor, const bl_event *event) {
                                 ? bl_unpack(cursor, body, BL_ZLIB, &cursor->unpacked)
                                 : body);
     return query;
+}
+
+#define PACKET_HEAD_BYTES 4
+#define FULL_PACKET 0xFFFFFF /* which the next one continues */
+
+BS_INLINE int64_t packet_size(bs_text packets, int64_t at) {
+    return (int64_t)bl_little((bs_text){packets.bytes + at, 3});
+}
+
+/* Where the packets that hold one event end, or -1 if they have not all come. */
+static int64_t end_of_event(bs_text packets, int64_t at) {
+    for (int64_t size = FULL_PACKET; size == FULL_PACKET; at += PACKET_HEAD_BYTES + size) {
+        if (at + PACKET_HEAD_BYTES > packets.size) {
+            return -1;
+        }
+        size = packet_size(packets, at);
+    }
+    return at <= packets.size ? at : -1;
+}
+
+bl_unframed bl_unframe(bs_text packets, bs_buffer *events) {
+    bl_unframed done = {0};
+    for (int64_t end; (end = end_of_event(packets, done.used)) >= 0;) {
+        const uint8_t *status = packets.bytes + done.used + PACKET_HEAD_BYTES;
+        const uint8_t *header = status + 1;
+        if (packet_size(packets, done.used) <= BL_HEADER_BYTES || *status ||
+            header[FLAGS_AT] & ARTIFICIAL || header[TYPE_AT] == BL_FORMAT ||
+            header[TYPE_AT] == BL_HEARTBEAT || header[TYPE_AT] == BL_HEARTBEAT_V2) {
+            break;
+        }
+        for (int64_t skipped = 1; done.used < end; skipped = 0) {
+            int64_t size = packet_size(packets, done.used);
+            bs_put(events, packets.bytes + done.used + PACKET_HEAD_BYTES + skipped, size - skipped);
+            done.used += PACKET_HEAD_BYTES + size;
+        }
+        done.last_end = header_field(header, END_AT);
+        done.last_type = header[TYPE_AT];
+    }
+    return done;
 }

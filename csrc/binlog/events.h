@@ -21,18 +21,23 @@ enum {
     BL_WRITE_V0 = 20,
     BL_WRITE_V1 = 23,
     BL_INCIDENT = 26,
+    BL_HEARTBEAT = 27,
+    BL_ROWS_QUERY = 29,
     BL_WRITE_V2 = 30,
     BL_GTID = 33,
     BL_ANONYMOUS_GTID = 34,
     BL_XA_PREPARE = 38,
     BL_PARTIAL_UPDATE = 39,
     BL_PAYLOAD = 40,
+    BL_HEARTBEAT_V2 = 41,
     BL_TAGGED_GTID = 42,
+    BL_ANNOTATE = 160,
     BL_MARIA_GTID = 162,
     BL_START_ENCRYPTION = 164,
     BL_PACKED_QUERY = 165,
     BL_PACKED_WRITE_V1 = 166,
     BL_PACKED_WRITE_V2 = 169,
+    BL_ROW_FRAGMENT = 172,
 };
 
 /* What the host does for the core, which links no codec. From BL_FIRST_CHARSET on, each task turns
@@ -75,6 +80,8 @@ typedef struct {
 /* Reads the format description, and stays at it. Returns whether the file was still being written.
  */
 bool bl_open(bl_cursor *cursor, const uint8_t *bytes, int64_t size, bl_host host);
+/* Goes on in a part of the file that lies elsewhere in memory, and begins at that position. */
+void bl_move_to_part(bl_cursor *cursor, const uint8_t *bytes, int64_t size, int64_t position);
 void bl_close(bl_cursor *cursor);
 
 /* False at stop, or at an event that the file holds only part of. */
@@ -89,6 +96,7 @@ bs_span bl_unpack(bl_cursor *cursor, bs_span packed, int task, bs_buffer *buffer
 
 typedef struct {
     bs_text status, database, text;
+    int64_t thread;
 } bl_query;
 
 bl_query bl_read_query(bl_cursor *cursor, const bl_event *event);
@@ -101,11 +109,22 @@ typedef struct {
     int64_t source_size;
     uint64_t number;
     int64_t commit_time; /* microseconds; 0 where it is not logged */
+    int64_t thread;      /* likewise */
     bool begins;         /* it stands in for BEGIN */
     bool is_void;        /* its statement is the start or the rollback of a two-phase ALTER */
 } bl_gtid;
 
 void bl_read_gtid(const bl_event *event, bl_gtid *gtid);
+
+typedef struct {
+    int64_t used;     /* of the packets' bytes */
+    int64_t last_end; /* as the last event's header has it */
+    int last_type;
+} bl_unframed;
+
+/* Appends the events in a server's packets. Stops before a packet that is cut, that holds no event,
+ * or whose event the server made up for the connection, or is a format description. */
+bl_unframed bl_unframe(bs_text packets, bs_buffer *events);
 
 BS_INLINE bool bl_is_query(int type) {
     return type == BL_QUERY || type == BL_PACKED_QUERY || type == BL_EXECUTE_LOAD_QUERY;

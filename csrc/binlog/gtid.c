@@ -74,7 +74,14 @@ static void read_tagged(bs_span body, bs_buffer *source, bl_gtid *gtid) {
 
 static void read_mariadb(const bl_event *event, bs_buffer *source, bl_gtid *gtid) {
     enum { STANDALONE = 1, HAS_COMMIT_ID = 2, XA_PREPARED = 64, XA_COMPLETED = 128 };
-    enum { STARTS_ALTER = 2, ROLLS_ALTER_BACK = 8 }; /* among the extra flags, from 10.8 */
+    /* The extra flags, from 10.6. */
+    enum {
+        MANY_ENGINES = 1,
+        STARTS_ALTER = 2,
+        COMMITS_ALTER = 4,
+        ROLLS_ALTER_BACK = 8,
+        HAS_THREAD = 16
+    };
     bs_span body = event->body;
     gtid->number = (uint64_t)bl_number(&body, 8);
     bs_put_unsigned(source, (uint64_t)bl_number(&body, 4), 1);
@@ -84,8 +91,17 @@ static void read_mariadb(const bl_event *event, bs_buffer *source, bl_gtid *gtid
     int64_t flags = bl_number(&body, 1);
     gtid->begins = !(flags & STANDALONE);
     bl_take(&body, flags & HAS_COMMIT_ID ? 8 : 0);
-    if (!gtid->begins && !(flags & (XA_PREPARED | XA_COMPLETED)) && bl_left(&body)) {
-        gtid->is_void = bl_number(&body, 1) & (STARTS_ALTER | ROLLS_ALTER_BACK);
+    if (flags & (XA_PREPARED | XA_COMPLETED)) { /* a format, two sizes, and texts of those sizes */
+        bl_take(&body, 4);
+        int64_t size = bl_number(&body, 1);
+        bl_take(&body, size + bl_number(&body, 1));
+    }
+    int64_t extra = bl_left(&body) ? bl_number(&body, 1) : 0;
+    gtid->is_void = !gtid->begins && extra & (STARTS_ALTER | ROLLS_ALTER_BACK);
+    if (extra & HAS_THREAD) {
+        bl_take(&body,
+                (extra & MANY_ENGINES) + (extra & (COMMITS_ALTER | ROLLS_ALTER_BACK) ? 8 : 0));
+        gtid->thread = bl_number(&body, 4);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "binlog/rows.h"
 
-enum { NO_FOREIGN_KEY_CHECKS = 2 }; /* a flag of rows */
-enum { IS_REFERRED_TO = 2 };        /* and of a table map */
+enum { NO_FOREIGN_KEY_CHECKS = 2, LOGS_CASCADES = 16 }; /* flags of rows */
+enum { IS_REFERRED_TO = 2 };                            /* and of a table map */
 
 typedef struct {
     int64_t id;
@@ -41,6 +41,7 @@ static void take_map(bl_reader *reader, bs_span body) {
     if (!reader->statement.is_begun) {
         reader->statement = (bl_statement){.first_id = id, .is_begun = true};
     }
+    reader->statement.maps++;
     reader->statement.idle_maps++;
 }
 
@@ -56,7 +57,8 @@ static image_layout read_layout(const bl_reader *reader, bs_span *body, bs_text 
         layout.count += bl_bit(present, i);
     }
     if (reader->needs_full_images && layout.count < columns) {
-        bl_refuse(body, "a row image is partial, so the change cannot be undone; the server needs "
+        bl_refuse(body, "a row image is partial, so the change cannot be undone, nor its row "
+                        "overwritten; the server needs "
                         "binlog_row_image=FULL");
     }
     return layout;
@@ -110,6 +112,21 @@ static bl_operation operation_of(int type) {
     return type == BL_PARTIAL_UPDATE ? BL_UPDATED : (bl_operation)((type - first) % 3);
 }
 
+/* A column that an update's new image leaves out has kept its value. */
+static bool meets_conditions(bl_decoder *decoder, const bl_change *change, const bl_cell *cells) {
+    for (int64_t i = 0; cells && i < change->shape->count; i++) {
+        const bl_column *column = &change->shape->columns[i];
+        const bl_cell *before = change->old ? &change->old[i] : NULL;
+        if (column->want &&
+            !bl_is_wanted(decoder, column,
+                          before && cells[i].state == BL_CELL_ABSENT ? before : &cells[i],
+                          before)) {
+            return false;
+        }
+    }
+    return cells != NULL;
+}
+
 static void take_images(bl_reader *reader, const bl_sink *sink, bl_change change, bs_span body,
                         const image_layout layouts[2], bool is_partial) {
     const bl_shape *shape = change.shape;
@@ -130,7 +147,10 @@ static void take_images(bl_reader *reader, const bl_sink *sink, bl_change change
             bs_text edited = is_partial ? read_edited(&body, shape) : (bs_text){0};
             read_image(&body, shape, layouts[1], edited, second);
         }
-        sink->take(sink->context, &reader->decoder, &change);
+        if (!shape->has_conditions || meets_conditions(&reader->decoder, &change, change.old) ||
+            meets_conditions(&reader->decoder, &change, change.new)) {
+            sink->take(sink->context, &reader->decoder, &change);
+        }
     }
     if (bl_left(&body)) {
         bl_refuse(&body, "rows do not fit their table map");
@@ -139,32 +159,43 @@ static void take_images(bl_reader *reader, const bl_sink *sink, bl_change change
 
 static void note_deed(bl_reader *reader, int64_t id, bl_deed deed) {
     bl_map *map = &reader->known[id % BL_KNOWN_MAPS];
-    unsigned bit = map->shape == deed.shape ? 1U << (2 * deed.operation + deed.is_unchecked) : 0;
+    unsigned bit = map->shape == deed.shape ? 1U << (3 * deed.operation + (int)deed.keys) : 0;
     if (!(map->noted & bit)) {
         bs_put(&reader->deeds, &deed, sizeof deed);
     }
     map->noted |= bit;
 }
 
+BS_INLINE bool is_wanted(const mapped *map, bl_operation operation) {
+    return map->shape && map->shape->operations >> operation & 1;
+}
+
+static bl_keys keys_of(const bl_reader *reader, const mapped *map, int type, int64_t flags) {
+    bool may_cascade = operation_of(type) != BL_INSERTED &&
+                       (reader->statement.maps > 1 || (map && map->is_referred_to));
+    return flags & NO_FOREIGN_KEY_CHECKS            ? BL_KEYS_IGNORED
+           : (flags & LOGS_CASCADES) && may_cascade ? BL_KEYS_LOGGED
+                                                    : BL_KEYS_FOLLOWED;
+}
+
+/* Notes the deletes that may have reached other tables. */
 static void follow_statement(bl_reader *reader, mapped *map, int type, int64_t flags) {
     bl_statement *statement = &reader->statement;
-    bool may_cascade = map && map->shape && operation_of(type) == BL_DELETED &&
-                       !(flags & NO_FOREIGN_KEY_CHECKS) && !is_skipped(reader);
+    bl_keys keys = keys_of(reader, map, type, flags);
+    bool may_cascade = map && operation_of(type) == BL_DELETED && is_wanted(map, BL_DELETED) &&
+                       keys != BL_KEYS_IGNORED && !is_skipped(reader);
     if (may_cascade && map->is_referred_to) {
-        note_deed(reader, map->id, (bl_deed){map->shape, BL_DELETED_FROM_PARENT, false});
-    } else if (may_cascade && map->id == statement->first_id) {
+        note_deed(reader, map->id, (bl_deed){map->shape, BL_DELETED_FROM_PARENT, keys});
+    } else if (may_cascade && map->id == statement->first_id && keys == BL_KEYS_FOLLOWED) {
         statement->deleted_from = map->shape;
     }
     if (map && !map->has_rows) {
         map->has_rows = true;
         statement->idle_maps--;
     }
-    if (flags & BL_ENDS_STATEMENT) {
-        if (statement->deleted_from && statement->idle_maps > 0) {
-            note_deed(reader, statement->first_id,
-                      (bl_deed){statement->deleted_from, BL_DELETED_FROM_PARENT, false});
-        }
-        *statement = (bl_statement){0};
+    if ((flags & BL_ENDS_STATEMENT) && statement->deleted_from && statement->idle_maps > 0) {
+        note_deed(reader, statement->first_id,
+                  (bl_deed){statement->deleted_from, BL_DELETED_FROM_PARENT, BL_KEYS_FOLLOWED});
     }
 }
 
@@ -177,10 +208,13 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
     if (!sink->take) {
         follow_statement(reader, map, type, flags);
     }
-    if ((map && !map->shape) || is_skipped(reader)) {
+    bl_keys keys = keys_of(reader, map, type, flags);
+    if (flags & BL_ENDS_STATEMENT) {
+        reader->statement = (bl_statement){0};
+    }
+    if ((map && !is_wanted(map, operation_of(type))) || is_skipped(reader)) {
         return;
     }
-    bool is_unchecked = flags & NO_FOREIGN_KEY_CHECKS;
     if ((type >= BL_WRITE_V2 && type <= BL_PARTIAL_UPDATE) || type >= BL_PACKED_WRITE_V2) {
         bl_take(&body, bl_number(&body, 2) - 2);
     }
@@ -192,7 +226,7 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
         bl_refuse(&body, "rows have no table map that fits them");
     }
     bl_change change = {
-        &reader->items[reader->item], map->shape, operation_of(type), NULL, NULL, is_unchecked};
+        &reader->items[reader->item], map->shape, operation_of(type), NULL, NULL, keys};
     bs_text present = bl_take(&body, (columns + 7) / 8);
     bool has_second = change.operation == BL_UPDATED && type >= BL_WRITE_V1;
     bs_text later = has_second ? bl_take(&body, present.size) : present;
@@ -203,7 +237,7 @@ static void take_rows(bl_reader *reader, const bl_sink *sink, const bl_event *ev
             type >= BL_PACKED_WRITE_V1 ? bl_unpack(cursor, body, BL_ZLIB, &cursor->unpacked) : body;
         take_images(reader, sink, change, body, layouts, type == BL_PARTIAL_UPDATE);
     } else {
-        note_deed(reader, map->id, (bl_deed){change.shape, (int)change.operation, is_unchecked});
+        note_deed(reader, map->id, (bl_deed){change.shape, (int)change.operation, keys});
     }
 }
 

@@ -21,12 +21,15 @@ typedef struct {
 
 typedef enum { BL_INSERTED, BL_UPDATED, BL_DELETED } bl_operation;
 
+/* What foreign keys did when rows changed. From MySQL 9.6, the rows that they change are logged. */
+typedef enum { BL_KEYS_IGNORED, BL_KEYS_FOLLOWED, BL_KEYS_LOGGED } bl_keys;
+
 typedef struct {
     const bl_item *item;
     const bl_shape *shape;
     bl_operation operation;
     const bl_cell *old, *new; /* NULL where there is no such image */
-    bool is_unchecked;        /* foreign keys were neither checked nor followed */
+    bl_keys keys;
 } bl_change;
 
 typedef struct {
@@ -46,7 +49,7 @@ typedef struct {
 typedef struct {
     const bl_shape *shape;
     int operation; /* a bl_operation, or else BL_DELETED_FROM_PARENT */
-    bool is_unchecked;
+    bl_keys keys;
 } bl_deed;
 
 /* MySQL flags a table that a foreign key refers to. MariaDB maps the tables that a delete may
@@ -54,7 +57,7 @@ typedef struct {
 #define BL_DELETED_FROM_PARENT 3
 
 typedef struct {
-    int64_t first_id, idle_maps;
+    int64_t first_id, maps, idle_maps;
     bool is_begun;
     const bl_shape *deleted_from; /* the first table, if rows of it were deleted */
 } bl_statement;

@@ -13,6 +13,12 @@ static bool is_exactly(bs_text text, const char *words) {
     return (size_t)text.size == strlen(words) && memcmp(text.bytes, words, strlen(words)) == 0;
 }
 
+bool bl_is_control(bs_text query) {
+    return is_exactly(query, "BEGIN") || is_exactly(query, "COMMIT") ||
+           begins_with(query, "ROLLBACK") || begins_with(query, "SAVEPOINT") ||
+           begins_with(query, "XA ");
+}
+
 static int32_t number_source(bs_buffer *sources, const bl_gtid *gtid) {
     int64_t count = sources->size / BL_MOST_SOURCE_BYTES;
     for (int64_t i = count; i > bs_max(count - RECENT_SOURCES, 0); i--) {
@@ -37,6 +43,7 @@ static void take_gtid(bl_scan *scan, const bl_event *event) {
     refuse_if(scan->open.start != event->position, event);
     scan->open.time = gtid.commit_time;
     scan->open.number = gtid.number;
+    scan->open.thread = gtid.thread;
     scan->open.source = gtid.source_size ? number_source(&scan->sources, &gtid) : 0;
     scan->open.traits |= gtid.is_void ? BL_ROLLED_BACK : 0;
     scan->is_begun = gtid.begins;
@@ -62,7 +69,9 @@ static bool ends_lone_statement(const bl_cursor *cursor, const bl_scan *scan,
 /* Returns whether it ends the transaction. The server writes the words that are looked for. */
 static bool take_query(bl_cursor *cursor, bl_scan *scan, const bl_event *event) {
     static const char starts[] = " START TRANSACTION";
-    bs_text text = bl_read_query(cursor, event).text;
+    bl_query query = bl_read_query(cursor, event);
+    bs_text text = query.text;
+    scan->open.thread = query.thread;
     int32_t *traits = &scan->open.traits;
     if (*traits & BL_ROLLED_BACK) { /* as its GTID said */
         return true;
@@ -78,7 +87,7 @@ static bool take_query(bl_cursor *cursor, bl_scan *scan, const bl_event *event) 
         return true;
     } else if (begins_with(text, "ROLLBACK TO")) {
         *traits |= BL_PARTLY_ROLLED_BACK;
-    } else if (!begins_with(text, "SAVEPOINT") && !begins_with(text, "XA END")) {
+    } else if (!bl_is_control(text)) {
         /* Outside a transaction, or as CREATE or DROP within one, it may be either kind. */
         bool may_define =
             !scan->is_begun || begins_with(text, "CREATE") || begins_with(text, "DROP");
@@ -93,10 +102,10 @@ static bool take_query(bl_cursor *cursor, bl_scan *scan, const bl_event *event) 
 
 /* Events that stand between transactions, or that may stand anywhere and change nothing. */
 static bool is_bystander(int type) {
-    enum { HEARTBEAT = 27, IGNORABLE, PREVIOUS_GTIDS = 35, HEARTBEAT_V2 = 41, ANNOTATE = 160 };
-    return type == BL_STOP || type == BL_ROTATE || type == BL_FORMAT || type == HEARTBEAT ||
-           type == IGNORABLE || type == PREVIOUS_GTIDS || type == HEARTBEAT_V2 ||
-           (type > BL_TAGGED_GTID && type != ANNOTATE && type != BL_MARIA_GTID &&
+    enum { IGNORABLE = 28, PREVIOUS_GTIDS = 35 };
+    return type == BL_STOP || type == BL_ROTATE || type == BL_FORMAT || type == BL_HEARTBEAT ||
+           type == IGNORABLE || type == PREVIOUS_GTIDS || type == BL_HEARTBEAT_V2 ||
+           (type > BL_TAGGED_GTID && type != BL_ANNOTATE && type != BL_MARIA_GTID &&
             (type < BL_PACKED_QUERY || type >= BL_PACKED_WRITE_V2 + 3));
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     int64_t start, stop;
     int64_t time; /* microseconds */
     uint64_t number;
+    int64_t thread; /* of its session; 0 where it is not logged */
     int32_t source; /* counts from 1 in the scan's sources; 0 for no GTID */
     int32_t traits;
 } bl_transaction;
@@ -37,6 +38,9 @@ typedef struct {
     bool is_interrupted;   /* a relay log's source has connected anew since it began */
     bool is_begun;         /* so a statement does not end it */
 } bl_scan;
+
+/* Whether a query is about the transaction itself, such as BEGIN or SAVEPOINT. */
+bool bl_is_control(bs_text query);
 
 /* Goes on for about that many bytes. False at the end of the file. */
 bool bl_scan_more(bl_cursor *cursor, bl_scan *scan, int64_t bytes);

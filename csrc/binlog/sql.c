@@ -120,12 +120,13 @@ static bool is_assigned(const bl_column *column, const bl_cell *cell) {
     return cell->state != BL_CELL_ABSENT && !column->is_generated;
 }
 
-static void put_insert(const writer *state, const bl_cell *cells) {
+/* With `selects`, the values are those of a SELECT, which the caller may give a condition. */
+static void put_insert(const writer *state, const bl_cell *cells, bool selects) {
     const bl_shape *shape = state->change->shape;
     bs_put_words(state->out, "INSERT INTO ");
     put_text(state->out, shape->quoted_name);
     for (int names = 1; names >= 0; names--) {
-        bs_put_words(state->out, names ? " (" : ") VALUES (");
+        bs_put_words(state->out, names ? " (" : selects ? ") SELECT " : ") VALUES (");
         for (int64_t i = 0, done = 0; i < shape->count; i++) {
             if (!is_assigned(&shape->columns[i], &cells[i])) {
                 continue;
@@ -138,7 +139,7 @@ static void put_insert(const writer *state, const bl_cell *cells) {
             }
         }
     }
-    bs_put_char(state->out, ')');
+    bs_put(state->out, ")", !selects);
 }
 
 static void put_assignments(const writer *state, const bl_cell *cells) {
@@ -245,45 +246,169 @@ static bool needs_lax_mode(const bl_shape *shape, const bl_cell *from, const bl_
     return needs;
 }
 
-typedef enum { CHANGE_ROW, LOCK_ROW, CHECK_COUNT } step;
+static bool has_key(const bl_shape *shape) {
+    bool has = false;
+    for (int64_t i = 0; i < shape->count; i++) {
+        has |= shape->columns[i].is_key;
+    }
+    return has;
+}
+
+static void put_key_condition(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    for (int64_t i = 0, done = 0; i < shape->count; i++) {
+        if (shape->columns[i].is_key) {
+            bs_put_words(state->out, done++ ? " AND " : " WHERE ");
+            put_text(state->out, shape->columns[i].quoted_name);
+            bs_put_words(state->out, " = ");
+            put_value(state, i, &cells[i]);
+        }
+    }
+}
+
+static bool have_one_key(const bl_shape *shape, const bl_cell *from, const bl_cell *to) {
+    bool have = true;
+    for (int64_t i = 0; have && i < shape->count; i++) {
+        have = !shape->columns[i].is_key ||
+               (from[i].state == BL_CELL_VALUE && to[i].state == BL_CELL_VALUE &&
+                !bs_compare_bytes(from[i].stored, to[i].stored));
+    }
+    return have;
+}
+
+/* Text that names the table, and the row by its key or else by its first number or time. */
+static void put_conflict(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    bool is_keyed = has_key(shape);
+    bs_put_words(state->out, "CONCAT_WS(' ', ");
+    put_text(state->out, shape->conflict);
+    for (int64_t i = 0, done = 0; i < shape->count; i++) {
+        const bl_column *column = &shape->columns[i];
+        if (cells[i].state == BL_CELL_VALUE &&
+            (is_keyed ? column->is_key : !done++ && column->storage < BL_AS_STRING)) {
+            bs_put_words(state->out, ", ");
+            bl_put_sql_text(state->out, column->name);
+            bs_put_words(state->out, ", ");
+            put_value(state, i, &cells[i]);
+        }
+    }
+    bs_put_char(state->out, ')');
+}
+
+typedef enum {
+    CHANGE_ROW,
+    LOCK_ROW,
+    STOP_UNLESS_FOUND,
+    REPORT_UNLESS_FOUND,
+    INSERT_UNLESS_TAKEN,
+    CHANGE_BY_KEY,
+    CHANGE_BY_NEW_KEY,
+    INSERT_UNLESS_THERE,
+} step;
+
+static void put_change(const writer *state, const bl_cell *to) {
+    bs_put_words(state->out, to ? "UPDATE " : "DELETE FROM ");
+    put_text(state->out, state->change->shape->quoted_name);
+    if (to) {
+        bs_put_words(state->out, " SET ");
+        put_assignments(state, to);
+    }
+}
+
+static void put_insert_unless_taken(const writer *state, const bl_cell *cells) {
+    const bl_shape *shape = state->change->shape;
+    int64_t i = 0;
+    while (i + 1 < shape->count && shape->columns[i].is_generated) {
+        i++;
+    }
+    put_insert(state, cells, false);
+    bs_put_words(state->out, " ON DUPLICATE KEY UPDATE "); /* as IGNORE would hide other errors */
+    put_text(state->out, shape->columns[i].quoted_name);
+    bs_put_words(state->out, " = ");
+    put_text(state->out, shape->columns[i].quoted_name);
+}
 
 static void put_step(const writer *state, step kind, const bl_cell *from, const bl_cell *to) {
     const bl_shape *shape = state->change->shape;
-    if (kind == CHECK_COUNT) {
-        put_text(state->out, shape->row_check);
-        return;
-    }
-    if (kind == LOCK_ROW) {
-        bs_put_words(state->out, "SELECT 1 INTO @binsearch_found FROM ");
-        put_text(state->out, shape->quoted_name);
-        put_condition(state, from);
-        bs_put_words(state->out, " FOR UPDATE");
-    } else if (from) {
-        bs_put_words(state->out, to ? "UPDATE " : "DELETE FROM ");
-        put_text(state->out, shape->quoted_name);
-        if (to) {
-            bs_put_words(state->out, " SET ");
-            put_assignments(state, to);
+    bs_buffer *out = state->out;
+    const bl_cell *row = from ? from : to;
+    switch (kind) {
+    case CHANGE_ROW:
+        if (from) {
+            put_change(state, to);
+            put_condition(state, from);
+        } else {
+            put_insert(state, row, false);
         }
-        put_condition(state, from);
-    } else if (to) {
-        put_insert(state, to);
+        break;
+    case LOCK_ROW:
+        bs_put_words(out, "SELECT 1 INTO @binsearch_found FROM ");
+        put_text(out, shape->quoted_name);
+        put_condition(state, row);
+        bs_put_words(out, " FOR UPDATE");
+        break;
+    case STOP_UNLESS_FOUND:
+        bs_put_words(out, "SET sql_mode = IF(ROW_COUNT() = 1, @@sql_mode, ");
+        put_conflict(state, row);
+        bs_put_char(out, ')');
+        break;
+    case REPORT_UNLESS_FOUND:
+        bs_put_words(out, "SELECT ");
+        put_conflict(state, row);
+        bs_put_words(out, " AS skipped FROM DUAL WHERE ROW_COUNT() <> 1");
+        break;
+    case INSERT_UNLESS_TAKEN:
+        put_insert_unless_taken(state, row);
+        break;
+    case CHANGE_BY_KEY:
+    case CHANGE_BY_NEW_KEY:
+        put_change(state, to);
+        put_key_condition(state, kind == CHANGE_BY_NEW_KEY && to ? to : row);
+        bs_put_words(out, " LIMIT 1");
+        break;
+    case INSERT_UNLESS_THERE:
+        put_insert(state, to ? to : row, true);
+        bs_put_words(out, " FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM ");
+        put_text(out, shape->quoted_name);
+        put_key_condition(state, to ? to : row);
+        bs_put_char(out, ')');
+        break;
     }
-    bs_put_char(state->out, ';');
+    bs_put_char(out, ';');
+}
+
+/* Returns how many steps there are. With no key, no row can be known to be the one to overwrite. */
+static int plan_steps(const bl_script *script, const bl_shape *shape, const bl_cell *from,
+                      const bl_cell *to, step steps[3]) {
+    step check = script->on_conflict == BL_SKIP_IT ? REPORT_UNLESS_FOUND : STOP_UNLESS_FOUND;
+    int count = 0;
+    if (script->on_conflict == BL_OVERWRITE_IT && has_key(shape)) {
+        steps[count++] = CHANGE_BY_KEY;
+        if (from && to && !have_one_key(shape, from, to)) {
+            steps[count++] = CHANGE_BY_NEW_KEY;
+        }
+        steps[count] = INSERT_UNLESS_THERE;
+        return count + (to != NULL);
+    }
+    /* The server counts no row for an update that changes nothing, so such a row is found first. */
+    bool locks = from && to && !surely_differ(shape, from, to);
+    bool may_be_taken = !from && script->on_conflict == BL_SKIP_IT;
+    steps[0] = locks ? LOCK_ROW : may_be_taken ? INSERT_UNLESS_TAKEN : CHANGE_ROW;
+    steps[1] = check;
+    steps[2] = CHANGE_ROW;
+    return locks ? 3 : from || may_be_taken ? 2 : 1;
 }
 
 void bl_take_as_sql(void *context, bl_decoder *decoder, const bl_change *change) {
-    static const step counted[] = {CHANGE_ROW, CHECK_COUNT};
-    static const step locked[] = {LOCK_ROW, CHECK_COUNT, CHANGE_ROW};
     bl_script *script = context;
     writer state = {&script->text, decoder, change};
     const bl_cell *from = script->undo ? change->new : change->old;
     const bl_cell *to = script->undo ? change->old : change->new;
-    /* The server counts no row for an update that changes nothing, so such a row is found first. */
-    bool locks = from && to && !surely_differ(change->shape, from, to);
-    const step *steps = locks ? locked : counted;
-    int count = locks ? 3 : from ? 2 : 1;
-    int64_t traits = (change->is_unchecked ? BL_SKIPS_KEYS : 0) | (to ? 0 : BL_DELETES) |
+    step steps[3];
+    int count = from || to ? plan_steps(script, change->shape, from, to, steps) : 0;
+    int64_t traits = (change->keys == BL_KEYS_IGNORED ? BL_SKIPS_KEYS : 0) |
+                     (change->keys == BL_KEYS_LOGGED ? BL_HAS_ITS_CASCADES : 0) |
+                     (to ? 0 : BL_DELETES) |
                      (to && needs_lax_mode(change->shape, from, to) ? BL_NEEDS_LAX_MODE : 0);
     for (int i = 0; i < count; i++) {
         put_step(&state, steps[script->undo ? count - 1 - i : i], from, to);

@@ -6,10 +6,14 @@
 #include "binlog/rows.h"
 
 /* The traits of a statement, which decide the session's settings for it. */
-enum { BL_SKIPS_KEYS = 1, BL_DELETES = 2, BL_NEEDS_LAX_MODE = 4 };
+enum { BL_SKIPS_KEYS = 1, BL_DELETES = 2, BL_NEEDS_LAX_MODE = 4, BL_HAS_ITS_CASCADES = 8 };
+
+/* What happens at a row that is not as the log has it. */
+typedef enum { BL_STOP_THERE, BL_SKIP_IT, BL_OVERWRITE_IT } bl_on_conflict;
 
 typedef struct {
     bool undo;
+    bl_on_conflict on_conflict;
     bs_buffer text;
     /* Two int64 a statement: where its text ends, and its traits. */
     bs_buffer marks;

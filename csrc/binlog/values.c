@@ -152,3 +152,43 @@ void bl_decode(bl_decoder *decoder, const bl_column *column, const bl_cell *cell
     }
     decoder->doubted = NULL;
 }
+
+static bool has_bytes(bs_text wanted, const void *bytes, int64_t size) {
+    return wanted.size == size && (!size || memcmp(wanted.bytes, bytes, (size_t)size) == 0);
+}
+
+bool bl_is_wanted(bl_decoder *decoder, const bl_column *column, const bl_cell *cell,
+                  const bl_cell *before) {
+    const bs_text wanted = column->wanted;
+    bs_buffer *scratch = &decoder->scratch;
+    bl_value value;
+    bl_decode(decoder, column, cell, before, &value);
+    switch (value.kind) {
+    case BL_NULL:
+        return column->want == BL_WANTS_NULL;
+    case BL_SIGNED:
+    case BL_UNSIGNED:
+    case BL_DURATION:
+        return column->want == BL_WANTS_NUMBER && has_bytes(wanted, &value.number, 8);
+    case BL_REAL:
+        return column->want == BL_WANTS_REAL &&
+               bs_bits_double(bs_load(wanted.bytes, 8, false)) == value.real;
+    case BL_DECIMAL:
+        scratch->size = 0;
+        bl_put_decimal(scratch, bl_span_of(decoder, cell->stored), column->precision,
+                       column->scale);
+        return column->want == BL_WANTS_TEXT && has_bytes(wanted, scratch->bytes, scratch->size);
+    case BL_TEXT:
+    case BL_BYTES:
+    case BL_ODD_DATE:
+        return column->want == BL_WANTS_TEXT &&
+               has_bytes(wanted, value.text.bytes, value.text.size);
+    case BL_DATE:
+    case BL_DATETIME:
+    case BL_TIMESTAMP:
+        return column->want == BL_WANTS_MOMENT &&
+               has_bytes(wanted, &value.moment, sizeof value.moment);
+    default:
+        return false;
+    }
+}

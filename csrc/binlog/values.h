@@ -18,6 +18,11 @@ enum { BL_IS_SIGNED, BL_IS_UNSIGNED, BL_SIGN_UNKNOWN };
 /* A column's charset is one of these, or else the host's task that converts it. */
 enum { BL_NO_TEXT = -2, BL_UTF8 = -1 };
 
+/* The form of the value that a filter asks of a column. */
+#define BL_WANTS(X)                                                                                \
+    X(WANTS_ANY) X(WANTS_NULL) X(WANTS_NUMBER) X(WANTS_REAL) X(WANTS_TEXT) X(WANTS_MOMENT)
+typedef enum { BL_WANTS(BL_STORAGE_ID) } bl_want;
+
 typedef struct {
     bl_storage storage;
     int64_t width;     /* of the value, or from BL_AS_STRING on, of its length */
@@ -29,11 +34,15 @@ typedef struct {
     bs_text name, quoted_name;
     const bs_text *labels; /* NULL where they are unknown */
     int64_t label_count;
+    bl_want want;
+    bs_text wanted; /* an int64, a double, a bl_moment, or text; a decimal is spelled out */
 } bl_column;
 
 struct bl_shape {
     bs_text quoted_name;
-    bs_text row_check; /* SQL that fails unless the statement before it counted one row */
+    bs_text conflict; /* an SQL literal that says that one of its rows has changed */
+    int operations;   /* a bit for each bl_operation that is wanted */
+    bool has_conditions;
     const bl_column *columns;
     int64_t count;
 };
@@ -85,6 +94,10 @@ typedef struct {
 /* before is the same column in the image before an update, or NULL. */
 void bl_decode(bl_decoder *decoder, const bl_column *column, const bl_cell *cell,
                const bl_cell *before, bl_value *value);
+
+/* Whether the value is the one that the column wants. */
+bool bl_is_wanted(bl_decoder *decoder, const bl_column *column, const bl_cell *cell,
+                  const bl_cell *before);
 
 /* A string in its own charset, unpacked and padded. */
 bs_text bl_stored_string(bl_decoder *decoder, const bl_column *column, bs_text stored);

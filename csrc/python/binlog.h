@@ -21,7 +21,9 @@ BS_INLINE ShapeObject *shape_object(const bl_shape *shape) {
 typedef struct {
     PyObject_HEAD
     core_state *state;
-    PyObject *mapping, *host, *items, *skips;
+    Py_buffer contents, part; /* the whole file; or its head, and a part of it */
+    long long part_position;
+    PyObject *host, *items, *skips;
     PyObject *shapes; /* a set that keeps what the host resolved alive */
     bl_reader reader;
     bool was_in_use;
@@ -35,6 +37,10 @@ PyObject *array_of_buffer(bs_buffer *buffer);
 
 /* binlog_columns.c */
 PyObject *reader_tables(ReaderObject *self, PyObject *args);
+
+/* binlog_tally.c */
+PyObject *reader_tally(ReaderObject *self, PyObject *args);
+PyObject *spell_gtids(PyObject *module, PyObject *args);
 
 /* binlog_text.c */
 PyObject *reader_changes_as_text(ReaderObject *self, PyObject *args);

@@ -77,7 +77,8 @@ PyObject *array_of_buffer(bs_buffer *buffer) {
 
 static void reader_dealloc(ReaderObject *self) {
     bl_reader_clear(&self->reader);
-    Py_XDECREF(self->mapping);
+    PyBuffer_Release(&self->contents);
+    PyBuffer_Release(&self->part);
     Py_XDECREF(self->host);
     Py_XDECREF(self->items);
     Py_XDECREF(self->skips);
@@ -87,30 +88,30 @@ static void reader_dealloc(ReaderObject *self) {
 
 static void open_file(void *context) {
     ReaderObject *self = context;
-    int64_t size;
-    const uint8_t *bytes = mapping_bytes(self->mapping, &size);
+    bl_cursor *cursor = &self->reader.decoder.cursor;
     self->was_in_use =
-        bl_open(&self->reader.decoder.cursor, bytes, size, (bl_host){convert, resolve, self});
+        bl_open(cursor, self->contents.buf, self->contents.len, (bl_host){convert, resolve, self});
+    if (self->part.obj) {
+        bl_move_to_part(cursor, self->part.buf, self->part.len, self->part_position);
+    }
 }
 
-/* Reader(mapping, (label, convert, resolve), items, skips, needs_full_images), arrays as bytes */
+/* Reader(contents, (label, convert, resolve), items, skips, needs_full_images[, part, position]),
+ * with arrays as bytes */
 static PyObject *reader_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    core_state *state = state_of_type(type);
-    PyObject *given[6];
-    int needs_full_images;
-    if (!PyArg_ParseTuple(args, "O!(UOO)SSp", state->mapping_type, &given[0], &given[1], &given[2],
-                          &given[3], &given[4], &given[5], &needs_full_images)) {
-        return NULL;
-    }
     ReaderObject *self = (ReaderObject *)type->tp_alloc(type, 0);
-    if (!self) {
+    PyObject *given[5];
+    int needs_full_images;
+    if (!self || !PyArg_ParseTuple(args, "y*(UOO)SSp|y*L", &self->contents, &given[0], &given[1],
+                                   &given[2], &given[3], &given[4], &needs_full_images, &self->part,
+                                   &self->part_position)) {
+        Py_XDECREF(self);
         return NULL;
     }
-    self->state = state;
-    self->mapping = Py_NewRef(given[0]);
-    self->host = PyTuple_Pack(3, given[1], given[2], given[3]);
-    self->items = Py_NewRef(given[4]);
-    self->skips = Py_NewRef(given[5]);
+    self->state = state_of_type(type);
+    self->host = PyTuple_Pack(3, given[0], given[1], given[2]);
+    self->items = Py_NewRef(given[3]);
+    self->skips = Py_NewRef(given[4]);
     bl_reader *reader = &self->reader;
     reader->items = (const bl_item *)PyBytes_AS_STRING(self->items);
     reader->item_count = PyBytes_GET_SIZE(self->items) / (Py_ssize_t)sizeof(bl_item);
@@ -188,7 +189,7 @@ static void read_more(void *context) {
 }
 
 /* look(bytes) checks events and resolves their table maps, and reads no row
- * -> a list of (Shape, operation, whether foreign keys were followed) */
+ * -> a list of (Shape, operation, what foreign keys did) */
 static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     reading task = {&self->reader, {0}, PyLong_AsLongLong(bytes)};
     bool fine = !PyErr_Occurred() && reader_run(self, read_more, &task, true);
@@ -196,8 +197,8 @@ static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     Py_ssize_t count = (Py_ssize_t)self->reader.deeds.size / (Py_ssize_t)sizeof *deeds;
     PyObject *list = fine ? PyList_New(count) : NULL;
     for (Py_ssize_t i = 0; list && i < count; i++) {
-        PyObject *deed = Py_BuildValue("OiN", shape_object(deeds[i].shape), deeds[i].operation,
-                                       PyBool_FromLong(!deeds[i].is_unchecked));
+        PyObject *deed = Py_BuildValue("Oii", shape_object(deeds[i].shape), deeds[i].operation,
+                                       (int)deeds[i].keys);
         if (!deed || PyList_SetItem(list, i, deed) < 0) {
             Py_CLEAR(list);
         }
@@ -206,15 +207,17 @@ static PyObject *reader_look(ReaderObject *self, PyObject *bytes) {
     return list;
 }
 
-/* sql(bytes, undo) -> (text, marks), as in sql.h */
+/* sql(bytes, undo, on_conflict) -> (text, marks), as in sql.h */
 static PyObject *reader_sql(ReaderObject *self, PyObject *args) {
     bl_script script = {0};
     reading task = {&self->reader, {bl_take_as_sql, &script}, 0};
     int undo;
-    if (!PyArg_ParseTuple(args, "Lp", &task.bytes, &undo)) {
+    int on_conflict;
+    if (!PyArg_ParseTuple(args, "Lpi", &task.bytes, &undo, &on_conflict)) {
         return NULL;
     }
     script.undo = undo;
+    script.on_conflict = (bl_on_conflict)on_conflict;
     PyObject *result =
         reader_run(self, read_more, &task, true)
             ? Py_BuildValue("NN", array_of_buffer(&script.text), array_of_buffer(&script.marks))
@@ -240,6 +243,7 @@ static PyMethodDef methods[] = {
     {"headers", AS_METHOD(reader_headers), METH_NOARGS, NULL},
     {"look", AS_METHOD(reader_look), METH_O, NULL},
     {"sql", AS_METHOD(reader_sql), METH_VARARGS, NULL},
+    {"tally", AS_METHOD(reader_tally), METH_VARARGS, NULL},
     {"tables", AS_METHOD(reader_tables), METH_VARARGS, NULL},
     {"changes_as_text", AS_METHOD(reader_changes_as_text), METH_VARARGS, NULL},
     {"rows_as_text", AS_METHOD(reader_rows_as_text), METH_VARARGS, NULL},
@@ -266,3 +270,38 @@ static PyType_Slot slots[] = {
 };
 
 PyType_Spec reader_spec = {"binsearch._core.Reader", sizeof(ReaderObject), 0, SEALED, slots};
+
+typedef struct {
+    bs_text packets;
+    bs_buffer events;
+    bl_unframed done;
+} unframing;
+
+static void unframe_packets(void *context) {
+    unframing *task = context;
+    task->done = bl_unframe(task->packets, &task->events);
+}
+
+/* unframe(packets) -> (events, the bytes used, the last event's end, its type), as in events.h */
+static PyObject *unframe(PyObject *Py_UNUSED(module), PyObject *packets) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(packets, &view, PyBUF_SIMPLE) < 0) {
+        return NULL;
+    }
+    unframing task = {.packets = {view.buf, view.len}};
+    PyObject *result =
+        bs_guarded(unframe_packets, &task) == BS_OK
+            ? Py_BuildValue("y#LLi", task.events.size ? (const char *)task.events.bytes : "",
+                            (Py_ssize_t)task.events.size, (long long)task.done.used,
+                            (long long)task.done.last_end, task.done.last_type)
+            : PyErr_NoMemory();
+    bs_buffer_clear(&task.events);
+    PyBuffer_Release(&view);
+    return result;
+}
+
+PyMethodDef binlog_functions[] = {
+    {"unframe", unframe, METH_O, NULL},
+    {"spell_gtids", spell_gtids, METH_VARARGS, NULL},
+    {0},
+};

@@ -16,13 +16,16 @@ static bool read_text(PyObject *string, bs_text *text) {
 }
 
 static bool read_column(PyObject *tuple, bl_column *column, bs_text **labels) {
-    int numbers[10];
+    int numbers[11];
+    const char *wanted;
+    Py_ssize_t wanted_size;
     PyObject *name;
     PyObject *quoted;
     PyObject *own;
     int *at = numbers;
-    if (!PyArg_Parse(tuple, "(UUiiiiiipppiO)", &name, &quoted, at, at + 1, at + 2, at + 3, at + 4,
-                     at + 5, at + 6, at + 7, at + 8, at + 9, &own)) {
+    if (!PyArg_Parse(tuple, "(UUiiiiiipppiO(iy#))", &name, &quoted, at, at + 1, at + 2, at + 3,
+                     at + 4, at + 5, at + 6, at + 7, at + 8, at + 9, &own, at + 10, &wanted,
+                     &wanted_size)) {
         return false;
     }
     *column = (bl_column){(bl_storage)at[0],
@@ -38,7 +41,9 @@ static bool read_column(PyObject *tuple, bl_column *column, bs_text **labels) {
                           {0},
                           {0},
                           NULL,
-                          0};
+                          0,
+                          (bl_want)at[10],
+                          {(const uint8_t *)wanted, wanted_size}};
     if (PyTuple_Check(own)) {
         column->labels = *labels;
         column->label_count = PyTuple_GET_SIZE(own);
@@ -51,16 +56,17 @@ static bool read_column(PyObject *tuple, bl_column *column, bs_text **labels) {
     return read_text(name, &column->name) && read_text(quoted, &column->quoted_name);
 }
 
-/* Shape(name, quoted name, row check, the columns' names, columns, how many labels they have) */
+/* Shape(name, quoted name, conflict, the columns' names, columns, how many labels they have,
+ * operations) */
 static PyObject *shape_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     ShapeObject *self = (ShapeObject *)type->tp_alloc(type, 0);
     PyObject *quoted;
-    PyObject *row_check;
+    PyObject *conflict;
     PyObject *columns;
     Py_ssize_t label_count;
-    if (!self ||
-        !PyArg_ParseTuple(args, "UUUO!O!n", &self->name, &quoted, &row_check, &PyTuple_Type,
-                          &self->names, &PyTuple_Type, &columns, &label_count)) {
+    if (!self || !PyArg_ParseTuple(args, "UUUO!O!ni", &self->name, &quoted, &conflict,
+                                   &PyTuple_Type, &self->names, &PyTuple_Type, &columns,
+                                   &label_count, &self->shape.operations)) {
         Py_XDECREF(self);
         return NULL;
     }
@@ -70,10 +76,11 @@ static PyObject *shape_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     bs_text *labels = self->labels = PyMem_Calloc((size_t)label_count + 1, sizeof *labels);
     self->shape.columns = own;
     bool fine = own && labels ? read_text(quoted, &self->shape.quoted_name) &&
-                                    read_text(row_check, &self->shape.row_check)
+                                    read_text(conflict, &self->shape.conflict)
                               : PyErr_NoMemory() != NULL;
     for (Py_ssize_t i = 0; fine && i < self->shape.count; i++) {
         fine = read_column(PyTuple_GET_ITEM(columns, i), &own[i], &labels);
+        self->shape.has_conditions |= own[i].want;
     }
     if (!fine) {
         Py_CLEAR(self);

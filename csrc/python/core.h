@@ -40,7 +40,7 @@ CORE_TYPES(DECLARE_SPEC)
 extern PyModuleDef core_module;
 extern PyMethodDef column_functions[], index_functions[], bare_functions[], format_functions[],
     arrow_import_functions[], arrow_export_functions[], classic_functions[], entry_functions[],
-    csv_functions[], file_functions[], range_functions[], building_functions[];
+    csv_functions[], file_functions[], range_functions[], building_functions[], binlog_functions[];
 
 core_state *state_of_type(PyTypeObject *type);
 void free_object(void *object);

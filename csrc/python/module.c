@@ -146,7 +146,8 @@ static int add_constants(PyObject *module) {
     } constants[] = {BS_LAYOUTS(CONSTANT) BS_QUESTIONS(CONSTANT) BS_KEY_FAMILIES(CONSTANT)
                          BS_AGGREGATES(CONSTANT) CONSTANT(PROVE) CONSTANT(GUESS) CONSTANT(TRUST)
                              CONSTANT(MAX_PARTS) BL_STORAGES(BINLOG_CONSTANT)
-                                 BL_TRAITS(BINLOG_TRAIT) PQ_CONVERSIONS(PARQUET_CONSTANT)};
+                                 BL_WANTS(BINLOG_CONSTANT) BL_TRAITS(BINLOG_TRAIT)
+                                     PQ_CONVERSIONS(PARQUET_CONSTANT)};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(constants); i++) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0) {
             return -1;
@@ -173,11 +174,11 @@ static int execute(PyObject *module) {
     Py_XDECREF(errors);
 #define ADD_TYPE(name) fine = fine && (state->name##_type = add_type(module, &name##_spec));
     CORE_TYPES(ADD_TYPE)
-    PyMethodDef *tables[] = {column_functions,  index_functions,        bare_functions,
-                             format_functions,  arrow_import_functions, arrow_export_functions,
-                             classic_functions, entry_functions,        csv_functions,
-                             thread_functions,  file_functions,         range_functions,
-                             building_functions};
+    PyMethodDef *tables[] = {column_functions,   index_functions,        bare_functions,
+                             format_functions,   arrow_import_functions, arrow_export_functions,
+                             classic_functions,  entry_functions,        csv_functions,
+                             thread_functions,   file_functions,         range_functions,
+                             building_functions, binlog_functions};
     for (size_t i = 0; fine && i < Py_ARRAY_LENGTH(tables); i++) {
         fine = PyModule_AddFunctions(module, tables[i]) == 0;
     }

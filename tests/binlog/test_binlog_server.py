@@ -1,14 +1,12 @@
-"""Runs our SQL on MariaDB, and on MySQL if BINSEARCH_TEST_MYSQL names its programs' folder."""
+"""Runs our SQL on real servers."""
 
-import os
 import random
 
 import pytest
-from server import ServerError, running
+from server import ServerError
 
 import binsearch as bs
 
-MYSQL = os.environ.get("BINSEARCH_TEST_MYSQL")
 ODD = "`odd`` name; --`"
 COLUMNS = {
     "i8 TINYINT": lambda rng: rng.randint(-128, 127),
@@ -85,48 +83,11 @@ RICH_LOGGING = {
 }
 
 
-class Server:
-    def __init__(self, kind, data, run):
-        self.kind, self.data, self.run = kind, data, run
-
-    def record(self, sql):
-        """Runs the SQL, and gives the range of the log that holds it."""
-        self.run("FLUSH BINARY LOGS")
-        start = bs.binlog.open(self.data).end
-        self.run(sql)
-        return {"start": start, "stop": bs.binlog.open(self.data).end}
-
-    def script(self, table=None, **options):
-        return "\n".join(bs.binlog.open(self.data).sql(table, **options))
-
-    def rows(self, *tables):
-        selects = (f"SELECT '{table}', t.* FROM app.{table} t;" for table in tables)
-        return sorted(self.run(" ".join(selects)).splitlines())
-
-    def check_stops(self, script, reason, *tables):
-        before = self.rows(*tables)
-        with pytest.raises(ServerError, match=f"ERROR .*({reason})"):
-            self.run(script)
-        assert self.rows(*tables) == before
-
-
-@pytest.fixture(scope="module", params=["mariadb", *(["mysql"] if MYSQL else [])])
-def started(request, program):
-    names = {"mariadb": ["mariadbd", "mariadb"], "mysql": [f"{MYSQL}/mysqld", f"{MYSQL}/mysql"]}
-    with running(*map(program, names[request.param])) as (data, run):
-        yield Server(request.param, data, run)
-
-
-@pytest.fixture
-def server(started):
-    """With the usual settings, and a log that begins with an empty database, app."""
-    usual = [
-        f"GLOBAL {each.split('=')[0]} = DEFAULT" for each in RICH_LOGGING[started.kind].split()
-    ]
-    reset = "RESET MASTER" if started.kind == "mariadb" else "RESET BINARY LOGS AND GTIDS"
-    started.run(f"""SET {", ".join(usual)}; DROP DATABASE IF EXISTS app; {reset};
-        CREATE DATABASE app CHARACTER SET utf8mb4""")
-    return started
+def check_stops(server, script, reason, *tables):
+    before = server.rows(*tables)
+    with pytest.raises(ServerError, match=f"ERROR .*({reason})"):
+        server.run(script)
+    assert server.rows(*tables) == before
 
 
 @pytest.mark.parametrize("is_rich", [False, True])
@@ -255,14 +216,14 @@ def test_a_conflict_stops_a_script_with_nothing_changed(server):
         ("REPLACE INTO keyed VALUES ('c', 30, 'x'), ('d', 0, '')", "Duplicate entry"),
     ]:
         server.run(f"{fill} {change} {later}")
-        server.check_stops(undo, reason, *tables)
+        check_stops(server, undo, reason, *tables)
         server.run(f"{fill} {later}")
-        server.check_stops(redo, reason, *tables)
+        check_stops(server, redo, reason, *tables)
     server.run(f"{fill} {redo}")
     assert server.rows(*tables) == changed
     server.run(undo)
     assert server.rows(*tables) == original
-    server.check_stops(undo, "Duplicate entry", *tables)
+    check_stops(server, undo, "Duplicate entry", *tables)
 
 
 def test_updates_that_change_nothing_and_minimal_images(server):
@@ -276,7 +237,7 @@ def test_updates_that_change_nothing_and_minimal_images(server):
     server.run(fill + redo)
     assert server.rows("t") == final
     server.run("DELETE FROM app.t WHERE id <> 1")
-    server.check_stops(redo, "conflict", "t")
+    check_stops(server, redo, "conflict", "t")
 
 
 def test_undo_finds_its_row_after_the_key_is_lost(server):
@@ -302,7 +263,7 @@ def test_undo_after_columns_have_changed(server):
         bs.binlog.open(files, schema=dump).sql(**mistake, undo=True)
     for narrowing in ["e ENUM('', 'open')", "e ENUM('', 'open', 'paid'), MODIFY s VARCHAR(4)"]:
         server.run(f"DELETE FROM app.t; ALTER TABLE app.t MODIFY {narrowing}")
-        server.check_stops(undo, "Data truncated|Data too long", "t")
+        check_stops(server, undo, "Data truncated|Data too long", "t")
 
 
 def test_undo_stops_where_a_column_would_round(server):
@@ -312,7 +273,7 @@ def test_undo_stops_where_a_column_would_round(server):
     undo = server.script(**server.record("DELETE FROM app.t"), undo=True)
     for column in ["d DECIMAL(9, 2)", "d INT", "g FLOAT", "moment DATETIME", "moment DATE"]:
         server.run(f"ALTER TABLE app.t {types}; ALTER TABLE app.t MODIFY {column}")
-        server.check_stops(undo, f"type or digits .* t.{column.split()[0]}", "t")
+        check_stops(server, undo, f"type or digits .* t.{column.split()[0]}", "t")
     server.run(f"ALTER TABLE app.t {types.replace('3', '4')}; {undo}")
     assert server.rows("t") == ["t\t1.1250\t0.123456789012\t2020-01-01 10:00:00.1250"]
 
@@ -351,7 +312,7 @@ def test_undoing_an_insert_spares_rows_that_refer_to_it(server, rule):
         INSERT INTO {tables[1]} VALUES (1, 2)""")
     undo = server.script(**mistake, undo=True)
     server.run(f"INSERT INTO app.{tables[1]} VALUES (3, 4)")
-    server.check_stops(undo, "a later row refers|constraint fails", *tables)
+    check_stops(server, undo, "a later row refers|constraint fails", *tables)
     server.run(f"UPDATE app.{tables[1]} SET y = NULL WHERE x = 3; {undo}")
     assert server.rows(*tables) == sorted([*original, f"{tables[1]}\t3\tNULL"])
 
@@ -446,7 +407,7 @@ def test_undo_keeps_the_types_inside_json(server):
     assert sorted(server.run(state).splitlines()) == original
     undo = server.script(**server.record("INSERT INTO app.t VALUES (999, '[1]')"), undo=True)
     server.run("DELETE FROM app.t WHERE id = 999; INSERT INTO app.t VALUES (999, '[1.0]')")
-    server.check_stops(undo, "conflict", "t")
+    check_stops(server, undo, "conflict", "t")
     change = server.record("USE app; INSERT INTO t (doc) SELECT JSON_ARRAY(tiny) FROM source")
     with pytest.raises(bs.FormatError, match="TINYBLOB"):
         server.script(**change)

@@ -9,17 +9,20 @@ import numpy as np
 
 from ...catalog import Catalog
 from ...errors import ArgumentError, FormatError
+from ..decode.gtids import GtidSet
 from ..decode.records import Position, Where
+from ..live.origin import Place
 from ..reader.engine import Engine
-from ..reader.files import NUMBERED
+from ..reader.files import NUMBERED, SERVER_ID_DIGITS
 from ..reader.index import Index
 from ..schema.definitions import ColumnDef, Definition
 from ..schema.tokenizer import Name
 
 CHECKPOINT = "binlog"
-VERSION = 1
+VERSION, DEFINITIONS_VERSION = 2, 1
 REMEMBERED_FILES = 100
 STARTS = "binlog-start/"  # in the kv, before an id
+COVERED = "binlog-covered"  # in the kv
 SERVER_ID = 9  # its offset in a file
 
 History = dict[int, Definition | None]  # by the number of the first file that began with it
@@ -35,9 +38,19 @@ class Checkpoint(NamedTuple):
     first_event: str  # tells the file from another of the same name
     is_closed: bool  # nothing follows in this file
     earlier: dict[str, str]  # the first events of some files before it
+    gtids: str | None = None  # all that are stored, if the server has them; version 1 lacks this
+    failovers: int = 0
+
+    @property
+    def place(self) -> Place:
+        gtids = GtidSet.parse(self.gtids, is_state=True) if self.gtids else None
+        return Place(self.file, self.first_event, gtids)
 
 
-def checkpoint_at(index: Index, table: str, number: int, before: Checkpoint | None) -> bytes:
+def checkpoint_at(
+    index: Index, table: str, number: int, before: Checkpoint | None, ahead: GtidSet
+) -> bytes:
+    """`ahead` has the GTIDs that came from another server, and may follow that transaction."""
     last = index.files[-1]
     is_end = number == len(index)
     place = Position(last.name, last.complete) if is_end else index.position(number)
@@ -47,19 +60,29 @@ def checkpoint_at(index: Index, table: str, number: int, before: Checkpoint | No
     first_event = earlier.pop(place.file)
     earlier = dict(list(earlier.items())[-REMEMBERED_FILES:])
     is_closed = is_end and last.is_closed
-    mark = Checkpoint(VERSION, table, *place, first_event, is_closed, earlier)
+    gtids = str(index.executed(number) | ahead) if index.has_gtids else ""
+    failovers = before.failovers if before else 0
+    mark = Checkpoint(
+        VERSION, table, *place, first_event, is_closed, earlier, gtids or None, failovers
+    )
     return json.dumps(mark._asdict()).encode()
 
 
-def _parse(stored: bytes | str, subject: str) -> Any:
+def _parse(stored: bytes | str, subject: str, latest: int) -> Any:
     record = json.loads(stored)
-    if record["version"] > VERSION:
+    if record["version"] > latest:
         raise FormatError(f"the catalog's {subject} of a later format; upgrade binsearch")
     return record
 
 
 def read_checkpoint(stored: bytes | str) -> Checkpoint:
-    return Checkpoint(**_parse(stored, "binlog checkpoint is"))
+    return Checkpoint(**_parse(stored, "binlog checkpoint is", VERSION))
+
+
+def is_of_another_server(index: Index, mark: Checkpoint) -> bool:
+    """With GTIDs, by which a replica's log can take its place."""
+    ids = {file.first_event[SERVER_ID_DIGITS] for file in index.files}
+    return bool(mark.gtids) and mark.first_event[SERVER_ID_DIGITS] not in ids
 
 
 def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
@@ -89,10 +112,11 @@ def resume(index: Index, mark: Checkpoint, start: Where | None) -> int | None:
         return 0
     if isinstance(start, (str, tuple)):
         return index.bound(start, 0)
+    missing = (done := mark.place.gtids) and index.files[0].previous_gtids - done
     raise ArgumentError(
         f"{mark.table} was exported up to {mark.file}:{mark.offset}, and the log begins with "
-        f"{names[0]}, so changes between them would be lost; include {mark.file}, or accept the "
-        f"gap with a start of {names[0]}:4"
+        f"{names[0]}, so {f'the GTIDs {missing}' if missing else 'changes'} between them would be "
+        f"lost; include {mark.file}, or accept the gap with a start of {names[0]}:4"
     )
 
 
@@ -107,9 +131,23 @@ def read_starts(catalog: Catalog) -> dict[str, Any]:
 
 def add_start(catalog: Catalog, tables: list[str], index: Index, number: int) -> dict[str, Any]:
     key = f"{STARTS}{uuid.uuid4()}"
-    record = {"checkpoint": checkpoint_at(index, "", number, None).decode(), "tables": tables}
+    record = {
+        "checkpoint": checkpoint_at(index, "", number, None, GtidSet()).decode(),
+        "tables": tables,
+    }
     catalog.kv[key] = json.dumps(record).encode()
     return {key: record}
+
+
+def covered(catalog: Catalog) -> list[Any]:
+    """The values of `table` for which an export has run to its end."""
+    stored = catalog.kv.get(COVERED)
+    return list(_parse(stored, "list of exports is", 1)["tables"]) if stored else []
+
+
+def note_covered(catalog: Catalog, table: list[str] | None) -> None:
+    if table not in (known := covered(catalog)):
+        catalog.kv[COVERED] = json.dumps({"version": 1, "tables": [*known, table]}).encode()
 
 
 def _to_json(table: Definition | None) -> Any:
@@ -145,7 +183,7 @@ class Definitions:
         self._stored = self._kv.get(self._key)
         if not self._stored:
             return
-        stored = _parse(self._stored, "table definitions are")
+        stored = _parse(self._stored, "table definitions are", DEFINITIONS_VERSION)
         self._dumps = dict(stored["files"])
         for database, table, history in stored["tables"]:
             self._tables[database, table] = {file: _from_json(each) for file, each in history}
@@ -199,6 +237,10 @@ class Definitions:
             [*name, [[file, _to_json(table)] for file, table in sorted(history.items())]]
             for name, history in sorted(self._tables.items())
         ]
-        record = {"version": VERSION, "files": sorted(self._dumps.items()), "tables": tables}
+        record = {
+            "version": DEFINITIONS_VERSION,
+            "files": sorted(self._dumps.items()),
+            "tables": tables,
+        }
         if tables and (text := json.dumps(record).encode()) != self._stored:
             self._kv[self._key] = text

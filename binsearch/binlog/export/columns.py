@@ -54,7 +54,7 @@ TYPE_CODES = np.unique(TYPE_NAMES, return_inverse=True)[1].astype(np.int16)
 INTEGERS = dict(zip("cCsSiIlL", map(np.dtype, ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])))
 
 
-def _labelled(codes: Column, labels: Column | None, is_ordered: bool = False) -> Column:
+def labelled(codes: Column, labels: Column | None, is_ordered: bool = False) -> Column:
     assert codes.type.field is not None and labels is not None
     field = codes.type.field._replace(flags=NULLABLE | ORDERED * is_ordered)
     return with_entries(codes, labels, codes.type._replace(field=field))
@@ -116,8 +116,8 @@ class ChangeColumns:
         """From each slot's values, heap and null rows, as the core gives them."""
         own = (self._column(type, *arrays) for type, arrays in zip(self._types, slots))
         columns = dict(zip(self._formats, own))
-        columns["_op"] = _labelled(columns["_op"], self._operations)
-        columns["_file"] = _labelled(columns["_file"], self._files, is_ordered=True)
+        columns["_op"] = labelled(columns["_op"], self._operations)
+        columns["_file"] = labelled(columns["_file"], self._files, is_ordered=True)
         return [columns[name] for name in self.names]
 
     @property
@@ -195,9 +195,9 @@ def _header_columns(file: LogFile) -> list[Column]:
 
     columns = {name: column_of_array(headers[name], label) for name in HEADER.names or ()}
     name = column_of_strings([file.name], "the log")
-    columns["file"] = _labelled(typed("i", np.zeros(len(headers), np.int32)), name, True)
+    columns["file"] = labelled(typed("i", np.zeros(len(headers), np.int32)), name, True)
     columns["time"] = typed("tss:UTC", headers["time"])
-    columns["type"] = _labelled(typed("s", TYPE_CODES[headers["type"]]), TYPE_LABELS)
+    columns["type"] = labelled(typed("s", TYPE_CODES[headers["type"]]), TYPE_LABELS)
     return [columns[name] for name in EVENT_COLUMNS]
 
 

@@ -18,18 +18,22 @@ from ..._columns.types import Array
 from ..._runtime.messages import option, printable
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ...errors import ArgumentError
+from ..._storage.blob import Blob
+from ...errors import ArgumentError, ColumnError, KeyTypeError
 from ..decode.codecs import list_edits
 from ..decode.events import QUERIES, TYPE_NAMES, Cursor, Server, read_fields
-from ..decode.records import Change, Position
+from ..decode.gtids import GtidSet
+from ..decode.records import Change, Position, Where
 from ..decode.table_map import TableMap, read_name, read_table_map
+from ..schema.conditions import kind_of
 from ..schema.definitions import LOST, Definition
 from ..schema.history import Dump, Schema, follow, read_dump
 from ..schema.shapes import Version, complete
 from ..schema.statements import HIDDEN_CHANGE, INDIRECTION, Statement
 from ..schema.tokenizer import Name
-from .files import LogFile, Resolve
-from .index import Index, Selection, within
+from .files import LogFile, LogPart, Resolve
+from .filters import OPERATIONS, Filters
+from .index import Index, Selection, as_index, narrowed, within
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__))  # a warning names the caller outside it
 GROUP_BYTES = 4 << 20  # of the log, for one thread at a time
@@ -37,7 +41,7 @@ GROUP_TRANSACTIONS = 1 << 13
 MIXING_SERVERS = ("5.1.", "5.2.", "5.3.")  # later ones log rows with no transaction apart
 UNLOGGED = ("Incident", "Load", "Exec_load", "New_load")
 REPLACED = "the definition that was recorded for the log's start takes its place"
-OPERATIONS = ("insert", "update", "delete")
+OF_THE_FILES = ("outer_index", "index", "makers", "definitions", "schema", "_xa")
 MAY_LACK_ROWS = _core.HAS_STATEMENT | _core.HAS_DDL | _core.XA_DECIDED
 NOT_COMMITTED = _core.ROLLED_BACK | _core.XA_PREPARED | _core.LACKS_START
 
@@ -61,6 +65,11 @@ class Survey(NamedTuple):
 class Engine:
     """A log's files, with its index, DDL and table versions, each worked out on first use."""
 
+    filters = Filters()
+    has_servers_dump = False
+    purged = GtidSet()  # what the server has executed, and has in no file
+    _continues = False
+
     def __init__(
         self, files: Sequence[LogFile], dump: str, assume_signed: bool, rows_only: bool
     ) -> None:
@@ -79,6 +88,81 @@ class Engine:
         vars(engine).pop("schema", None)
         return engine
 
+    def filtered(self, filters: Filters) -> Engine:
+        """The same log, whose row interfaces give only those changes."""
+        if filters == self.filters:
+            return self
+        self.index  # noqa: B018, so that both have the same
+        engine = copy.copy(self)
+        engine.filters, engine._versions = filters, {}
+        return engine
+
+    def continued(self, part: LogPart) -> Engine:
+        """The log that goes on in that part. It keeps what XA has prepared and not yet decided."""
+        engine = copy.copy(self)
+        for name in OF_THE_FILES:
+            vars(engine).pop(name, None)
+        engine.files, engine._whole_survey = [*self._undecided, part], None
+        if not self._continues or len(self.index.with_ddl):
+            engine._at_start, engine.dump = self.schema.at_end()
+            engine._versions, engine._continues = {}, True
+        return engine
+
+    @property
+    def _undecided(self) -> Iterator[LogPart]:
+        for number in sorted(self._xa[1].values()):
+            file = self.index.file_of(number)
+            start, stop = self.index.transactions[number].tolist()[:2]
+            head = Blob(file.head, file.label)
+            yield LogPart(file.name, head, start, file.read(start, stop - start), GtidSet())
+
+    def narrow(self, selection: Selection) -> Selection:
+        """Those of the transactions that the filters leave."""
+        index, (_, _, gtids, threads) = self.index, self.filters
+        if gtids is not None:
+            selection = narrowed(selection, index.are_among(selection, gtids))
+        if threads is not None:
+            own = index.transactions[as_index(selection)]
+            if ((own["thread"] == 0) & (own["traits"] & _core.HAS_ROWS != 0)).any():
+                raise ArgumentError(
+                    f"{option('thread_id')} cannot be used, as this log does not say which session "
+                    f"changed its rows, and MariaDB does so only from 11.5; use {option('gtids')}"
+                )
+            selection = narrowed(selection, np.isin(own["thread"], threads))
+        return selection
+
+    def select(self, start: Where | None, stop: Where | None) -> Selection:
+        if gtids := self.filters.gtids:
+            named = gtids & self.files[0].previous_gtids
+            if start is None and named:  # which would pass for transactions that changed nothing
+                raise ArgumentError(f"the GTIDs {named} lie before the first file of this log")
+            if not self.index.are_among(range(len(self.index)), gtids).any():
+                raise ArgumentError(f"none of the GTIDs {gtids} is in this log")
+        return self.narrow(self.index.select(start, stop))
+
+    def check_where(self, selection: Selection, names: Tables, must_fit: bool = True) -> None:
+        """Raises where a mistyped column or value would pass for one that no row has."""
+        if not self.filters.where:
+            return
+        survey = self.survey(selection)
+        tables = [name for name in survey.maps if names is None or name in names]
+        versions = [own for name in tables for own in self.versions(name, survey)]
+        for own in versions:
+            if not own.has_names and None in own.asked.values():
+                raise ColumnError(
+                    f"the names of the columns of {own.table.name} are unknown, so "
+                    f"{option('where')} cannot be used; pass {option('schema')}, or other tables"
+                )
+        if not (versions and must_fit) or any(not own.misfits for own in versions):
+            return
+        nearest = min(versions, key=lambda own: (None in own.asked.values(), len(own.misfits)))
+        name, table = nearest.misfits[0], nearest.table.name
+        if (at := nearest.asked[name]) is None:
+            others = " and nor has another table" * (len(tables) > 1)
+            raise ColumnError(f"{table} has no column {name!r}{others}; it has {nearest.names}")
+        kind, value = kind_of(nearest.formats[at]), self.filters.where[name]
+        raise KeyTypeError(f"the column {name!r} of {table} holds {kind}, not {value!r:.80}")
+
     @cached_property
     def outer_index(self) -> Index:
         """Enough for seeking: it leaves compressed transactions shut."""
@@ -95,7 +179,7 @@ class Engine:
         names = tuple(file.name for file in self.files)
         return Change, Position, Decimal, list_edits, OPERATIONS, names, self.index.source_names
 
-    def _statements(self, number: int) -> Iterator[tuple[int, Statement]]:
+    def statements(self, number: int) -> Iterator[tuple[int, Statement]]:
         """A transaction's queries and the events that stand for one, each after its ordinal."""
         file = self.index.file_of(number)
         with file.reading(self.index.items(np.array([number]))) as reader:
@@ -112,7 +196,7 @@ class Engine:
     def definitions(self) -> dict[int, list[Statement]]:
         """The statements of each transaction that may hold DDL."""
         numbers = self.index.with_ddl.tolist()
-        return {number: [each for _, each in self._statements(number)] for number in numbers}
+        return {number: [each for _, each in self.statements(number)] for number in numbers}
 
     @cached_property
     def dump(self) -> Dump:
@@ -145,11 +229,14 @@ class Engine:
                 )
         if not all(column.name for column in table.columns) and self.dump_text:
             why = REPLACED if name in self._at_start else self.schema.why_unused(self.dump, name)
+            if self.has_servers_dump and not (self._continues or self.dump.find(name)):
+                why = "the table is gone, or this user lacks the privilege SELECT on it"
             reasons.append(f"{table.name}: {misfit or why}")
         for reason in reasons:
             if reason not in self._warned:
                 self._warned.add(reason)
-                message = f"{option('schema')} cannot be used for {printable(reason)}"
+                given = "the server's definition" if self.has_servers_dump else option("schema")
+                message = f"{given} cannot be used for {printable(reason)}"
                 warnings.warn(message, skip_file_prefixes=(PACKAGE,))
 
     def version(self, file: LogFile, body: bytes, epoch: int, for_sql: bool = False) -> Version:
@@ -159,7 +246,9 @@ class Engine:
                 table = read_table_map(body, Server.named(file.server))
                 if for_sql or table.key is None:
                     self._complete(table, epoch)
-                self._versions[body, epoch, for_sql] = Version(table, self.assume_signed)
+                self._versions[body, epoch, for_sql] = Version(
+                    table, self.assume_signed, self.filters.operations, self.filters.where
+                )
             return self._versions[body, epoch, for_sql]
 
     def versions(self, table: str, survey: Survey) -> list[Version]:
@@ -177,12 +266,12 @@ class Engine:
         return resolve
 
     @cached_property
-    def _prepared_in(self) -> dict[int, int | None]:
-        """For each XA COMMIT, the transaction that holds its rows."""
+    def _xa(self) -> tuple[dict[int, int | None], dict[str, int]]:
+        """For each XA COMMIT, the transaction that holds its rows. Then those that still wait."""
         prepared: dict[str, int] = {}
         holders: dict[int, int | None] = {}
         for number in self.index.having(_core.XA_PREPARED | _core.XA_DECIDED).tolist():
-            for _, statement in self._statements(number):
+            for _, statement in self.statements(number):
                 match statement.text.lower().split(maxsplit=3):
                     case ["xa", "prepare", xid]:
                         prepared[xid] = number
@@ -190,11 +279,19 @@ class Engine:
                         holders[number] = prepared.pop(xid, None)
                     case ["xa", "rollback", xid, *_]:
                         prepared.pop(xid, None)
-        return holders
+        return holders, prepared
+
+    @property
+    def _prepared_in(self) -> dict[int, int | None]:
+        return self._xa[0]
+
+    @property
+    def lacks_prepared_rows(self) -> bool:
+        return None in self._prepared_in.values()
 
     def _skips(self, number: int) -> list[tuple[int, int, int]]:
         start, saved, skips = self.index.position(number).offset, {}, []
-        for ordinal, statement in self._statements(number):
+        for ordinal, statement in self.statements(number):
             text = statement.text.lower()
             if text.startswith("savepoint "):
                 saved[text.removeprefix("savepoint ").strip('`" ')] = ordinal
@@ -241,7 +338,7 @@ class Engine:
 
     def look(
         self, group: Group, resolve: Resolve, full_images: bool = False
-    ) -> set[tuple[_core.Shape, int, bool]]:
+    ) -> set[tuple[_core.Shape, int, int]]:
         """Checks a group's CRCs, once, and resolves its table maps. Gives its kinds of change."""
         seen = self.batches(group, resolve, methodcaller("look", 16 * GROUP_BYTES), full_images)
         kinds = set(chain.from_iterable(seen))
@@ -313,7 +410,7 @@ class Engine:
                 refuse(number, "the rows of this XA COMMIT lie in an earlier file")
             if traits[number] & _core.XA_PREPARED:
                 continue
-            for _, statement in self._statements(holder):
+            for _, statement in self.statements(holder):
                 if statement.event in UNLOGGED:
                     reason = f"this {statement.event} event stands for changes with no rows"
                     refuse(holder, reason, statement.position.offset)

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from compression import bz2, gzip, lzma, zlib, zstd
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +16,11 @@ import numpy as np
 from ... import _core
 from ..._columns.types import Array
 from ..._runtime.messages import printable
-from ..._storage.blob import FileBlob
+from ..._storage.blob import Blob, FileBlob
 from ...errors import FormatError
 from ..decode import codecs
-from ..decode.events import server_name
+from ..decode.events import TYPE_NAMES, read_fields, server_name
+from ..decode.gtids import GtidSet
 from ..decode.records import Position
 
 MAGIC, ENCRYPTED_MAGIC = b"\xfebin", b"\xfdbin"
@@ -33,8 +34,9 @@ COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[str], Any]]] = {
 SOURCE_BYTES = 72
 COPY_BYTES = 1 << 20
 STOP, ROTATE = 3, 4
-FIRST_EVENT = 4
+FIRST_EVENT, HEADER_BYTES = 4, 19
 TYPE_AT, SIZE_AT, FLAGS_AT = 4, 9, 17  # in an event
+SERVER_ID_DIGITS = slice(10, 18)  # of `first_event`
 SERVER_AT = 21  # in a format description
 OF_RELAY_LOG = 0x40
 NUMBERED = re.compile(rf"(.*)\.(\d{{6,}})({'|'.join(map(re.escape, COMPRESSIONS))})?")
@@ -44,6 +46,7 @@ TRANSACTION = np.dtype(
         ("stop", "i8"),
         ("time", "i8"),
         ("number", "u8"),
+        ("thread", "i8"),
         ("source", "i4"),
         ("traits", "i4"),
     ]
@@ -59,7 +62,7 @@ def log_name(path: str) -> str:
     return name if suffix in COMPRESSIONS else name + suffix
 
 
-def _mapped(copy: IO[bytes], label: str) -> FileBlob:
+def mapped(copy: IO[bytes], label: str) -> FileBlob:
     copy.flush()
     mapping = FileBlob(os.dup(copy.fileno()), None, label)
     mapping.close_descriptor()
@@ -74,22 +77,33 @@ def _unpacked(path: str, opener: Callable[[str], Any]) -> FileBlob:
             if isinstance(error, OSError) and error.errno:  # such as a full disk
                 raise
             raise FormatError(f"{printable(path)} is damaged: {error}") from None
-        return _mapped(copy, printable(path))
+        return mapped(copy, printable(path))
 
 
 class LogFile:
     """The file as it was when it was opened; a server may go on writing. `scan` comes first."""
 
-    def __init__(self, path: str) -> None:
-        self.name = log_name(path)
-        self.label = printable(path)
-        self.contents = FileBlob.open(path)
-        self.contents.close_descriptor()
-        head = self.contents.read(0, 8)
+    start = FIRST_EVENT
+    is_all_there = False  # known to be so, as its server has sent it
+    _part: tuple[Any, ...] = ()
+
+    @classmethod
+    def open(cls, path: str) -> LogFile:
+        contents = FileBlob.open(path)
+        contents.close_descriptor()
+        head = contents.read(0, 8)
         for magics, opener in COMPRESSIONS.values():
             if head.startswith(magics):
-                self.contents = _unpacked(path, opener)
-        self.size = self.contents.size
+                contents = _unpacked(path, opener)
+        return cls(log_name(path), contents)
+
+    def __init__(self, name: str, contents: Blob) -> None:
+        self.name, self.label, self.contents, self.size = (
+            name,
+            contents.label,
+            contents,
+            contents.size,
+        )
         head = self.contents.read(0, FIRST_EVENT)
         if head.startswith(ENCRYPTED_MAGIC):
             raise FormatError(
@@ -105,7 +119,7 @@ class LogFile:
     def scan(self, looks_inside: bool) -> None:
         # The events that count as this file's. A relay log's last transaction takes those of the
         # following files, as far as it goes on in them.
-        self.first, self.extent = FIRST_EVENT, self.size
+        self.first, self.extent = self.start, self.size
         self._joined = self.contents
         self._parts: list[tuple[int, LogFile]] = []  # where each later file's events begin
         with self.reading() as reader:
@@ -120,10 +134,33 @@ class LogFile:
 
     def number_at(self, offset: int, size: int) -> int:
         """What lies past the end counts as zeros."""
-        return int.from_bytes(self.contents.read(min(offset, self.size), size), "little")
+        return int.from_bytes(self.read(offset, size), "little")
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self.contents.read(min(offset, self.contents.size), size)
+
+    @property
+    def head(self) -> bytes:
+        """The magic and the format description."""
+        return self.read(0, FIRST_EVENT + self.number_at(FIRST_EVENT + SIZE_AT, 4))
+
+    @cached_property
+    def previous_gtids(self) -> GtidSet:
+        """What the server had logged before, as one of the first events says."""
+        at = FIRST_EVENT
+        for _ in range(3):
+            type, size = (
+                TYPE_NAMES[self.number_at(at + TYPE_AT, 1)],
+                self.number_at(at + SIZE_AT, 4),
+            )
+            if type in ("Previous_gtids", "Gtid_list") and at + size <= self.size:
+                body = self.read(at + HEADER_BYTES, max(size - HEADER_BYTES, 0))
+                return GtidSet.parse(read_fields(type, body)["gtids"], is_state=True)
+            at += size
+        return GtidSet()
 
     def _server_at(self, format_position: int) -> str:
-        return server_name(self.contents.read(min(format_position + SERVER_AT, self.size), 50))
+        return server_name(self.read(format_position + SERVER_AT, 50))
 
     @contextmanager
     def reading(
@@ -140,7 +177,7 @@ class LogFile:
             given = b"" if items is None else items.tobytes()
             blob = self._joined if joined or items is not None else self.contents
             host = self.label, codecs.convert, partial(resolve, self)
-            reader = _core.Reader(blob.mapping, host, given, skips, full_images)
+            reader = _core.Reader(blob.mapped(), host, given, skips, full_images, *self._part)
             yield reader
         except (FormatError, UnicodeError) as error:
             if hasattr(error, "position"):
@@ -177,7 +214,7 @@ class LogFile:
                 file._copy(copy, FIRST_EVENT, int(ends[0]) if len(ends) else file.size)
                 if len(ends):
                     break
-            self._joined = _mapped(copy, self.label)
+            self._joined = mapped(copy, self.label)
 
     def _copy(self, copy: IO[bytes], start: int, stop: int) -> None:
         for at in range(start, stop, COPY_BYTES):
@@ -209,6 +246,12 @@ class LogFile:
     def is_closed(self) -> bool:
         return self._has_last_event and self.complete == self.size
 
+    def is_just_before(self, following: LogFile) -> bool:
+        ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
+        is_next = ours and theirs and (ours[1], int(ours[2]) + 1) == (theirs[1], int(theirs[2]))
+        ids = (own.first_event[SERVER_ID_DIGITS] for own in (self, following))
+        return bool(is_next) and len(set(ids)) == 1
+
     def check_leads_to(self, following: LogFile) -> None:
         """A server that crashes leaves its file marked as in use, and starts the next number."""
         ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
@@ -216,6 +259,24 @@ class LogFile:
             wanted = f"{ours[1]}.{int(ours[2]) + 1:06}"
             reason = f"{wanted} is missing, as the next file given is {following.name}"
             raise self.refusal(self.complete, reason)
-        if not (self._has_last_event if self.is_relay else self._was_in_use or self.is_closed):
+        may_be_open = self._was_in_use or self.is_all_there
+        if not (self._has_last_event if self.is_relay else may_be_open or self.is_closed):
             reason = f"the file is cut short, so changes before {following.name} are lost"
             raise self.refusal(self.complete, reason)
+
+
+class LogPart(LogFile):
+    """Some events of a file, in memory. `head` is the file's, and `before` the GTIDs until here."""
+
+    def __init__(self, name: str, head: Blob, start: int, events: bytes, before: GtidSet) -> None:
+        super().__init__(name, head)
+        self.start, self.size, self._part = start, start + len(events), (events, start)
+        self.previous_gtids = before
+
+    def read(self, offset: int, size: int) -> bytes:
+        if self._part and offset >= max(self.start, self.contents.size):
+            return bytes(self._part[0][offset - self.start : offset - self.start + size])
+        return super().read(offset, size)
+
+    def check_leads_to(self, following: LogFile) -> None:
+        """Parts are picked on purpose."""

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,6 +17,7 @@ from ..._runtime.progress import Progress
 from ..._table.opening import open as open_table
 from ..._table.table import Table
 from ...errors import ArgumentError, KeyTypeError
+from ..decode.gtids import GtidSet
 from ..decode.records import Position, Where
 from .files import ITEM, SOURCE_BYTES, TRANSACTION, LogFile, log_name
 
@@ -30,11 +31,11 @@ Selection = range | Array  # numbers of transactions, rising
 
 
 @lru_cache(16)  # as neighbouring events share their second
-def time_at(microseconds: int) -> datetime.datetime:
-    return EPOCH + int(microseconds) * MICROSECOND
+def time_at(ticks: int) -> datetime.datetime:
+    return EPOCH + int(ticks) * MICROSECOND
 
 
-def _microseconds(time: datetime.datetime) -> int:
+def microseconds(time: datetime.datetime) -> int:
     if time.utcoffset() is None:
         raise KeyTypeError(f"{time} has no zone; give it one, such as tzinfo=datetime.UTC")
     return (time - EPOCH) // MICROSECOND + bool(getattr(time, "nanosecond", 0))
@@ -87,6 +88,35 @@ class Index:
         source = [b"", *self._sources][own["source"]].decode()
         return f"{source}{own['number']}" if source else None
 
+    def by_source(self, numbers: Selection) -> Iterator[tuple[str, Array, Array]]:
+        """Each source, which of these transactions have it, and their GTIDs' numbers."""
+        own = self.transactions[as_index(numbers)]
+        for source, code in self._sources.items():
+            if (is_its := own["source"] == code).any():
+                yield source.decode(), is_its, own["number"][is_its]
+
+    def are_among(self, numbers: Selection, gtids: GtidSet) -> Array:
+        found = np.zeros(len(numbers), bool)
+        for source, is_its, own in self.by_source(numbers) if gtids else ():
+            found[is_its] = gtids.holds(source, own)
+        return found
+
+    def are_from(self, numbers: Selection, time: datetime.datetime) -> Array:
+        return self.transactions["time"][as_index(numbers)] >= microseconds(time)
+
+    @property
+    def has_gtids(self) -> bool:
+        """Whether the latest transaction has one, so that they tell how far the log has come."""
+        return bool(self.transactions["source"][-1:].all())
+
+    def executed(self, number: int) -> GtidSet:
+        """All that the server had logged before that transaction, which may be one past the last."""
+        at = min(int(self.file_numbers(number)), len(self.files) - 1)
+        gtids = self.files[at].previous_gtids
+        for source, _, own in self.by_source(range(self.firsts[at], number)):
+            gtids |= GtidSet.as_state(source, own)
+        return gtids
+
     @cached_property
     def with_ddl(self) -> Array:
         """The transactions that may hold DDL."""
@@ -130,7 +160,7 @@ class Index:
     def find(self, where: Where) -> int | None:
         """A transaction's number. Past the end it is their count; None for an unknown GTID."""
         if isinstance(where, datetime.datetime):
-            return int(_core.searchsorted(self._latest, _microseconds(where)))
+            return int(_core.searchsorted(self._latest, microseconds(where)))
         if isinstance(where, tuple) and len(where) == 2:
             at = self.file_number(where)
             before = int(self.firsts[at]) - 1
@@ -151,7 +181,7 @@ class Index:
         """Times select the transactions inside the range, wherever in the log they lie."""
         first, by_time = self.bound(start, 0), isinstance(start, datetime.datetime)
         if isinstance(stop, datetime.datetime):
-            last = _core.searchsorted(self._earliest_to_come, _microseconds(stop))
+            last = _core.searchsorted(self._earliest_to_come, microseconds(stop))
             is_reversed = isinstance(start, datetime.datetime) and start > stop
         else:
             last = self.bound(stop, len(self))
@@ -167,8 +197,8 @@ class Index:
         inside = np.ones(len(times), bool)
         for where, holds in (start, np.greater_equal), (stop, np.less):
             if isinstance(where, datetime.datetime):
-                inside &= holds(times, _microseconds(where))
-        return range(first, max(first, last)) if inside.all() else first + np.flatnonzero(inside)
+                inside &= holds(times, microseconds(where))
+        return narrowed(range(first, max(first, last)), inside)
 
     def bound(self, where: Where | None, otherwise: int) -> int:
         number = otherwise if where is None else self.find(where)
@@ -181,3 +211,14 @@ def within(numbers: Array, selection: Selection) -> list[int]:
     if isinstance(selection, range):
         return list(numbers[(numbers >= selection.start) & (numbers < selection.stop)].tolist())
     return list(np.intersect1d(numbers, selection, assume_unique=True).tolist())
+
+
+def as_index(selection: Selection) -> slice | Array:
+    return slice(selection.start, selection.stop) if isinstance(selection, range) else selection
+
+
+def narrowed(selection: Selection, is_kept: Array) -> Selection:
+    if is_kept.all():
+        return selection
+    kept = np.flatnonzero(is_kept)
+    return selection.start + kept if isinstance(selection, range) else selection[kept]

@@ -104,3 +104,9 @@ def interleaved(groups: Iterable[Group], markers: Sequence[Marker]) -> Iterator[
             done += 1
         yield group
     yield from markers[done:]
+
+
+def wanted_markers(engine: Engine, selection: Selection, names: Tables) -> list[Marker]:
+    """Those that the filters leave. A marker has no image for `where` to match."""
+    found = [] if engine.filters.where else find_markers(engine, selection, names)
+    return [marker for marker in found if marker.op in engine.filters.ops]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._runtime.messages import printable
+from ..._runtime.messages import is_url, printable, redacted
 from ..._storage.blob import Path
 from ...errors import ArgumentError, FormatError, NoFilesError
 from .files import COMPRESSIONS, ENCRYPTED_MAGIC, MAGIC, NUMBERED, LogFile
@@ -74,14 +74,14 @@ def _in_index(path: str) -> list[str]:
     return paths
 
 
-def list_files(source: Any) -> list[LogFile]:
+def list_paths(source: Any) -> list[str]:
     if not isinstance(source, (str, bytes, os.PathLike)):
         paths = list(map(os.fsdecode, source))
     elif os.path.isdir(path := os.fsdecode(source)):
         paths = _in_folder(path)
     elif path.endswith(".index"):
         paths = _in_index(path)
-    elif os.path.lexists(path) or not re.search(r"[*?\[]", path):
+    elif is_url(path) or os.path.lexists(path) or not re.search(r"[*?\[]", path):
         paths = [path]
     else:
         paths = sorted(glob.glob(path))
@@ -89,7 +89,15 @@ def list_files(source: Any) -> list[LogFile]:
         paths = [each for each in paths if not each.endswith((".index", ".idx", ".state"))]
     if not paths:
         raise NoFilesError(f"{source!r} holds no binlogs, which have names such as binlog.000001")
-    files = list(map(LogFile, _in_order(paths)))
+    for path in filter(is_url, paths):
+        raise ArgumentError(
+            f"{redacted(path)!r} is no file; a server is named alone, as mysql://user@host:3306"
+        )
+    return _in_order(paths)
+
+
+def open_files(paths: Sequence[str]) -> list[LogFile]:
+    files = list(map(LogFile.open, paths))
     by_name: dict[str, LogFile] = {}
     for file in files:
         if (first := by_name.setdefault(file.name, file)) is not file:

@@ -34,8 +34,13 @@ def check_known(engine: Engine, names: Tables) -> None:
                 raise ColumnError(f"the log has no row changes of {name!r}; it has {known}")
 
 
+def is_named(table: str, patterns: Iterable[str]) -> bool:
+    expressions = (".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns)
+    return any(re.fullmatch(each, table, re.DOTALL) for each in expressions)
+
+
 def tables_named(
-    engine: Engine, table: TableNames, others: Collection[str] = ()
+    engine: Engine, table: TableNames, others: Collection[str] = (), checks: bool = True
 ) -> frozenset[str] | None:
     """None stands for every table. `others` are tables that exist, though the log may lack them."""
     if table is None:
@@ -51,8 +56,7 @@ def tables_named(
         if "*" in name and not known:
             defined = map(".".join, engine.schema.transitions)
             known = {*engine.survey().maps, *marked_tables(engine, others), *defined, *others}
-        pattern = re.compile(".*".join(map(re.escape, name.split("*"))), re.DOTALL)
-        names.update(set(filter(pattern.fullmatch, known)) or [name])
-    if len(given) > 1:  # the changes of one would hide that another is misspelled
+        names.update({each for each in known if is_named(each, [name])} or [name])
+    if checks and len(given) > 1:  # the changes of one would hide that another is misspelled
         check_known(engine, names - set(others))
     return frozenset(names)

@@ -119,6 +119,11 @@ class Schema:
         versions = self._versions.get(name, [(0, None)])
         return versions[bisect_right(versions, epoch, key=lambda version: version[0]) - 1][1]
 
+    def at_end(self) -> tuple[dict[Name, Definition | None], Dump]:
+        """The tables after the whole log, and a dump that has just the databases."""
+        tables = {name: versions[-1][1] for name, versions in self._versions.items()}
+        return tables, Dump({}, dict(self._databases))
+
     def why_unused(self, dump: Dump, name: Name) -> str:
         """Why the dump gives nothing for a table in a part of the log."""
         if not (dumped := dump.find(name)):

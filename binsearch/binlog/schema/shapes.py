@@ -1,7 +1,7 @@
 """One version of a table, from all that is known of it, in the terms of csrc/binlog/values.h."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ... import _core
@@ -11,6 +11,7 @@ from ..decode import table_map as stored
 from ..decode.codecs import NO_TEXT, charset_code
 from ..decode.events import DIGIT_BYTES
 from ..decode.table_map import StoredColumn, TableMap
+from . import conditions
 from .definitions import Definition
 
 SIGNED, UNSIGNED, SIGN_UNKNOWN = range(3)
@@ -108,7 +109,10 @@ def _layout(column: StoredColumn) -> tuple[int, int, str] | None:
 class Version:
     """A table as one table map has it. `shape` tells the core how to read and spell its rows."""
 
-    def __init__(self, table: TableMap, assume_signed: bool) -> None:
+    def __init__(
+        self, table: TableMap, assume_signed: bool, operations: int, where: Mapping[str, Any]
+    ) -> None:
+        """The shape gives only those operations, and the rows that have those values."""
         self.table = table
         self.names = [column.name or f"@{at + 1}" for at, column in enumerate(table.columns)]
         self.has_names = all(column.name for column in table.columns)
@@ -117,6 +121,18 @@ class Version:
         if not len(self._layouts) == len(set(self.names)) == len(self.names):
             raise FormatError(f"the table map of {table.name} holds what no server writes")
         self.formats = [layout[2] for layout in self._layouts]
+        places = {name.lower(): at for at, name in enumerate(self.names)}
+        places |= {f"@{at + 1}": at for at in range(len(self.names))}
+        self.asked = {name: places.get(str(name).lower()) for name in where}
+        self._wanted = {
+            at: conditions.wanted(where[name], table.columns[at], self.formats[at])
+            for name, at in self.asked.items()
+            if at is not None
+        }
+        self.misfits = [
+            name for name, at in self.asked.items() if at is None or not self._wanted[at]
+        ]
+        self._operations = 0 if self.misfits else operations
         self.shape = self.in_slots([0] * len(self.names))
 
     def _describe(self, at: int, slot: int) -> tuple[Any, ...]:
@@ -137,16 +153,18 @@ class Version:
             column.is_generated or bool(HIDDEN_HASH.fullmatch(name)),
             slot,
             None if column.labels is None else tuple(column.labels),
+            self._wanted.get(at) or conditions.ANY,
         )
 
     def in_slots(self, slots: Sequence[int]) -> _core.Shape:
         table = self.table
-        conflict = f"conflict: a row of {table.name} is not as the log has it"
+        conflict = f"binsearch: conflict: a row of {table.name} is not as the log has it:"
         return _core.Shape(
             table.name,
             f"{quoted(table.database)}.{quoted(table.table)}",
-            requiring("ROW_COUNT() = 1", conflict),
+            literal(conflict.replace(",", " ")),
             tuple(self.names),
             tuple(self._describe(at, slot) for at, slot in enumerate(slots)),
             sum(len(column.labels or ()) for column in table.columns),
+            self._operations,
         )

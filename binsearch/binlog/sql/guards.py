@@ -11,6 +11,7 @@ from ..schema.shapes import literal, requiring
 from ..schema.tokenizer import Name
 
 INSERT, UPDATE, DELETE, DELETE_FROM_PARENT = range(4)  # as in csrc/binlog/rows.h
+KEYS_IGNORED, KEYS_FOLLOWED, KEYS_LOGGED = range(3)  # likewise
 VERBS = ("INSERT", "UPDATE", "DELETE")
 KEYS = "information_schema.REFERENTIAL_CONSTRAINTS"
 PARENT = "(k.UNIQUE_CONSTRAINT_SCHEMA, k.REFERENCED_TABLE_NAME)"
@@ -55,13 +56,14 @@ LOSING_UPDATES = (
     "= k.CONSTRAINT_SCHEMA AND n.REFERENCED_TABLE_NAME = k.TABLE_NAME AND EXISTS (SELECT 1 FROM "
     f"{KEYS} m WHERE m.UPDATE_RULE = 'SET NULL')))"
 )
+REFERRED_TO = "(REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME)"
 
 
 def _quoting(column: str) -> str:
     return f"'`', REPLACE({column}, '`', '``'), '`'"
 
 
-# Gives the text of a query that counts the rows which refer to a missing row of these tables.
+# Gives the text of a query that counts the rows which refer to a missing row, by the keys chosen.
 ORPHANS = (
     "SELECT CONCAT('SELECT ', COALESCE(GROUP_CONCAT(term SEPARATOR ' + '), '0'), "
     "' INTO @binsearch_orphans') FROM (SELECT CONCAT('(SELECT COUNT(*) FROM ', "
@@ -70,12 +72,12 @@ ORPHANS = (
     f"'NOT EXISTS (SELECT 1 FROM ', {_quoting('REFERENCED_TABLE_SCHEMA')}, '.', "
     f"{_quoting('REFERENCED_TABLE_NAME')}, ' p WHERE ', GROUP_CONCAT('p.', "
     f"{_quoting('REFERENCED_COLUMN_NAME')}, ' = c.', {_quoting('COLUMN_NAME')} SEPARATOR ' AND '), "
-    "'))') term FROM information_schema.KEY_COLUMN_USAGE WHERE NOT @binsearch_checks AND "
-    "(REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) IN ({}) GROUP BY TABLE_SCHEMA, TABLE_NAME, "
+    "'))') term FROM information_schema.KEY_COLUMN_USAGE WHERE "
+    "REFERENCED_TABLE_NAME IS NOT NULL AND ({}) GROUP BY TABLE_SCHEMA, TABLE_NAME, "
     "CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME) terms"
 )
 
-ChangeKind = tuple[Name, int, bool]  # a table, an operation, and whether it followed foreign keys
+ChangeKind = tuple[Name, int, int]  # a table, an operation, and what foreign keys did
 
 
 def _tuples(rows: Iterable[tuple[str, ...]]) -> str:
@@ -87,7 +89,7 @@ def _refusing(query: str) -> str:
 
 
 def _keyed_tables(kinds: Collection[ChangeKind], *operations: int) -> list[Name]:
-    return sorted(name for name, own, follows_keys in kinds if follows_keys and own in operations)
+    return sorted(name for name, own, keys in kinds if keys == KEYS_FOLLOWED and own in operations)
 
 
 def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
@@ -105,9 +107,13 @@ def against_rounding(tables: Iterable[stored.TableMap]) -> list[str]:
     return list(map(_refusing, sorted(queries)))
 
 
-def against_triggers(kinds: Collection[ChangeKind], undo: bool) -> list[str]:
+def against_triggers(kinds: Collection[ChangeKind], undo: bool, on_conflict: str) -> list[str]:
     verbs = VERBS[::-1] if undo else VERBS
-    fired = _tuples((*name, verbs[own]) for name, own, _ in kinds if own <= DELETE)
+    run = {(name, verbs[own]) for name, own, _ in kinds if own <= DELETE}
+    # A key that is taken turns an insert into an update, and a missing row does the reverse.
+    others = {"skip": {"INSERT": "UPDATE"}, "overwrite": {"INSERT": "UPDATE", "UPDATE": "INSERT"}}
+    run |= {(name, others.get(on_conflict, {}).get(verb, verb)) for name, verb in run}
+    fired = _tuples((*name, verb) for name, verb in run)
     return [_refusing(TRIGGERS.format(fired))] if fired else []
 
 
@@ -127,18 +133,25 @@ def against_later_children(kinds: Collection[ChangeKind]) -> tuple[list[str], li
 
     Deleting an inserted row could cascade to rows that came to refer to it later. Where the server
     has such a key, @binsearch_checks is 0: deletes then follow no key, and must leave no orphan.
+    Nor may the changes whose cascades are logged, which follow no key either.
     """
     parents = _tuples(_keyed_tables(kinds, INSERT))
-    if not parents:
+    unchecked = _tuples(name for name, _, keys in kinds if keys == KEYS_LOGGED)
+    if not parents and not unchecked:
         return [], []
+    chosen = [f"NOT @binsearch_checks AND {REFERRED_TO} IN ({parents})"] * bool(parents)
+    for side in (REFERRED_TO, "(TABLE_SCHEMA, TABLE_NAME)") if unchecked else ():
+        chosen.append(f"{side} IN ({unchecked})")
+    is_parent = f"{PARENT} IN ({parents})" if parents else "FALSE"
     before = [
         f"SET @binsearch_checks = NOT EXISTS (SELECT 1 FROM {KEYS} k "
-        f"WHERE {LOSING_DELETES} AND {PARENT} IN ({parents})), group_concat_max_len = 16777216;",
-        f"SET @binsearch_sql = ({ORPHANS.format(parents)});",
+        f"WHERE {LOSING_DELETES} AND {is_parent}), group_concat_max_len = 16777216;",
+        f"SET @binsearch_sql = ({ORPHANS.format(' OR '.join(chosen))});",
         "PREPARE binsearch_orphans FROM @binsearch_sql;",
         "EXECUTE binsearch_orphans;",
         "SET @binsearch_earlier_orphans = @binsearch_orphans;",
     ]
     message = "conflict: a later row refers by a foreign key to a row that this undo deletes"
+    message += " or a restored row to one that is gone" * bool(unchecked)
     check = requiring("@binsearch_orphans <= @binsearch_earlier_orphans", message)
     return before, ["EXECUTE binsearch_orphans;", check]

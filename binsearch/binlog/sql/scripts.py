@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import _core
 from ..._runtime.messages import option
 from ..._runtime.parallel import in_order
+from ..._search.request import choice
 from ...errors import FormatError
 from ..decode.table_map import ENUM, SET, TableMap
 from ..reader.engine import Engine, Group, Tables
@@ -16,10 +18,12 @@ from ..reader.index import Selection, within
 from ..reader.table_names import check_known
 from ..schema.shapes import Version
 from . import guards
+from .harmless import is_harmless
 from .replaying import concerns, replay
 
 BATCH_BYTES = 1 << 17  # of the log, so that its text stays in the cache
-SKIPS_KEYS, DELETES, NEEDS_LAX_MODE = 1, 2, 4  # as in csrc/binlog/sql.h
+SKIPS_KEYS, DELETES, NEEDS_LAX_MODE, HAS_ITS_CASCADES = 1, 2, 4, 8  # as in csrc/binlog/sql.h
+ON_CONFLICT = ("stop", "skip", "overwrite")  # likewise
 LAX_MODE = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES"
 STRICT = f"SET sql_mode = 'STRICT_ALL_TABLES,{LAX_MODE}';"
 CHECKING = "SET foreign_key_checks = 1;"
@@ -28,6 +32,7 @@ SESSION = ["SET NAMES utf8mb4;", "SET time_zone = '+00:00';", STRICT, CHECKING]
 SETTINGS = {
     DELETES: ("SET foreign_key_checks = @binsearch_checks;", CHECKING),
     SKIPS_KEYS: ("SET foreign_key_checks = 0;", CHECKING),
+    HAS_ITS_CASCADES: ("SET foreign_key_checks = 0;", CHECKING),
     NEEDS_LAX_MODE: (f"SET sql_mode = '{LAX_MODE}';", STRICT),
 }
 
@@ -50,10 +55,16 @@ def _writable(version: Version) -> _core.Shape:
     return version.shape
 
 
-def _batches(
-    engine: Engine, group: Group, resolve: Resolve, undo: bool, heeded: int
-) -> Iterator[list[str]]:
+class Style(NamedTuple):
+    resolve: Resolve
+    undo: bool
+    on_conflict: int
+    heeded: int  # the traits whose settings are used
+
+
+def _batches(engine: Engine, group: Group, style: Style) -> Iterator[list[str]]:
     """A group's statements, in the settings for their heeded traits. An undo's come last first."""
+    resolve, undo, on_conflict, heeded = style
     around: list[tuple[list[str], list[str]]] = []
     for traits in range(heeded + 1):
         pairs = [pair for trait, pair in SETTINGS.items() if traits & trait]
@@ -61,7 +72,7 @@ def _batches(
         around.append((after, before[::-1]) if undo else (before, after))
 
     def read(reader: _core.Reader) -> list[str]:
-        text, marks = reader.sql(BATCH_BYTES, undo)
+        text, marks = reader.sql(BATCH_BYTES, undo, on_conflict)
         ends, kinds = marks.view(np.int64)[::2], marks.view(np.int64)[1::2] & heeded
         statements = _core.unpack_strings(np.append(0, ends), text, True).tolist()
         starts = np.flatnonzero(np.diff(kinds, prepend=-1)).tolist()
@@ -86,7 +97,7 @@ def _transaction(batches: Iterable[list[str]], checks: Sequence[str] = ()) -> It
 
 
 def _redo(
-    engine: Engine, selection: Selection, resolve: Resolve, ddl: dict[int, list[str]]
+    engine: Engine, selection: Selection, style: Style, ddl: dict[int, list[str]]
 ) -> Iterator[list[str]]:
     """The server commits at DDL, so the rows between two such statements are one transaction."""
     cuts = _core.searchsorted(np.asarray(selection), list(ddl)).tolist() if ddl else []
@@ -95,61 +106,88 @@ def _redo(
         yield from _transaction(
             batch
             for group in engine.groups(selection[first:stop])
-            for batch in _batches(engine, group, resolve, False, SKIPS_KEYS | NEEDS_LAX_MODE)
+            for batch in _batches(engine, group, style)
         )
 
 
 def _ddl(engine: Engine, selection: Selection, table: Tables, undo: bool) -> dict[int, list[str]]:
-    """The SQL for each transaction's DDL on the table. An undo refuses any."""
+    """The SQL for each transaction's DDL on the table. An undo has none, but may refuse."""
     ddl: dict[int, list[str]] = {}
-    for number in within(engine.index.with_ddl, selection):
-        file = engine.index.file_of(number)
+    index, advice = engine.index, "stop before it or start after it"
+    for number in within(index.with_ddl, selection):
+        file, epoch = index.file_of(number), int(index.with_ddl.searchsorted(number)) + 1
         for statement in engine.definitions[number]:
             if not concerns(statement, table):
                 continue
-            if undo:
-                advice = "stop before it or start after it"
-                reason = f"DDL cannot be undone: {statement.text[:80]!r}; {advice}"
-                raise file.refusal(statement.position.offset, reason)
-            ddl.setdefault(number, []).extend([*replay(statement, file, table), *SESSION])
+            if not undo and not engine.filters.picks_rows:
+                ddl.setdefault(number, []).extend([*replay(statement, file, table), *SESSION])
+                continue
+            changed = {name.lower() for name in engine.survey(selection).maps}
+            if not undo:
+                reason = f"DDL cannot be redone for only some rows: {statement.text[:80]!r}"
+            elif not is_harmless(statement, engine.schema, epoch, changed):
+                reason = f"DDL cannot be undone: {statement.text[:80]!r}"
+            else:
+                continue
+            raise file.refusal(statement.position.offset, f"{reason}; {advice}")
     return ddl
 
 
+def _has_every_row(engine: Engine, selection: Selection, table: Tables) -> bool:
+    is_every_table = table is None or set(table).issuperset(engine.survey(selection).maps)
+    return is_every_table and not engine.filters.picks_rows
+
+
 def script(
-    engine: Engine, selection: Selection, table: Tables, undo: bool, ignore_cascades: bool
+    engine: Engine,
+    selection: Selection,
+    table: Tables,
+    undo: bool,
+    on_conflict: str,
+    ignore_cascades: bool,
 ) -> Iterator[str]:
     """What the log's statements and table maps rule out raises before the first statement."""
+    way = choice("on_conflict", on_conflict, ON_CONFLICT)
     engine.check_rows_tell_all(selection, table, always=undo, replays=not undo)
+    engine.check_where(selection, table)
     ddl = _ddl(engine, selection, table, undo)
     maps: dict[_core.Shape, TableMap] = {}
 
-    def choose(version: Version) -> _core.Shape:
-        if version.shape not in maps:
+    def choose(version: Version) -> _core.Shape | None:
+        if version.shape not in maps and not version.misfits:
             maps[_writable(version)] = version.table
-        return version.shape
+        return None if version.misfits else version.shape
 
     resolve = engine.resolver(table, choose, for_sql=True)
-    groups = list(engine.groups(selection))
-    seen = in_order(lambda group: engine.look(group, resolve, undo), groups, 0)
+    groups, needs_full_images = list(engine.groups(selection)), undo or on_conflict == "overwrite"
+    seen = in_order(lambda group: engine.look(group, resolve, needs_full_images), groups, 0)
     kinds = {
-        ((maps[shape].database, maps[shape].table), operation, follows_keys)
-        for shape, operation, follows_keys in chain.from_iterable(seen)
+        ((maps[shape].database, maps[shape].table), operation, keys)
+        for shape, operation, keys in chain.from_iterable(seen)
     }
     if not maps:
         check_known(engine, table)
-    opening = [*SESSION, *guards.against_triggers(kinds, undo)]
+    heeded = SKIPS_KEYS | NEEDS_LAX_MODE
+    if any(keys == guards.KEYS_LOGGED for _, _, keys in kinds):
+        if _has_every_row(engine, selection, table):
+            heeded |= HAS_ITS_CASCADES
+        else:  # the rows that keys changed may be left out, as if they were not logged
+            kinds = {(name, own, min(keys, guards.KEYS_FOLLOWED)) for name, own, keys in kinds}
+    opening = [*SESSION, *guards.against_triggers(kinds, undo, on_conflict)]
     if not ddl:  # which would give the tables their types
         opening += guards.against_rounding(maps.values())
     if not undo:
-        return chain(opening, chain.from_iterable(_redo(engine, selection, resolve, ddl)))
+        redone = _redo(engine, selection, Style(resolve, False, way, heeded), ddl)
+        return chain(opening, chain.from_iterable(redone))
     checks: list[str] = []
     if not ignore_cascades:
         preparations, checks = guards.against_later_children(kinds)
-        opening += [*guards.against_cascades(kinds, table is not None), *preparations]
-    heeded = SKIPS_KEYS | NEEDS_LAX_MODE | (DELETES if checks else 0)
+        is_partial = table is not None or engine.filters.picks_rows
+        opening += [*guards.against_cascades(kinds, is_partial), *preparations]
+    style = Style(resolve, True, way, heeded | (DELETES if checks else 0))
 
     def undone(group: Group) -> list[str]:
-        statements = list(chain.from_iterable(_batches(engine, group, resolve, True, heeded)))
+        statements = list(chain.from_iterable(_batches(engine, group, style)))
         statements.reverse()  # a copy would touch every string again
         return statements
 

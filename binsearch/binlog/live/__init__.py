@@ -1,0 +1,1 @@
+"""Where a log comes from, and how it is followed as it grows."""
