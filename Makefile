@@ -60,7 +60,7 @@ sanitize: sanitized ## Run the tests of the C code, built by Clang with ASan and
 		--ignore tests/search/test_core_alone.py $(addprefix tests/,columns formats dataset search \
 		table/test_classic.py table/test_open.py table/test_repeats.py table/test_joins.py storage/test_cache.py \
 		building/test_write.py building/test_merge.py catalog/test_catalog_index.py binlog/test_binlog.py \
-		binlog/test_binlog_relay.py binlog/test_binlog_export.py)
+		binlog/test_binlog_relay.py binlog/test_binlog_export.py binlog/test_binlog_incident.py)
 
 fuzz: sanitized ## Fuzz each parser for FUZZ_SECONDS under the sanitizers
 	printf '%s\n' $(FUZZ_TARGETS) | $(SANITIZED) xargs -P 2 -I {} $(BIN)/python -m fuzz {} \

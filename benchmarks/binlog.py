@@ -21,6 +21,12 @@ def program(name):
     return shutil.which(name, path=os.environ.get("BENCH_MYSQL"))
 
 
+def has_mysql():
+    if not (has := program("mysqlbinlog") and program("mysqld")):
+        print("| skipped: set BENCH_MYSQL to the folder of MySQL 8.4's programs | | | | |")
+    return has
+
+
 def written(folder, workload):
     path = folder / f"{workload}.000001"
     with running(program("mysqld"), program("mysql"), *OPTIONS) as server:
@@ -112,8 +118,7 @@ print(peak * 1024)"""
 
 def binlogs(folder, rng):
     """Binlogs, open included"""
-    if not program("mysqlbinlog") or not program("mysqld"):
-        print("| skipped: set BENCH_MYSQL to the folder of MySQL 8.4's programs | | | | |")
+    if not has_mysql():
         return
     paths = [written(folder, workload) for workload in ("shop", "wide")]
     for path in paths:

@@ -10,6 +10,7 @@ from pathlib import Path
 import binsearch as bs
 
 USER, PASSWORD = "reader", "s3cret-w0rd"
+WITH_GTIDS = ["--loose-gtid-mode=ON", "--loose-enforce-gtid-consistency=ON", "--log-slave-updates"]
 PRIVILEGES = ["REPLICATION SLAVE", "REPLICATION CLIENT", "SELECT"]
 
 
@@ -41,12 +42,12 @@ class Server:
             --log-error={self._errors} --log-bin=binlog --server-id=1 --binlog-format=ROW
             --sync-binlog=0 --innodb-flush-log-at-trx-commit=0 --loose-mysqlx=OFF"""
         self._command = [server, *paths, *settings.split(), *options]
-        self._client = [client, "--no-defaults", "-uroot", "-S", self.socket, "-NB"]
-        self._client += ["--default-character-set=utf8mb4"]
+        self.client = [client, "--no-defaults", "-uroot", "-S", self.socket, "-NB"]
+        self.client += ["--default-character-set=utf8mb4"]
 
     def start(self):
         self._process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
-        while subprocess.run(self._client, input=b"", capture_output=True).returncode:
+        while subprocess.run(self.client, input=b"", capture_output=True).returncode:
             assert self._process.poll() is None, self._errors.read_text()
             time.sleep(0.1)
 
@@ -57,7 +58,7 @@ class Server:
     def run(self, sql):
         """Gives what the client printed."""
         sent = sql if isinstance(sql, bytes) else sql.encode()
-        done = subprocess.run(self._client, input=sent, capture_output=True)
+        done = subprocess.run(self.client, input=sent, capture_output=True)
         if done.returncode:
             raise ServerError(done.stderr[-2000:].decode(errors="replace"))
         return done.stdout.decode()

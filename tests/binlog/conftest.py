@@ -10,25 +10,21 @@ PROGRAMS = {
     "mariadb": ["mariadbd", "mariadb"],
     "mysql": [f"{MYSQL}/mysqld", f"{MYSQL}/mysql"],
 }
-OPTIONS = {
-    "mariadb": ["--log-slave-updates"],
-    "mysql": ["--gtid-mode=ON", "--enforce-gtid-consistency=ON"],
-}
 CHANGED_SETTINGS = {
     "mariadb": "binlog_row_metadata log_bin_compress log_bin_compress_min_len",
     "mysql": "binlog_row_metadata binlog_transaction_compression binlog_row_value_options",
 }
 
 
-@pytest.fixture(scope="session", params=["mariadb", *(["mysql"] if MYSQL else [])])
+@pytest.fixture(scope="module", params=["mariadb", *(["mysql"] if MYSQL else [])])
 def start_server(request, program):
     programs = list(map(program, PROGRAMS[request.param]))
-    return lambda *options: running(*programs, *OPTIONS[request.param], *options)
+    return lambda *options: running(*programs, *options)
 
 
-@pytest.fixture(scope="session")
-def started(start_server):
-    with start_server() as server:
+@pytest.fixture(scope="module")
+def started(start_server, request):
+    with start_server(*getattr(request.module, "SERVER_OPTIONS", ())) as server:
         yield server
 
 

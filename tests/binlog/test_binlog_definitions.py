@@ -38,8 +38,8 @@ class Session:
 @pytest.fixture(scope="module")
 def started(program):
     names = ("mysqld", "mysql") if MYSQL else ("mariadbd", "mariadb")
-    with running(*(program(Path(MYSQL or "", name)) for name in names)) as (data, run):
-        yield Session(data, run)
+    with running(*(program(Path(MYSQL or "", name)) for name in names)) as server:
+        yield Session(server.data, server.run)
 
 
 @pytest.fixture

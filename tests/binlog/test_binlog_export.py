@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import random
 import tarfile
 from pathlib import Path
@@ -11,14 +10,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from server import running
 from test_catalog_binlog import LOGS, ROTATION, assert_holds
 
 import binsearch as bs
 from binsearch._columns.plain_values import plain
 from binsearch.cli import main
 
-MYSQL = os.environ.get("BINSEARCH_TEST_MYSQL")
 IN_ORDER = [(column, "ascending") for column in ("_file", "_position", "_row")]
 
 
@@ -42,17 +39,10 @@ class Server:
         return [line.split("\t") for line in self.run(f"USE app; {query}").splitlines()]
 
 
-@pytest.fixture(scope="module", params=["mariadb", *(["mysql"] if MYSQL else [])])
-def started(request, program):
-    names = {"mariadb": ["mariadbd", "mariadb"], "mysql": [f"{MYSQL}/mysqld", f"{MYSQL}/mysql"]}
-    with running(*map(program, names[request.param])) as (data, run):
-        yield Server(request.param == "mariadb", data, run)
-
-
 @pytest.fixture
 def server(started):
     started.run("DROP DATABASE IF EXISTS app; CREATE DATABASE app; FLUSH BINARY LOGS")
-    return started
+    return Server(started.kind == "mariadb", started.data, started.run)
 
 
 @pytest.fixture

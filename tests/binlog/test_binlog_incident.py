@@ -9,11 +9,13 @@ from collections import Counter
 from datetime import date
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
-from server import ServerError, running
+from server import WITH_GTIDS, ServerError, running
 
 import binsearch as bs
 
+SERVER_OPTIONS = WITH_GTIDS
 SHOP = """USE app; CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(9), price DECIMAL(8,2),
     day DATE, weight FLOAT); CREATE TABLE notes (id BIGINT UNSIGNED, name VARCHAR(9));"""
 PRICES = """USE app; CREATE TABLE t (id INT PRIMARY KEY, v INT, s VARCHAR(5));
@@ -69,7 +71,9 @@ def test_filters_keep_what_python_would(server, sessions):
             own = [change for change in expected if change.table == "app.items"]
             rows = log.table("app.items", where=where, ops=ops)
             assert len(rows) == sum(1 + (change.op == "update") for change in own)
-            assert sum(log.stats("app.it*", where=where, ops=ops)["updates"]) == len(rows) - len(own)
+            assert sum(log.stats("app.it*", where=where, ops=ops)["updates"]) == len(rows) - len(
+                own
+            )
     items = [change for change in every if change.table == "app.items"]
     assert list(log.changes(where={"weight": 0.1})) == items
     gtids = [every[5].gtid, every[-1].gtid]
@@ -107,13 +111,15 @@ def test_transactions_and_stats_count_the_changes(server, sessions):
     log = bs.binlog.open(server.data)
     every = list(log.changes())
     counts = Counter((change.gtid, change.op) for change in every)
-    rows = log.transactions.to_arrow().to_pylist()
+    rows = pa.table(log.transactions).to_pylist()
     for row in rows:
         for op in "insert", "update", "delete":
             assert row[f"{op}s"] == counts.pop((row["gtid"], op), 0)
         own = [change for change in every if change.gtid == row["gtid"]]
         assert row["tables"] == ",".join(sorted({change.table for change in own}))
-        assert all((c.time, *c.position) == (row["time"], row["file"], row["position"]) for c in own)
+        assert all(
+            (c.time, *c.position) == (row["time"], row["file"], row["position"]) for c in own
+        )
     assert not counts
     assert rows[1]["statement"].startswith("CREATE TABLE items")
     assert rows[1]["position"] + rows[1]["bytes"] == rows[2]["position"]
@@ -121,7 +127,7 @@ def test_transactions_and_stats_count_the_changes(server, sessions):
     assert minutes == Counter(
         {
             (row["minute"], row["table"], op): row[f"{op}s"]
-            for row in log.stats().to_arrow().to_pylist()
+            for row in pa.table(log.stats()).to_pylist()
             for op in ("insert", "update", "delete")
         }
     )
@@ -151,7 +157,7 @@ def test_conflicts(server, on_conflict):
     else:
         server.run(script)
         assert server.rows("t") == before
-    planned = bs.binlog.open(server.data).dry_run(undo=True, **span).to_arrow().to_pylist()
+    planned = pa.table(bs.binlog.open(server.data).dry_run(undo=True, **span)).to_pylist()
     assert planned == [{"table": "app.t", "inserts": 1, "updates": 3, "deletes": 2}]
 
 
@@ -185,9 +191,12 @@ def test_cascades_that_the_server_logs_are_undone():
             CREATE TABLE c (id INT PRIMARY KEY, p INT, q INT,
                 FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE,
                 FOREIGN KEY (q) REFERENCES p (id) ON DELETE SET NULL ON UPDATE SET NULL);
-            INSERT INTO p VALUES (1), (2), (3); INSERT INTO c VALUES (1, 1, 2), (2, 2, 1), (3, 3, 3)""")
+            INSERT INTO p VALUES (1), (2), (3);
+            INSERT INTO c VALUES (1, 1, 2), (2, 2, 1), (3, 3, 3)""")
         before = server.rows("p", "c")
-        span = server.record("USE app; DELETE FROM p WHERE id = 1; UPDATE p SET id = 9 WHERE id = 3")
+        span = server.record(
+            "USE app; DELETE FROM p WHERE id = 1; UPDATE p SET id = 9 WHERE id = 3"
+        )
         after = server.rows("p", "c")
         with pytest.raises(ServerError, match="ignore_cascades"):
             server.run(server.script("app.p", undo=True, **span))

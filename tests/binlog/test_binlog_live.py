@@ -8,11 +8,13 @@ import traceback
 from contextlib import closing, contextmanager
 from itertools import islice
 
+import pyarrow as pa
 import pytest
-from server import PASSWORD, PRIVILEGES, USER
+from server import PASSWORD, PRIVILEGES, USER, WITH_GTIDS
 
 import binsearch as bs
 
+SERVER_OPTIONS = WITH_GTIDS
 TABLE = "USE app; CREATE TABLE t (id INT UNSIGNED PRIMARY KEY, v LONGTEXT);"
 PATIENCE_SECONDS = 60
 
@@ -57,9 +59,11 @@ def command(*arguments):
 def exported(folder):
     with bs.catalog.open(folder) as catalog:
         table = catalog.table("app", "t")
-        if not table.checkpoints or not table.files():
+        if not table.checkpoints:
             return []
-        rows = table.read().sort_by([(name, "ascending") for name in ("_file", "_position", "_row")])
+        rows = pa.table(table.read()).sort_by(
+            [(name, "ascending") for name in ("_file", "_position", "_row")]
+        )
         return rows["id"].to_pylist()
 
 
@@ -70,7 +74,7 @@ def test_a_server_gives_what_its_files_hold(server):
     files, live = bs.binlog.open(server.data), bs.binlog.open(server.url)
     assert (live.files, live.end) == (files.files, files.end)
     assert list(live.changes()) == list(files.changes())
-    assert live.transactions.to_arrow() == files.transactions.to_arrow()
+    assert pa.table(live.transactions) == pa.table(files.transactions)
     assert bs.binlog.open(server.url, since=files.files[-1]).files == files.files[-1:]
 
 
@@ -150,7 +154,9 @@ def test_the_commands_follow_until_ctrl_c(server, source, tmp_path):
     source, folder = getattr(server, source), tmp_path / "catalog"
     with (
         command("export", source, "--catalog", folder, "--follow") as exporter,
-        command("changes", source, "--start", "binlog.000001:4", "--follow", "--format=jsonl") as own,
+        command(
+            "changes", source, "--start", "binlog.000001:4", "--follow", "--format=jsonl"
+        ) as own,
     ):
         wait_for(lambda: exported(folder))
         server.run(f"{inserts(3, 6)} FLUSH BINARY LOGS; {inserts(6, 9)}")
@@ -174,9 +180,10 @@ def replicate(replica, source):
 
 def test_an_export_outlives_a_crash_and_a_failover(server, start_server, tmp_path):
     folder, count = tmp_path / "catalog", "SELECT COUNT(*) FROM app.t"
-    with start_server("--server-id=2") as replica:
+    with start_server(*WITH_GTIDS, "--server-id=2") as replica:
         replicate(replica, server)
         server.run(f"{TABLE} {inserts(0, 10)} FLUSH BINARY LOGS; FLUSH ENGINE LOGS")
+        wait_for(lambda: "app" in replica.run("SELECT table_schema FROM information_schema.tables"))
         try:
             with command("export", server.url, "--catalog", folder, "--follow"):
                 wait_for(lambda: exported(folder))

@@ -139,9 +139,15 @@ def read_log(log, folder):
     with suppress(bs.Error):
         opened = bs.binlog.open(path, rows_only=True, assume_signed=True)
         uses = opened.read, opened.changes, tables, opened.sql, lambda: opened.sql(undo=True)
+        uses += (
+            lambda: opened.transactions["statement"],
+            lambda: opened.changes(where={"@1": 1}),
+            lambda: opened.sql(on_conflict=("skip", "overwrite")[len(log) % 2]),
+        )
         for use in uses:
             with suppress(bs.Error):
                 repr(list(islice(use(), MOST_ROWS)))
+        bs._core.unframe(log[4:])
         opened.seek((opened.files[0], len(log) // 2)), opened.events["type"]
     command, format = PRINTED[zlib.crc32(log) % len(PRINTED)]  # one for each input is quicker
     _, text = print_log(path, command, format)

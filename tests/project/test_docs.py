@@ -3,11 +3,13 @@
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from server import running
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(pycon|python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -27,8 +29,22 @@ def check_console(block):
         assert done.stdout + done.stderr == expected, command
 
 
+@pytest.fixture
+def database(program, tmp_path, monkeypatch):
+    """A server at $DB, with a client named mysql."""
+    with running(program("mariadbd"), program("mariadb")) as server:
+        client = tmp_path / "mysql"
+        client.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, server.client))} "$@"\n')
+        client.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        monkeypatch.setenv("DB", server.url)
+        yield
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples(page, tmp_path, monkeypatch, run_python):
+def test_examples(page, tmp_path, monkeypatch, run_python, request):
+    if "$ mysql" in page.read_text():
+        request.getfixturevalue("database")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "logs").symlink_to(ROOT / "tests/binlogs/8.0.33-rotation")
     names = {}

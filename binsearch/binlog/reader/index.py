@@ -110,7 +110,7 @@ class Index:
         return bool(self.transactions["source"][-1:].all())
 
     def executed(self, number: int) -> GtidSet:
-        """All that the server had logged before that transaction, which may be one past the last."""
+        """All that the server had logged before that transaction, or at the end of the log."""
         at = min(int(self.file_numbers(number)), len(self.files) - 1)
         gtids = self.files[at].previous_gtids
         for source, _, own in self.by_source(range(self.firsts[at], number)):
