@@ -22,6 +22,7 @@ from .binlog import OPTIONS, has_mysql, program
 from .harness import report, seconds
 
 PEER = "python-mysql-replication"
+FORMATS = ("jsonl", "csv")
 COMMITS, TABLES, ROWS_EACH = 300, 300, 1000
 
 
@@ -49,7 +50,8 @@ def _from_files(path):
     )
     assert sum(bool(each.old) + bool(each.new) for each in found) == lines.count(b"\n")
     report("one row's changes by `where`", taken, "`mysqlbinlog -vv` and grep", piped, 20)
-    for words in "changes --format=jsonl", "changes --format=csv", "events", "sql":
+    printing = [f"{own} --format={form}" for own in ("changes", "events") for form in FORMATS]
+    for words in *printing, "sql":
         command = sys.executable, "-m", "binsearch", "binlog", *words.split(), path
         taken = seconds(lambda command=command: _quietly(*command), least=2)[0]
         report(f"`binlog {words}`", taken, "`mysqlbinlog -vv`", verbose, 3)

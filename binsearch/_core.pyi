@@ -363,7 +363,18 @@ class Reader:
     def changes_as_text(
         self, size: int, spell_edits: Any, files: tuple[str, ...], sources: bytes, as_lines: bool, /
     ) -> list[tuple[_Array, _Array]]: ...
-    def rows_as_text(self, size: int, spell_edits: Any, /) -> list[tuple[_Array, _Array]]: ...
+    def events_as_text(
+        self,
+        size: int,
+        spell_edits: Any,
+        files: tuple[str | int, ...],
+        types: tuple[str, ...],
+        first: int,
+        as_lines: bool,
+        spell_short: Any,
+        spell_long: Any,
+        /,
+    ) -> list[tuple[_Array, _Array]]: ...
     def sql(self, size: int, undo: bool, on_conflict: int, /) -> tuple[_Array, _Array]: ...
     def changes(self, makers: tuple[Any, ...], size: int, /) -> list[Any]: ...
     def event(self, makers: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...

@@ -8,7 +8,6 @@ import re
 import sys
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from functools import cache
 from itertools import batched
 from typing import Any
 
@@ -18,14 +17,14 @@ from .. import _core, binlog
 from .._columns import gather
 from .._columns.column import make_column
 from .._columns.plain_values import plain
-from .._columns.types import Array, Field, type_of_field
+from .._columns.types import Field, type_of_field
 from .._runtime.messages import printable
 from .._table.table import Table
 from ..binlog import Change, Event, Position
 from ..binlog.export.activity import COUNTS
 from ..binlog.reader.changes import as_objects
 from ..binlog.reader.engine import Engine
-from ..binlog.reader.event_reader import TEXT_BYTES, read, spell_edits
+from ..binlog.reader.event_reader import TEXT_BYTES, Texts, read_as_text, spell_edits
 from ..binlog.reader.filters import FilterOptions
 from ..binlog.reader.index import GTID, time_at
 from ..binlog.schema.conditions import Typed
@@ -36,8 +35,6 @@ from .catalog_options import add_index, open_catalog
 from .output import BATCH_ROWS, PRINTED_ROWS, Printer, print_records
 
 CHANGE_FIELDS = ["time", "position", "gtid", "op", "table", "old", "new"]
-EVENT_LINE = "{{" + ", ".join(f'"{name}": {{}}' for name in Event._fields) + "}}\n"
-EVENT_BATCH = PRINTED_ROWS // 10  # as one event may hold many rows
 TEXT = type_of_field(Field("U"))
 TABLE_HELP = "DATABASE.TABLE, where * is any text; may be repeated"
 CASCADES_HELP = "undo even where a foreign key may have changed rows that the log lacks"
@@ -143,9 +140,15 @@ def _is_for_people(printer: Printer) -> bool:
     return printer.format == "table" or sys.stdout.isatty()
 
 
-def _write_json_lines(text: str) -> None:
-    """As Printer does, this escapes a line that holds what a terminal might act on."""
-    if not text.isascii() or "\x7f" in text:
+def _print_texts(printer: Printer, texts: Texts) -> None:
+    """As Printer does, this escapes a line of JSON that holds what a terminal might act on."""
+    if printer.format != "jsonl":
+        own = ((ends.view(np.int64), heap) for ends, heap in texts)
+        printer.print([make_column(TEXT, at, "the log", None, heap) for at, heap in own])
+        return
+    heap = texts[0][1]
+    text = str(heap.data, "utf-8")
+    if not str(heap[heap >= 0x7F].data, "utf-8").isprintable():
         lines = text.split("\n")
         text = "\n".join(
             line if line.isprintable() else json.dumps(json.loads(line)) for line in lines
@@ -180,16 +183,8 @@ def events(options: Namespace) -> int:
     printer, status = Printer(Event._fields, options.format, True), 1
     if _is_for_people(printer):
         return print_records(options.format, Event._fields, log.read(start, stop))
-    quoted = cache(json.dumps)  # of the few names of types and files
-    for batch in batched(read(log._engine, start, stop, as_text=True), EVENT_BATCH, strict=False):
-        if printer.format == "jsonl":
-            lines = [
-                EVENT_LINE.format(quoted(type), quoted(file), position, end, f'"{time}"', *rest)
-                for type, file, position, end, time, *rest in batch
-            ]
-            _write_json_lines("".join(lines))
-        else:
-            printer.print_values(list(zip(*batch)))
+    for texts in read_as_text(log._engine, start, stop, printer.format == "jsonl"):
+        _print_texts(printer, texts)
         status = 0
     printer.finish()
     return status
@@ -223,8 +218,7 @@ def changes(options: Namespace) -> int:
     if options.follow and stop:
         raise ArgumentError("--follow has no end, so it takes no --stop")
 
-    def spell(engine: Engine, reader: _core.Reader) -> list[tuple[Array, Array]]:
-        """The offsets and the heap of each field, or of whole lines."""
+    def spell(engine: Engine, reader: _core.Reader) -> Texts:
         files, sources = (
             tuple(printable(file.name) for file in engine.files),
             engine.index.source_names,
@@ -240,11 +234,8 @@ def changes(options: Namespace) -> int:
     for batch in found:
         if isinstance(batch[0], Change):
             printer.print_values([list(map(plain, own)) for own in zip(*map(_record, batch))])
-        elif as_lines:
-            _write_json_lines(str(batch[0][1].data, "utf-8"))
         else:
-            texts = ((ends.view(np.int64), heap) for ends, heap, *_ in batch)
-            printer.print([make_column(TEXT, at, "the changes", None, heap) for at, heap in texts])
+            _print_texts(printer, batch)
         if options.follow:
             sys.stdout.flush()
         status = 0

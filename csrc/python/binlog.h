@@ -44,7 +44,7 @@ PyObject *spell_gtids(PyObject *module, PyObject *args);
 
 /* binlog_text.c */
 PyObject *reader_changes_as_text(ReaderObject *self, PyObject *args);
-PyObject *reader_rows_as_text(ReaderObject *self, PyObject *args);
+PyObject *reader_events_as_text(ReaderObject *self, PyObject *args);
 
 /* binlog_objects.c */
 PyObject *reader_changes(ReaderObject *self, PyObject *args);

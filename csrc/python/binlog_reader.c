@@ -246,7 +246,7 @@ static PyMethodDef methods[] = {
     {"tally", AS_METHOD(reader_tally), METH_VARARGS, NULL},
     {"tables", AS_METHOD(reader_tables), METH_VARARGS, NULL},
     {"changes_as_text", AS_METHOD(reader_changes_as_text), METH_VARARGS, NULL},
-    {"rows_as_text", AS_METHOD(reader_rows_as_text), METH_VARARGS, NULL},
+    {"events_as_text", AS_METHOD(reader_events_as_text), METH_VARARGS, NULL},
     {"changes", AS_METHOD(reader_changes), METH_VARARGS, NULL},
     {"event", AS_METHOD(reader_event), METH_VARARGS, NULL},
     {0},

@@ -1,4 +1,4 @@
-/* Sinks that spell changes for the commands, as plain_values.py and json.dumps would.
+/* Sinks that spell changes and events for the commands, as plain_values.py and json.dumps would.
  *
  * They run guarded with the GIL held, and give Python only copies. */
 #include "python/binlog.h"
@@ -10,7 +10,10 @@
 #define SECOND INT64_C(1000000)
 #define DAY (86400 * SECOND)
 
-enum { TIME, POSITION, GTID, OPERATION, TABLE, OLD, NEW, FIELDS };
+#define LATEST_TIME (INT64_C(1) << 57) /* as in event_reader.py */
+#define SHORT_EVENT_BYTES 2048         /* such as BEGIN and table maps, which recur */
+
+enum { TIME, POSITION, GTID, OPERATION, TABLE, OLD, NEW, CHANGE_FIELDS, EVENT_FIELDS };
 
 typedef struct {
     bs_buffer ends, heap; /* an Arrow column of text */
@@ -22,11 +25,14 @@ typedef struct {
     PyObject *files, *spell_edits;
     const uint8_t *sources;
     int as_lines;
-    texts out[FIELDS];
-    int64_t rows; /* of the event in hand */
+    texts out[EVENT_FIELDS];
+    int field;                       /* the next one */
+    PyObject *types, *spell_data[2]; /* for events, like the next two */
+    long long first;
+    bs_buffer data;
     const bl_item *item;
     bs_buffer stamp[OPERATION]; /* the item's time, position and GTID */
-    PyObject *edits;            /* kept here, since a put may leave at any time */
+    PyObject *spelled;          /* kept here, since a put may leave at any time */
 } speller;
 
 static bs_text text_in(const bs_buffer *buffer) { return (bs_text){buffer->bytes, buffer->size}; }
@@ -90,11 +96,10 @@ static void put_quoted(bs_buffer *out, bl_decoder *decoder, const bl_column *col
     bs_put_char(out, '"');
 }
 
-static void put_edits(speller *state, bs_buffer *out, bs_text edits) {
-    Py_XSETREF(state->edits,
-               PyObject_CallFunction(state->spell_edits, "s#", (const char *)edits.bytes,
-                                     (Py_ssize_t)edits.size));
-    bs_text spelled = utf8_of(state->edits);
+/* Takes over the result of a call. */
+static void put_spelled(speller *state, bs_buffer *out, PyObject *text) {
+    Py_XSETREF(state->spelled, text);
+    bs_text spelled = utf8_of(text);
     bs_put(out, spelled.bytes, spelled.size);
 }
 
@@ -122,7 +127,9 @@ static void put_value(speller *state, bs_buffer *out, const bl_column *column, c
         bl_put_json_string(out, value->text);
         break;
     case BL_EDITS:
-        put_edits(state, out, value->text);
+        put_spelled(state, out,
+                    PyObject_CallFunction(state->spell_edits, "s#", (const char *)value->text.bytes,
+                                          (Py_ssize_t)value->text.size));
         break;
     default:
         put_quoted(out, decoder, column, cell, value);
@@ -166,34 +173,41 @@ static void stamp_item(speller *state, const bl_item *item) {
     state->item = item;
 }
 
-static void put_line(speller *state, const bl_change *change, const bs_text fields[OLD]) {
-    static const char *const names[] = {
-        "{\"time\": ",   ", \"position\": ", ", \"gtid\": ", ", \"op\": ",
-        ", \"table\": ", ", \"old\": ",      ", \"new\": ",
-    };
-    bs_buffer *out = &state->out[0].heap;
-    for (int i = 0; i < FIELDS; i++) {
-        bs_put_words(out, names[i]);
-        if (i >= OLD) {
-            put_image(state, out, change, i == OLD ? change->old : change->new);
-        } else if (fields[i].size) {
-            bl_put_json_string(out, fields[i]);
-        } else {
-            bs_put_words(out, "null");
-        }
+/* Gives the buffer for its value. */
+static bs_buffer *begin_field(speller *state, const char *name) {
+    if (!state->as_lines) {
+        return &state->out[state->field++].heap;
     }
-    bs_put_words(out, "}\n");
+    bs_buffer *out = &state->out[0].heap;
+    bs_put_words(out, state->field++ ? ", \"" : "{\"");
+    bs_put_words(out, name);
+    bs_put_words(out, "\": ");
+    return out;
 }
 
-static void put_fields(speller *state, const bl_change *change, const bs_text fields[OLD]) {
-    for (int i = 0; i < FIELDS; i++) {
-        const bl_cell *cells = i == OLD ? change->old : change->new;
-        if (i < OLD) {
-            bs_put(&state->out[i].heap, fields[i].bytes, fields[i].size);
-        } else if (cells) {
-            put_image(state, &state->out[i].heap, change, cells);
-        }
+/* No text stands for null. */
+static void put_text_field(speller *state, const char *name, bs_text text) {
+    bs_buffer *out = begin_field(state, name);
+    if (!state->as_lines) {
+        bs_put(out, text.bytes, text.size);
+    } else if (text.size) {
+        bl_put_json_string(out, text);
+    } else {
+        bs_put_words(out, "null");
+    }
+}
+
+static void end_record(speller *state) {
+    for (int i = 0; !state->as_lines && i < state->field; i++) {
         end_text(&state->out[i]);
+    }
+    bs_put(&state->out[0].heap, "}\n", state->as_lines ? 2 : 0);
+    state->field = 0;
+}
+
+static void begin_columns(speller *state) {
+    for (int i = 0; i < EVENT_FIELDS; i++) {
+        end_text(&state->out[i]); /* the first offset */
     }
 }
 
@@ -203,28 +217,33 @@ static void take_change(void *context, bl_decoder *Py_UNUSED(decoder), const bl_
     if (state->item != change->item) {
         stamp_item(state, change->item);
     }
-    const bs_text fields[] = {
-        text_in(&state->stamp[TIME]),
-        text_in(&state->stamp[POSITION]),
-        text_in(&state->stamp[GTID]),
-        {(const uint8_t *)operations[change->operation], sizeof operations[0] - 1},
-        utf8_of(shape_object(change->shape)->name),
-    };
-    (state->as_lines ? put_line : put_fields)(state, change, fields);
+    put_text_field(state, "time", text_in(&state->stamp[TIME]));
+    put_text_field(state, "position", text_in(&state->stamp[POSITION]));
+    put_text_field(state, "gtid", text_in(&state->stamp[GTID]));
+    put_text_field(
+        state, "op",
+        (bs_text){(const uint8_t *)operations[change->operation], sizeof operations[0] - 1});
+    put_text_field(state, "table", utf8_of(shape_object(change->shape)->name));
+    for (int i = OLD; i <= NEW; i++) {
+        const bl_cell *cells = i == OLD ? change->old : change->new;
+        bs_buffer *out = begin_field(state, i == OLD ? "old" : "new");
+        if (cells || state->as_lines) {
+            put_image(state, out, change, cells);
+        }
+    }
+    end_record(state);
 }
 
 static void spell_changes(void *context) {
     speller *state = context;
-    for (int i = 0; i < FIELDS; i++) {
-        end_text(&state->out[i]); /* the first offset */
-    }
+    begin_columns(state);
     bl_read_more(state->reader, &(bl_sink){take_change, state}, state->bytes);
 }
 
 static void take_row(void *context, bl_decoder *Py_UNUSED(decoder), const bl_change *change) {
     speller *state = context;
-    bs_buffer *out = &state->out[0].heap;
-    if (state->rows++) {
+    bs_buffer *out = &state->data;
+    if (out->size) {
         bs_put_words(out, ", [");
     } else {
         bs_put_words(out, "{\"table\": ");
@@ -237,23 +256,107 @@ static void take_row(void *context, bl_decoder *Py_UNUSED(decoder), const bl_cha
     bs_put_char(out, ']');
 }
 
-static void spell_events(void *context) {
-    speller *state = context;
-    texts *out = &state->out[0];
-    bl_event event;
-    end_text(out); /* the first offset */
-    while (out->heap.size < state->bytes &&
-           bl_read_event(state->reader, &(bl_sink){take_row, state}, &event)) {
-        if (bl_is_rows(event.type)) {
-            bs_put_words(&out->heap, state->rows ? "]}" : "{\"table\": null, \"rows\": []}");
-            end_text(out);
-            state->rows = 0;
-        }
+static void put_gtid_data(bs_buffer *out, const bl_event *event) {
+    bl_gtid gtid = {0};
+    bl_read_gtid(event, &gtid);
+    bs_put_words(out, "{\"gtid\": ");
+    if (gtid.source_size) {
+        bs_put_json_string(out, gtid.source, gtid.source_size);
+        out->size--; /* the number goes before the quote */
+        bs_put_unsigned(out, gtid.number, 1);
+    }
+    bs_put_words(out, gtid.source_size ? "\", \"commit_time\": " : "null, \"commit_time\": ");
+    if (gtid.commit_time) {
+        bl_moment time =
+            bl_moment_of(gtid.commit_time < LATEST_TIME ? gtid.commit_time : LATEST_TIME);
+        bs_put_char(out, '"');
+        put_moment(out, &time, BL_TIMESTAMP);
+    }
+    bs_put_words(out, gtid.commit_time ? "\"}" : "null}");
+}
+
+/* Python gets the type, the epoch, and the body or else a query's three texts. */
+static void ask_for_data(speller *state, bl_event *event) {
+    bl_reader *reader = state->reader;
+    bl_cursor *cursor = &reader->decoder.cursor;
+    bs_buffer *copy = &state->data;
+    bl_take(&event->body, event->type == BL_TABLE_MAP ? cursor->table_id_bytes + 2 : 0);
+    bl_query query = {.text = event->type == BL_PAYLOAD ? (bs_text){0} : bl_text_of(event->body)};
+    if (bl_is_query(event->type)) {
+        query = bl_read_query(cursor, event);
+    }
+    const bs_text parts[] = {query.status, query.database, query.text};
+    bs_extend(copy, 0);
+    for (int i = 0; i < 3; i++) {
+        bs_put(copy, parts[i].bytes, parts[i].size);
+    }
+    const char *bytes = (const char *)copy->bytes;
+    PyObject *text = PyObject_CallFunction(
+        state->spell_data[copy->size > SHORT_EVENT_BYTES], "iLy#y#y#", event->type,
+        (long long)reader->items[reader->item].epoch, bytes, (Py_ssize_t)parts[0].size,
+        bytes + parts[0].size, (Py_ssize_t)parts[1].size, bytes + parts[0].size + parts[1].size,
+        (Py_ssize_t)parts[2].size);
+    copy->size = 0;
+    put_spelled(state, copy, text);
+}
+
+static void complete_data(speller *state, bl_event *event) {
+    bs_buffer *out = &state->data;
+    if (bl_is_rows(event->type)) {
+        bs_put_words(out, out->size ? "]}" : "{\"table\": null, \"rows\": []}");
+    } else if (bl_is_gtid(event->type)) {
+        put_gtid_data(out, event);
+    } else if (event->type == BL_XID) {
+        bs_put_words(out, "{\"xid\": ");
+        bs_put_unsigned(out, bl_little(bl_take(&event->body, 8)), 1);
+        bs_put_char(out, '}');
+    } else {
+        ask_for_data(state, event);
     }
 }
 
-/* Gives the offsets and the heap of the first `count` columns. */
-static PyObject *spell(ReaderObject *self, speller *state, void (*work)(void *), int count) {
+/* `files` has pairs of a name and of where that file's events begin, as in LogFile.place. */
+static void put_event(speller *state, const bl_event *event) {
+    PyObject *name = NULL;
+    int64_t shift = 0;
+    for (Py_ssize_t i = 0; i + 1 < PyTuple_GET_SIZE(state->files); i += 2) {
+        int64_t start = PyLong_AsLongLong(PyTuple_GET_ITEM(state->files, i + 1));
+        if (start <= event->position) {
+            name = PyTuple_GET_ITEM(state->files, i);
+            shift = start - BL_FIRST_EVENT;
+        }
+    }
+    bl_moment time = bl_moment_of(event->time * SECOND);
+    state->stamp[TIME].size = 0;
+    put_moment(&state->stamp[TIME], &time, BL_TIMESTAMP);
+    put_text_field(state, "type", utf8_of(PyTuple_GetItem(state->types, event->type)));
+    put_text_field(state, "file", utf8_of(name));
+    bs_put_signed(begin_field(state, "position"), event->position - shift);
+    bs_put_signed(begin_field(state, "end_position"), event->stop - shift);
+    put_text_field(state, "time", text_in(&state->stamp[TIME]));
+    bs_put_signed(begin_field(state, "server_id"), event->server);
+    bs_put_signed(begin_field(state, "flags"), event->flags);
+    bs_put(begin_field(state, "data"), state->data.bytes, state->data.size);
+    end_record(state);
+}
+
+static void spell_events(void *context) {
+    speller *state = context;
+    bl_event event;
+    begin_columns(state);
+    while (state->bytes > 0 && bl_read_event(state->reader, &(bl_sink){take_row, state}, &event)) {
+        state->bytes -= BL_HEADER_BYTES + bl_left(&event.body);
+        if (event.position >= state->first) {
+            complete_data(state, &event);
+            put_event(state, &event);
+        }
+        state->data.size = 0;
+    }
+}
+
+/* Gives the offsets and the heap of each field, or one pair whose heap is JSON Lines. */
+static PyObject *spell(ReaderObject *self, speller *state, void (*work)(void *), int fields) {
+    int count = state->as_lines ? 1 : fields;
     PyObject *result = reader_run(self, work, state, false) ? PyList_New(count) : NULL;
     for (int i = 0; result && i < count; i++) {
         PyObject *arrays = Py_BuildValue("NN", array_of_buffer(&state->out[i].ends),
@@ -262,19 +365,19 @@ static PyObject *spell(ReaderObject *self, speller *state, void (*work)(void *),
             Py_CLEAR(result);
         }
     }
-    for (int i = 0; i < FIELDS; i++) {
+    for (int i = 0; i < EVENT_FIELDS; i++) {
         bs_buffer_clear(&state->out[i].ends);
         bs_buffer_clear(&state->out[i].heap);
     }
     for (int i = 0; i < OPERATION; i++) {
         bs_buffer_clear(&state->stamp[i]);
     }
-    Py_XDECREF(state->edits);
+    bs_buffer_clear(&state->data);
+    Py_XDECREF(state->spelled);
     return result;
 }
 
-/* changes_as_text(bytes, spell_edits, file names, sources, as_lines) -> a column of text for each
- * field of a change, or else one whose heap is JSON Lines */
+/* changes_as_text(bytes, spell_edits, file names, sources, as_lines) */
 PyObject *reader_changes_as_text(ReaderObject *self, PyObject *args) {
     speller state = {.reader = &self->reader};
     Py_ssize_t size;
@@ -282,14 +385,17 @@ PyObject *reader_changes_as_text(ReaderObject *self, PyObject *args) {
                           &state.files, &state.sources, &size, &state.as_lines)) {
         return NULL;
     }
-    return spell(self, &state, spell_changes, state.as_lines ? 1 : FIELDS);
+    return spell(self, &state, spell_changes, CHANGE_FIELDS);
 }
 
-/* rows_as_text(bytes, spell_edits) -> one column, with the data of each event of rows as JSON */
-PyObject *reader_rows_as_text(ReaderObject *self, PyObject *args) {
+/* events_as_text(bytes, spell_edits, files, names of types, first position, as_lines,
+ * spell_data for short events, and for long ones) */
+PyObject *reader_events_as_text(ReaderObject *self, PyObject *args) {
     speller state = {.reader = &self->reader};
-    if (!PyArg_ParseTuple(args, "LO", &state.bytes, &state.spell_edits)) {
+    if (!PyArg_ParseTuple(args, "LOO!O!LpOO", &state.bytes, &state.spell_edits, &PyTuple_Type,
+                          &state.files, &PyTuple_Type, &state.types, &state.first, &state.as_lines,
+                          &state.spell_data[0], &state.spell_data[1])) {
         return NULL;
     }
-    return spell(self, &state, spell_events, 1);
+    return spell(self, &state, spell_events, EVENT_FIELDS);
 }

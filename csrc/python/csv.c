@@ -60,10 +60,10 @@ static bool starts_formula(bs_text text) {
 
 static void put_text(bs_buffer *out, bs_text text, bool escapes_formulas) {
     bool needs_escape = escapes_formulas && starts_formula(text);
-    uint8_t needs_quotes = 0;
-    for (int64_t i = 0; i < text.size; i++) {
-        uint8_t letter = text.bytes[i];
-        needs_quotes |= (letter == ',') | (letter == '"') | (letter == '\n') | (letter == '\r');
+    static const bool is_special[256] = {[','] = true, ['"'] = true, ['\n'] = true, ['\r'] = true};
+    bool needs_quotes = false;
+    for (int64_t i = 0; i < text.size && !needs_quotes; i++) {
+        needs_quotes = is_special[text.bytes[i]];
     }
     if (!needs_quotes) {
         bs_put(out, "'", needs_escape);
@@ -71,10 +71,12 @@ static void put_text(bs_buffer *out, bs_text text, bool escapes_formulas) {
         return;
     }
     bs_put(out, "\"'", 1 + needs_escape);
-    for (int64_t i = 0; i < text.size; i++) {
-        bs_put(out, "\"", text.bytes[i] == '"');
-        bs_put_char(out, text.bytes[i]);
+    uint8_t *next = bs_extend(out, 2 * text.size);
+    for (int64_t i = 0; i < text.size; i++) { /* with no branch, as JSON is full of quotes */
+        uint8_t letter = next[0] = next[1] = text.bytes[i];
+        next += 1 + (letter == '"');
     }
+    out->size = next - out->bytes;
     bs_put_char(out, '"');
 }
 

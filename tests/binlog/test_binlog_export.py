@@ -295,6 +295,16 @@ def test_text_output_of_stored_logs(folder, capsys, request):
     check_text_output(folder, capsys, "--rows-only")
 
 
+def test_text_output_of_queries_that_differ_in_their_microseconds(server, capsys):
+    inserts = (
+        f"SET TIMESTAMP = 1700000000.{fraction:06}; INSERT INTO t VALUES (NOW(6))"
+        for fraction in (0, 1, 999999, 255, 65536, 12345)
+    )
+    server.unlogged("CREATE TABLE t (at DATETIME(6))")
+    file = server.record(f"SET binlog_format = STATEMENT; {'; '.join(inserts)}")
+    check_text_output(file, capsys, "--rows-only")
+
+
 def test_text_output_of_markers_controls_and_lone_edits(server, capsys):
     edit = "SET binlog_row_image = MINIMAL, binlog_row_value_options = PARTIAL_JSON;"
     file = server.record(f"""CREATE TABLE t (id INT PRIMARY KEY, `"` TEXT, j JSON, t TIME(6))

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, pairwise
 from operator import methodcaller
 from typing import Any, NamedTuple, NoReturn
 
@@ -99,9 +99,8 @@ class Engine:
 
     def continued(self, part: LogPart) -> Engine:
         """The log that goes on in that part. It keeps what XA has prepared and not yet decided."""
-        engine = copy.copy(self)
-        for name in OF_THE_FILES:
-            vars(engine).pop(name, None)
+        engine = Engine.__new__(Engine)
+        vars(engine).update({n: own for n, own in vars(self).items() if n not in OF_THE_FILES})
         engine.files, engine._whole_survey = [*self._undecided, part], None
         if not self._continues or len(self.index.with_ddl):
             engine._at_start, engine.dump = self.schema.at_end()
@@ -309,18 +308,19 @@ class Engine:
             traits = index.transactions["traits"][numbers]
             counts = traits & (_core.HAS_ROWS | NOT_COMMITTED) == _core.HAS_ROWS
             holders = numbers.copy()
-            for at in np.flatnonzero(traits & _core.XA_DECIDED):
+            for at in (traits & _core.XA_DECIDED).nonzero()[0]:
                 holder = self._prepared_in.get(int(numbers[at]))
                 counts[at], holders[at] = holder is not None, holder or 0
             numbers, holders = numbers[counts], holders[counts]
-            held, files = index.transactions[holders], index.file_numbers(holders)
-            steps = np.cumsum(held["stop"] - held["start"]) // GROUP_BYTES
-            starts = np.flatnonzero(np.diff(steps, prepend=-1) | np.diff(files, prepend=-1))
-            for own, its in zip(np.split(numbers, starts)[1:], np.split(holders, starts)[1:]):
-                partly = its[index.transactions["traits"][its] & _core.PARTLY_ROLLED_BACK != 0]
+            held, files = index.transactions.take(holders), index.file_numbers(holders)
+            steps = (held["stop"] - held["start"]).cumsum() // GROUP_BYTES
+            (lasts,) = ((steps[1:] != steps[:-1]) | (files[1:] != files[:-1])).nonzero()
+            for start, stop in pairwise([0, *(lasts + 1).tolist(), len(held)] if len(held) else []):
+                its = holders[start:stop]
+                partly = its[held["traits"][start:stop] & _core.PARTLY_ROLLED_BACK != 0]
                 skips = [skip for number in partly.tolist() for skip in self._skips(number)]
-                file = index.file_of(int(its[0]))
-                yield Group(file, own, its, np.array(skips, np.int64).tobytes())
+                packed = np.array(skips, np.int64).tobytes()
+                yield Group(index.files[files[start]], numbers[start:stop], its, packed)
 
     def batches[Batch](
         self,

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from ... import _core
 from ..._columns.plain_values import plain
 from ..._columns.types import Array
+from ..._runtime.messages import printable
 from ..decode import events
 from ..decode.codecs import list_edits
 from ..decode.records import Event, Position, Where
@@ -21,10 +22,10 @@ from .files import ITEM, LogFile
 from .index import Index, time_at, within
 
 Span = tuple[LogFile, Array, int]  # a file, items that cover what is wanted, and where that begins
+Texts = list[tuple[Array, Array]]  # the offsets and the heap of each field, or of whole lines
 ROW_EVENTS = ("Write_rows", "Update_rows", "Delete_rows")  # how their types begin
 LATEST_MICROSECONDS = 2**57  # a datetime holds no more
 TEXT_BYTES = 1 << 17  # of the log, for the core to spell at a time
-SHORT_QUERY_BYTES = 200  # such as BEGIN, which most transactions repeat
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -80,54 +81,66 @@ def _fields(
     return events.read_fields(type, body)
 
 
-def _data_of_rows(engine: Engine, file: LogFile, items: Array) -> Iterator[str]:
-    with file.reading(items, engine.resolver(None)) as reader:
-        while not reader.is_done:
-            ((ends, heap),) = reader.rows_as_text(TEXT_BYTES, spell_edits)
-            yield from _core.unpack_strings(ends.view(np.int64), heap, True).tolist()
+def _spans(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Span]:
+    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
+    return (_transactions if by_time else _stretch)(engine.index, start, stop)
 
 
-@lru_cache(16)
-def _time_text(seconds: int) -> str:
-    return time_at(seconds * 10**6).isoformat()
-
-
-def read(
-    engine: Engine, start: Where | None, stop: Where | None, as_text: bool = False
-) -> Iterator[Event]:
-    """As text, the time is in ISO 8601 and the data is JSON. A second reader spells the rows."""
+def read(engine: Engine, start: Where | None, stop: Where | None) -> Iterator[Event]:
     mapped: dict[bytes, Version] = {}
 
     def resolve(file: LogFile, body: bytes, epoch: int) -> _core.Shape | None:
         mapped[body] = engine.version(file, body, epoch)
-        return None if as_text else mapped[body].shape
+        return mapped[body].shape
 
-    def as_json(*event: Any) -> str:
-        return _encode(plain(_fields(*event)))
-
-    repeated = lru_cache(1024)(as_json)
-    by_time = isinstance(start, datetime.datetime) or isinstance(stop, datetime.datetime)
-    for file, items, first in (_transactions if by_time else _stretch)(engine.index, start, stop):
-        rows = _data_of_rows(engine, file, items)
+    for file, items, first in _spans(engine, start, stop):
         with file.reading(items, resolve) as reader:
             while found := reader.event(engine.makers):
                 position, end, seconds, number, server, flags, body, parts, *rest = found
-                type = events.TYPE_NAMES[number]
-                version = mapped[body] if type == "Table_map" else None
-                if as_text and type.startswith(ROW_EVENTS):
-                    data = next(rows)
-                elif position < first:
-                    continue
-                elif not as_text:
-                    data = _fields(type, version, body, parts, *rest)
-                elif version:
-                    data = repeated(type, version, body, ())
-                elif type in events.QUERIES and len(body) < SHORT_QUERY_BYTES:
-                    data = repeated(type, None, b"", tuple(parts))
-                else:
-                    data = as_json(type, None, body, parts, *rest)
                 if position >= first:
-                    holder, offset = file.place(position)
+                    type = events.TYPE_NAMES[number]
+                    version = mapped[body] if type == "Table_map" else None
+                    data = _fields(type, version, body, parts, *rest)
+                    (holder, offset), time = file.place(position), time_at(seconds * 10**6)
                     end += offset - position
-                    time = _time_text(seconds) if as_text else time_at(seconds * 10**6)
                     yield Event._make((type, holder.name, offset, end, time, server, flags, data))
+
+
+def _data_speller(engine: Engine, file: LogFile) -> Callable[..., str]:
+    """A query that differs from the last one only in its microseconds is not read again."""
+    last: Any = None
+
+    def spell(number: int, epoch: int, status: bytes, database: bytes, body: bytes) -> str:
+        nonlocal last
+        if last and status:
+            at, others, before, after = last
+            if others == (status[:at], status[at + 3 :], len(status), database, body):
+                return f"{before}{int.from_bytes(status[at : at + 3], 'little')}{after}"
+        type = events.TYPE_NAMES[number]
+        version = engine.version(file, body, epoch) if type == "Table_map" else None
+        fields = _fields(type, version, body, [status, database, body])
+        text = _encode(plain(fields))
+        if (fraction := fields.get("status", {}).get("microseconds")) is not None:
+            stored, name = fraction.to_bytes(3, "little"), '"microseconds": '
+            if (at := status.find(stored)) == status.rfind(stored):
+                before, _, after = text.rpartition(f"{name}{fraction}")
+                others = status[:at], status[at + 3 :], len(status), database, body
+                last = at, others, before + name, after
+        return text
+
+    return spell
+
+
+def read_as_text(
+    engine: Engine, start: Where | None, stop: Where | None, as_lines: bool
+) -> Iterator[Texts]:
+    """The time is in ISO 8601, and the data is JSON."""
+    types = tuple(events.TYPE_NAMES)
+    for file, items, first in _spans(engine, start, stop):
+        spell = _data_speller(engine, file)
+        files = tuple(each for at, own in file.parts for each in (printable(own.name), at))
+        options = spell_edits, files, types, first, as_lines, lru_cache(1024)(spell), spell
+        with file.reading(items, engine.resolver(None)) as reader:
+            while not reader.is_done:
+                if len((texts := reader.events_as_text(TEXT_BYTES, *options))[0][1]):
+                    yield texts

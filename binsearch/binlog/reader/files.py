@@ -187,6 +187,10 @@ class LogFile:
             reason = "its text is not valid in its character set" if is_text else str(error)
             raise self.refusal(reader.position if reader else 4, column + reason) from None
 
+    @property
+    def parts(self) -> list[tuple[int, LogFile]]:
+        return [(FIRST_EVENT, self), *self._parts]
+
     def place(self, offset: int) -> tuple[LogFile, int]:
         """Where an event lies, which for a relay log's last transaction may be a later file."""
         at = bisect_right(self._parts, offset, key=lambda part: part[0])

@@ -27,6 +27,8 @@ GTID = re.compile(
     r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}:(?:[a-z_]\w*:)?|\d+-\d+-)(\d{1,20})"
 )
 
+NONE = np.empty(0, np.int64)
+
 Selection = range | Array  # numbers of transactions, rising
 
 
@@ -61,18 +63,21 @@ class Index:
             own = [self._sources.setdefault(name, len(self._sources) + 1) for name in file.sources]
             if own != list(range(1, len(own) + 1)):
                 file.transactions["source"] = np.array([0, *own])[file.transactions["source"]]
-        self.firsts = np.cumsum([0, *(len(file.transactions) for file in files)])
+        self.firsts = np.array([0, *accumulate(len(file.transactions) for file in files)])
         parts = [file.transactions for file in files]
         self.transactions: Array = parts[0] if len(parts) == 1 else np.concatenate(parts)
         for file, first, stop in zip(files, self.firsts, self.firsts[1:]):
             file.transactions = self.transactions[first:stop]
+        self._traits = int(np.bitwise_or.reduce(self.transactions["traits"]))
         self.source_names = b"".join(name.ljust(SOURCE_BYTES, b"\0") for name in self._sources)
 
     def __len__(self) -> int:
         return len(self.transactions)
 
     def having(self, traits: int) -> Array:
-        return np.flatnonzero(self.transactions["traits"] & traits)
+        return (
+            np.flatnonzero(self.transactions["traits"] & traits) if self._traits & traits else NONE
+        )
 
     def file_numbers(self, numbers: Array | int) -> Any:
         return _core.searchsorted(self.firsts, numbers, "right") - 1
@@ -126,7 +131,7 @@ class Index:
         """The transactions as the core reads them. Holders are those that have their rows."""
         holders = numbers if holders is None else holders
         items = np.empty(len(numbers), ITEM)
-        own, held = self.transactions[numbers], self.transactions[holders]
+        own, held = self.transactions.take(numbers), self.transactions.take(holders)
         for name in TRANSACTION.names or ():
             items[name] = (held if name in ("start", "stop", "traits") else own)[name]
         items["epoch"] = _core.searchsorted(self.with_ddl, holders, "right")
@@ -208,6 +213,8 @@ class Index:
 
 
 def within(numbers: Array, selection: Selection) -> list[int]:
+    if not len(numbers):
+        return []
     if isinstance(selection, range):
         return list(numbers[(numbers >= selection.start) & (numbers < selection.stop)].tolist())
     return list(np.intersect1d(numbers, selection, assume_unique=True).tolist())
