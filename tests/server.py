@@ -25,8 +25,7 @@ def free_port():
 
 class Server:
     def __init__(self, folder, server, client, options):
-        self.data, self.socket, self.port = folder / "data", folder / "socket", free_port()
-        self.url = f"mysql://{USER}:{PASSWORD}@127.0.0.1:{self.port}"
+        self.data, self.socket = folder / "data", folder / "socket"
         self._errors = folder / "errors.log"
         is_mariadb = "MariaDB" in subprocess.check_output([server, "--version"], text=True)
         self.kind = "mariadb" if is_mariadb else "mysql"
@@ -38,6 +37,8 @@ class Server:
         else:
             install = [server, *paths, "--initialize-insecure"]
         subprocess.run([*install, "--innodb-flush-method=nosync"], check=True, capture_output=True)
+        self.port = free_port()
+        self.url = f"mysql://{USER}:{PASSWORD}@127.0.0.1:{self.port}"
         settings = f"""--socket={self.socket} --bind-address=127.0.0.1 --port={self.port}
             --log-error={self._errors} --log-bin=binlog --server-id=1 --binlog-format=ROW
             --sync-binlog=0 --innodb-flush-log-at-trx-commit=0 --loose-mysqlx=OFF"""

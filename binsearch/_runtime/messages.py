@@ -53,4 +53,5 @@ def redacted(text: str) -> str:
     import re
 
     text = re.sub(r"(://[^/:\s]*):\S*@", r"\1@", text)
+    text = re.sub(r"(?<![^\s'\"=/])([^/:\s'\"]+):(?![/\\])\S*@", r"\1@", text)  # with no scheme
     return re.sub(r"""(://[^?\s]*)\?[^\s'"]*[^\s'":;,.)]""", r"\1", text)

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from .. import __version__
-from .._runtime.messages import as_commands_do, printable
+from .._runtime.messages import as_commands_do, printable, redacted
 from ..errors import Error
 from .arguments import COMMANDS, Parser
 
@@ -52,9 +52,8 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, Error):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return (
-            f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else error.strerror
-        )
+        name = redacted(os.fsdecode(error.filename or ""))
+        return f"{name}: {error.strerror}" if name else error.strerror
     return f"{type(error).__name__}: {error}"
 
 

@@ -500,7 +500,13 @@ def test_a_missing_or_cut_file_in_the_sequence(tmp_path):
     (folder / "binlog.000004").write_bytes(data[:900])
     with pytest.raises(bs.FormatError, match=r"000004 at offset \d+: the file is cut short"):
         bs.binlog.open(folder).tables()
-    (folder / "binlog.000004").write_bytes(data[:21] + b"\1" + data[22:900])  # as a crash leaves it
+    (folder / "binlog.000004").write_bytes(data[:21] + b"\1" + data[22:900])  # still in use
+    with pytest.raises(bs.FormatError, match="cut short"):
+        bs.binlog.open(folder).tables()
+    following = bytearray((folder / "binlog.000005").read_bytes())
+    following[75], end = 1, int.from_bytes(following[13:17], "little")  # as after a restart
+    following[end : end + 4] = zlib.crc32(following[4:end]).to_bytes(4, "little")
+    (folder / "binlog.000005").write_bytes(following)
     assert [place.file for place in bs.binlog.open(folder).unfinished] == ["binlog.000004"]
     (folder / "binlog.000004").unlink()
     for source in (folder, folder / "binlog.index"):

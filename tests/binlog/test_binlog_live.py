@@ -99,8 +99,9 @@ def test_a_missing_privilege_is_named(server, missing):
 def test_passwords_come_from_three_places_and_go_nowhere(server, tmp_path, monkeypatch):
     server.run(TABLE + inserts(0, 1))
     bare, options = server.url.replace(f":{PASSWORD}", ""), tmp_path / "my.cnf"
-    options.write_text(f"[client]\npassword={PASSWORD}\n")
-    assert bs.binlog.open(f"{bare}?option_file={options}").tables() == ["app.t"]
+    for written in PASSWORD, f"'{PASSWORD}' # quoted", f"{PASSWORD} # bare":
+        options.write_text(f"[client]\npassword={written}\n")
+        assert bs.binlog.open(f"{bare}?option_file={options}").tables() == ["app.t"]
     monkeypatch.setenv("MYSQL_PWD", PASSWORD)
     assert bs.binlog.open(bare).tables() == ["app.t"]
     log = bs.binlog.open(server.url)
@@ -112,15 +113,36 @@ def test_passwords_come_from_three_places_and_go_nowhere(server, tmp_path, monke
         server.url.replace(USER, "nobody"),
         server.url.replace("mysql:", "mysq:"),
         server.url + "x",
+        server.url.replace("://", ":/"),
+        server.url.removeprefix("mysql://"),
         server.url + "?ssl=1",
         [server.url, server.url],
     ]:
         with pytest.raises((bs.Error, OSError)) as raised:
             bs.binlog.open(url)
         shown += traceback.format_exception(raised.value)
-    with command("changes", server.url, "--since", "x", server.url) as process:
-        shown += process.communicate()
+    for mistake in "--schema", "--rows-only":
+        with command("changes", server.data, mistake, server.url) as process:
+            shown += process.communicate()
     assert PASSWORD not in "".join(shown)
+
+
+def test_settings_of_the_connection(server):
+    server.run(TABLE + inserts(0, 1))
+    assert bs.binlog.open(f"mysql://root@localhost?unix_socket={server.socket}").tables()
+    for settings, message in [
+        ("ssl_ca=", "ssl_ca must name a file"),
+        ("ssl_ca=absent.pem", "ssl_ca must name a file"),
+        (f"ssl_ca={__file__}&ssl_disabled=true", "contradicts"),
+        (f"ssl_key={__file__}", "go together"),
+    ]:
+        with pytest.raises(bs.Error, match=message):
+            bs.binlog.open(f"{server.url}?{settings}")
+    if server.kind == "mysql":  # which makes a certificate, though not for this host
+        checked = f"{server.url}?ssl_ca={server.data}/ca.pem"
+        assert bs.binlog.open(f"{checked}&ssl_verify_identity=false").tables()
+        with pytest.raises(bs.Error, match="certificate"):
+            bs.binlog.open(checked)
 
 
 @pytest.mark.parametrize("source", ["url", "data"])
@@ -185,12 +207,17 @@ def test_an_export_outlives_a_crash_and_a_failover(server, start_server, tmp_pat
         server.run(f"{TABLE} {inserts(0, 10)} FLUSH BINARY LOGS; FLUSH ENGINE LOGS")
         wait_for(lambda: "app" in replica.run("SELECT table_schema FROM information_schema.tables"))
         try:
-            with command("export", server.url, "--catalog", folder, "--follow"):
+            with (
+                command("export", server.url, "--catalog", folder, "--follow"),
+                closing(bs.binlog.open(server.data).follow()) as from_files,
+            ):
                 wait_for(lambda: exported(folder))
                 server.kill()
                 server.start()
                 server.run(inserts(10, 20))
                 wait_for(lambda: len(exported(folder)) == 20)
+                assert [each.new["id"] for each in islice(from_files, 10)] == list(range(10, 20))
+                assert len(bs.binlog.open(server.data).table("app.t")) == 20
                 server.run(inserts(20, 200))
             server.run(f"{inserts(200, 210)} FLUSH ENGINE LOGS")
             wait_for(lambda: replica.run(count) == "210\n")

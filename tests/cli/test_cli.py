@@ -118,9 +118,9 @@ def test_errors_name_the_commands_options_and_leave_other_text_alone(run, tmp_pa
     (tmp_path / "key=1").mkdir()
     (tmp_path / "key=1/x.csv").write_text("id,n\n1,skip=\n2,20\n3,30,extra\n")
     message = run("build key=1/x.csv out.arrow", 2)
-    assert "key=1/x.csv" in message and "--delimiter, --quote or --skip" in message
+    assert "key=1/x.csv" in message and "--quote, --comment or --skip" in message
     assert "binsearch build" in run("verify f.arrow -k name", 2)
-    with pytest.raises(bs.FormatError, match="delimiter=, quote= or skip="):
+    with pytest.raises(bs.FormatError, match="quote=, comment= or skip="):
         bs.write("out.arrow", "key=1/x.csv")
 
 

@@ -5,24 +5,21 @@ import select
 import struct
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
-from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 
 from ... import _core
 from ..._runtime.extras import require
 from ..._runtime.messages import printable
 from ..._storage.blob import Blob
-from ...errors import ArgumentError, FormatError, ServerError
+from ...errors import FormatError, ServerError
 from ..decode.events import TYPE_NAMES, as_text
 from ..reader.files import FIRST_EVENT, HEADER_BYTES, MAGIC, TYPE_AT
+from .address import Address
 from .origin import ConnectionLost, Piece
 
-SETTINGS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "option_file")
-SWITCHES = ("ssl_verify_identity", "ssl_disabled")
-OPTION_FILE = "~/.my.cnf"
-HEARTBEAT_SECONDS, SILENT_SECONDS = 0.5, 30
+HEARTBEAT_SECONDS = 0.5
 PIECE_BYTES = 1 << 20
 BINLOG_DUMP, ENDS_AT_PRESENT, WITH_ANNOTATIONS = 0x12, 1, 2
 END, ERROR = 0xFE, 0xFF  # how a packet with no event begins
@@ -34,52 +31,6 @@ WITHIN_TRANSACTION = ("Table_map", "Write_rows", "Update_rows", "Delete_rows")
 
 class NoSuchPlace(ServerError):
     """The server lacks that file or that position."""
-
-
-class Address:
-    """A server's URL. Nothing prints its password, which only `connect` can reach."""
-
-    def __init__(self, url: str) -> None:
-        scheme, _, rest = url.partition("://")
-        account, _, rest = rest.rpartition("@")  # so that a password may hold any character
-        user, has_password, password = account.partition(":")
-        try:
-            parts = urlsplit(f"//{rest}")
-            place, given = (
-                {"host": parts.hostname, "port": parts.port},
-                dict(parse_qsl(parts.query)),
-            )
-        except ValueError:
-            raise ArgumentError("a server's URL is like mysql://user:password@host:3306") from None
-        self.label = printable(f"{scheme}://{user}{'@' * bool(user)}{parts.netloc}")
-        if not given.keys() <= {*SETTINGS, *SWITCHES}:
-            raise ArgumentError(
-                f"the settings in a server's URL are {', '.join(SETTINGS + SWITCHES)}"
-            )
-        settings: dict[str, Any] = {"ssl_verify_identity": "true"} if "ssl_ca" in given else {}
-        settings |= given
-        for name in settings.keys() & SWITCHES:
-            if settings[name] not in ("true", "false"):
-                raise ArgumentError(f"{name} must be true or false")
-            settings[name] = settings[name] == "true"
-        option_file = os.path.expanduser(settings.pop("option_file", OPTION_FILE))
-        if "option_file" in given or os.path.exists(option_file):
-            settings["read_default_file"] = option_file
-            open(option_file).close()  # as PyMySQL passes over one that it cannot read
-        secret = (
-            unquote_to_bytes(password) if has_password else os.fsencode(os.getenv("MYSQL_PWD", ""))
-        )
-        pymysql = require("pymysql", "reading from a server")
-        self.connect: Callable[[], Any] = lambda: pymysql.connect(
-            user=unquote(user) or None,
-            password=secret,
-            ssl_verify_cert="ssl_ca" in given,
-            read_timeout=SILENT_SECONDS,
-            autocommit=True,
-            program_name="binsearch",
-            **place,
-            **settings,
-        )
 
 
 class Connection:

@@ -15,16 +15,13 @@ from .origin import LogReplaced, Origin, Piece, Place
 
 PIECE_BYTES = 4 << 20
 SHORTEST_WAIT, LONGEST_WAIT = 0.001, 0.05
-IN_USE = 1
 
 
-def _is_whole(path: str) -> bool:
-    """Once the next file exists, as far as its server wrote it. A copy may lag behind."""
+def _is_whole(path: str, following: str) -> bool:
+    """A copy may lag behind the next file."""
     file = LogFile.open(path)
-    if file.number_at(FIRST_EVENT + FLAGS_AT, 1) & IN_USE:  # as a crash leaves it
-        return True
     file.scan(False)
-    return file.is_closed
+    return file.is_whole(LogFile.open(following))
 
 
 class Files(Origin):
@@ -64,7 +61,9 @@ class Files(Origin):
         head = None if file.size < len(file.head) + FIRST_EVENT else Blob(file.head, file.label)
         while True:
             path, following = (os.path.join(folder, f"{stem}.{n:06}") for n in (number, number + 1))
-            is_over = os.path.exists(following) and os.path.exists(path) and _is_whole(path)
+            is_over = (
+                os.path.exists(following) and os.path.exists(path) and _is_whole(path, following)
+            )
             try:
                 with open(path, "rb") as opened:
                     start = opened.read(FIRST_EVENT + FLAGS_AT)

@@ -20,7 +20,8 @@ from ..reader.engine import Engine
 from ..reader.files import FIRST_EVENT, MAGIC, LogFile, LogPart, mapped
 from ..reader.index import microseconds
 from ..schema.shapes import quoted
-from .connection import Address, Connection, NoSuchPlace
+from .address import Address
+from .connection import Connection, NoSuchPlace
 from .origin import ConnectionLost, LogReplaced, Origin, Piece, Place
 
 TABLES = """SELECT SCHEMA_NAME, TABLE_NAME, DEFAULT_CHARACTER_SET_NAME
@@ -131,7 +132,8 @@ class Server(Origin):
             return self._last_before(names, lambda file: file.number_at(FIRST_EVENT, 4) >= seconds)
         if since is not None and since not in names:
             raise ArgumentError(
-                f"{option('since')} takes a time, or a file from {names[0]} to {names[-1]}, "
+                f"{option('since')} takes a time with a zone, such as 2024-03-01T09:00Z, or a file "
+                f"from {names[0]} to {names[-1]}, "
                 f"not {since!r:.80}"
             )
         return 0 if since is None else names.index(since)

@@ -154,7 +154,9 @@ class Engine:
                 )
         if not (versions and must_fit) or any(not own.misfits for own in versions):
             return
-        nearest = min(versions, key=lambda own: (None in own.asked.values(), len(own.misfits)))
+        nearest = min(
+            versions[::-1], key=lambda own: (None in own.asked.values(), len(own.misfits))
+        )
         name, table = nearest.misfits[0], nearest.table.name
         if (at := nearest.asked[name]) is None:
             others = " and nor has another table" * (len(tables) > 1)

@@ -37,7 +37,7 @@ STOP, ROTATE = 3, 4
 FIRST_EVENT, HEADER_BYTES = 4, 19
 TYPE_AT, SIZE_AT, FLAGS_AT = 4, 9, 17  # in an event
 SERVER_ID_DIGITS = slice(10, 18)  # of `first_event`
-SERVER_AT = 21  # in a format description
+SERVER_AT, STARTED_AT = 21, 71  # in a format description
 OF_RELAY_LOG = 0x40
 NUMBERED = re.compile(rf"(.*)\.(\d{{6,}})({'|'.join(map(re.escape, COMPRESSIONS))})?")
 TRANSACTION = np.dtype(
@@ -256,15 +256,24 @@ class LogFile:
         ids = (own.first_event[SERVER_ID_DIGITS] for own in (self, following))
         return bool(is_next) and len(set(ids)) == 1
 
+    def is_whole(self, following: LogFile) -> bool:
+        """A crash leaves a file in use, or recovery cuts it after its last transaction.
+
+        Either way the server then starts the next one, which tells a crash from an early copy.
+        """
+        if self.is_relay:
+            return self._has_last_event
+        has_restarted = bool(following.number_at(FIRST_EVENT + STARTED_AT, 4))
+        has_crashed = has_restarted and bool(self._was_in_use or self.complete == self.size)
+        return self.is_closed or self.is_all_there or has_crashed
+
     def check_leads_to(self, following: LogFile) -> None:
-        """A server that crashes leaves its file marked as in use, and starts the next number."""
         ours, theirs = NUMBERED.fullmatch(self.name), NUMBERED.fullmatch(following.name)
         if ours and theirs and ours[1] == theirs[1] and int(ours[2]) + 1 != int(theirs[2]):
             wanted = f"{ours[1]}.{int(ours[2]) + 1:06}"
             reason = f"{wanted} is missing, as the next file given is {following.name}"
             raise self.refusal(self.complete, reason)
-        may_be_open = self._was_in_use or self.is_all_there
-        if not (self._has_last_event if self.is_relay else may_be_open or self.is_closed):
+        if not self.is_whole(following):
             reason = f"the file is cut short, so changes before {following.name} are lost"
             raise self.refusal(self.complete, reason)
 

@@ -45,10 +45,13 @@ class Filters(NamedTuple):
             raise ArgumentError(f"{op!r} is no op; they are {', '.join(EVERY_OP)}")
         if not isinstance(where := {} if where is None else where, Mapping):
             raise ArgumentError(f"where must be a dict such as {{'id': 7}}, not {where!r:.80}")
+        named = None if gtids is None else ",".join(_listed(gtids, "gtids", str))
+        if named is not None and not named.strip(", "):
+            raise ArgumentError(f"{option('gtids')} is empty")
         return cls(
             ops,
             where,
-            None if gtids is None else GtidSet.parse(",".join(_listed(gtids, "gtids", str))),
+            None if named is None else GtidSet.parse(named),
             None if threads is None else _listed(threads, "thread_id", Integral),
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._runtime.messages import is_url, printable, redacted
+from ..._runtime.messages import is_url, option, printable, redacted
 from ..._storage.blob import Path
 from ...errors import ArgumentError, FormatError, NoFilesError
 from .files import COMPRESSIONS, ENCRYPTED_MAGIC, MAGIC, NUMBERED, LogFile
@@ -74,6 +74,16 @@ def _in_index(path: str) -> list[str]:
     return paths
 
 
+def _is_address(path: str) -> bool:
+    return (is_url(path) or redacted(path) != path) and not os.path.lexists(path)
+
+
+def _refuse_address(path: str, advice: str) -> None:
+    """The error for a missing file would show a password."""
+    if _is_address(path):
+        raise ArgumentError(f"{redacted(path)!r} is no file; {advice}")
+
+
 def list_paths(source: Any) -> list[str]:
     if not isinstance(source, (str, bytes, os.PathLike)):
         paths = list(map(os.fsdecode, source))
@@ -81,7 +91,7 @@ def list_paths(source: Any) -> list[str]:
         paths = _in_folder(path)
     elif path.endswith(".index"):
         paths = _in_index(path)
-    elif is_url(path) or os.path.lexists(path) or not re.search(r"[*?\[]", path):
+    elif _is_address(path) or os.path.lexists(path) or not re.search(r"[*?\[]", path):
         paths = [path]
     else:
         paths = sorted(glob.glob(path))
@@ -89,10 +99,8 @@ def list_paths(source: Any) -> list[str]:
         paths = [each for each in paths if not each.endswith((".index", ".idx", ".state"))]
     if not paths:
         raise NoFilesError(f"{source!r} holds no binlogs, which have names such as binlog.000001")
-    for path in filter(is_url, paths):
-        raise ArgumentError(
-            f"{redacted(path)!r} is no file; a server is named alone, as mysql://user@host:3306"
-        )
+    for path in paths:
+        _refuse_address(path, "a server is named alone, as mysql://user@host:3306")
     return _in_order(paths)
 
 
@@ -113,5 +121,6 @@ def dump_text(schema: str | Path | None) -> str:
     is_sql = isinstance(schema, str) and not os.path.exists(schema) and "(" in schema
     if schema is None or is_sql:
         return str(schema or "")
+    _refuse_address(os.fsdecode(schema), f"{option('schema')} takes a dump")
     with open(schema, encoding="utf-8-sig", errors="backslashreplace") as file:
         return file.read()
