@@ -48,7 +48,7 @@ static void describe(const uint64_t *values, int64_t count, int64_t width, uint8
 static bool agrees(int64_t count, int64_t width, bool after) {
     uint64_t value = width == 8 ? BS_SIGN - (uint64_t)count : 1; /* crosses the sign bit */
     for (int64_t row = 0; row < count; row++) {
-        row_values[row] = value += next_random() % 5;
+        row_values[row] = value += next_random() % (width > 2 ? 5 : 3); /* to fit its width */
     }
     for (int64_t key = 0; key < KEYS; key++) {
         key_values[key] = row_values[next_random() % (uint64_t)count] + next_random() % 3 - 1;

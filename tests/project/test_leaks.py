@@ -50,6 +50,7 @@ KINDS = """
     bs.find("f.npy", key); bs.open("f.arrow"); bs.open("cut.arrow"); decoded.find(listed)
     render(entries, row); render(bad_entries, row); records(Entry, entries); records(Entry, listed)
     next(log.changes()); next(damaged.read(), list(damaged.changes()))
+    log.stats(); next(log.changes(ops="update")); bs._core.unframe(bytes(99)); damaged.stats()
 """
 
 
