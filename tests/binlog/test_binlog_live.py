@@ -72,7 +72,8 @@ def test_a_server_gives_what_its_files_hold(server):
         SET GLOBAL max_allowed_packet = 67108864""")
     server.run("UPDATE app.t SET v = REPEAT('x', 17000000) WHERE id = 7")  # over a packet's size
     files, live = bs.binlog.open(server.data), bs.binlog.open(server.url)
-    assert (live.files, live.end) == (files.files, files.end)
+    assert live.files == files.files
+    assert live.end >= files.end  # MariaDB adds a checkpoint in its own time
     assert list(live.changes()) == list(files.changes())
     assert pa.table(live.transactions) == pa.table(files.transactions)
     assert bs.binlog.open(server.url, since=files.files[-1]).files == files.files[-1:]
