@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
+import pytest
 
 import binsearch as bs
 
@@ -408,3 +409,8 @@ def key_forms(keys, names):
     arrays = tuple(map(numpy_array, parts, names))
     if all(array is not None for array in arrays):
         yield arrays
+
+
+def in_every_container(times):
+    cases = [(container, seed) for container in CONTAINERS for seed in range(times)]
+    return pytest.mark.parametrize(("container", "seed"), cases)

@@ -11,7 +11,7 @@ from .._columns import gather
 from .._columns.column import Column, make_column
 from .._columns.types import NESTED, Array, gathered_type
 from .._formats.decoding import joined_alike
-from .._formats.runs import Runs, one_run
+from .._formats.runs import Runs, one_run, rows_in
 from .._runtime.parallel import in_order
 
 Batch = Sequence[Column]
@@ -45,9 +45,7 @@ def end_to_end(batches: Sequence[Batch]) -> list[Column]:
 def _copy_runs(runs: Runs, column: Column) -> Column:
     type = column.type
     if type.entries or type.layout in (NESTED, _core.BIT, _core.VIEWS) or not type.width:
-        sizes = runs[:, 1] - runs[:, 0]
-        rows = np.repeat(runs[:, 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
-        return gather.take(column, rows)
+        return gather.take(column, rows_in(*runs.T))
     data, heap, valid = _core.copy_runs(column.core, runs)
     data = data.view(f"V{type.width}") if heap is None else data
     return make_column(gathered_type(type), data, column.label, valid, heap)

@@ -1,9 +1,10 @@
-/* What writing a file needs: merging sorted rows, and reading networks from text. */
+/* What writing a file needs: sorting and merging rows, and reading networks from text. */
 #include "python/core.h"
 
 #include "formats/address.h"
 #include "search/keys.h"
 #include "search/merge.h"
+#include "search/sort.h"
 
 /* False with an exception set. */
 static bool run_freely(core_state *state, void (*work)(void *), void *task, PyObject *column) {
@@ -34,6 +35,33 @@ static bool read_key(core_state *state, PyObject *columns, const bs_column **par
     }
     *key = (bs_sort_key){parts, (int)count};
     return require(fits, "a key's columns, of one length");
+}
+
+/* sort_order(columns, threads) -> the rows in ascending order of that key */
+static PyObject *sort_order(PyObject *module, PyObject *args) {
+    core_state *state = PyModule_GetState(module);
+    PyObject *columns;
+    int threads;
+    const bs_column *parts[BS_MAX_PARTS];
+    bs_sort_key key;
+    if (!PyArg_ParseTuple(args, "O!i", &PyTuple_Type, &columns, &threads) ||
+        !read_key(state, columns, parts, &key)) {
+        return NULL;
+    }
+    PyArrayObject *order = new_vector(parts[0]->rows, NPY_INT64);
+    long_work work;
+    if (!order || !work_begin(state, &work, threads, NULL, parts[0]->rows)) {
+        Py_XDECREF(order);
+        return NULL;
+    }
+    bs_status status =
+        bs_sort(parts, (int)PyTuple_GET_SIZE(columns), &work.runner, PyArray_DATA(order));
+    work_end(&work);
+    if (status != BS_OK) {
+        Py_DECREF(order);
+        return raise_status(state, status, ((ColumnObject *)PyTuple_GET_ITEM(columns, 0))->label);
+    }
+    return (PyObject *)order;
 }
 
 /* Also gives how many rows they hold. */
@@ -209,5 +237,6 @@ PyMethodDef building_functions[] = {
     {"distinct_runs", distinct_runs, METH_VARARGS, NULL},
     {"parse_networks", parse_networks, METH_VARARGS, NULL},
     {"place_rows", place_rows, METH_VARARGS, NULL},
+    {"sort_order", sort_order, METH_VARARGS, NULL},
     {0},
 };

@@ -5,7 +5,6 @@
 
 #include "search/index.h"
 #include "search/sift.h"
-#include "search/sort.h"
 
 #define MOST_CELL_BYTES 4096
 
@@ -211,40 +210,6 @@ static PyObject *pack_strings(PyObject *Py_UNUSED(module), PyObject *args) {
     return Py_BuildValue("NNNO", offsets, heap, valid, kinds == 2 ? Py_False : Py_True);
 }
 
-/* sort_order(columns, threads) -> the rows in ascending order of that key */
-static PyObject *sort_order(PyObject *module, PyObject *args) {
-    core_state *state = PyModule_GetState(module);
-    PyObject *columns;
-    int threads;
-    if (!PyArg_ParseTuple(args, "O!i", &PyTuple_Type, &columns, &threads)) {
-        return NULL;
-    }
-    const bs_column *parts[BS_MAX_PARTS];
-    Py_ssize_t count = PyTuple_GET_SIZE(columns);
-    bool fits = count >= 1 && count <= BS_MAX_PARTS;
-    for (Py_ssize_t i = 0; fits && i < count; i++) {
-        PyObject *column = PyTuple_GET_ITEM(columns, i);
-        fits = Py_IS_TYPE(column, state->column_type) &&
-               (parts[i] = &((ColumnObject *)column)->column)->rows == parts[0]->rows;
-    }
-    if (!fits) {
-        return PyErr_Format(PyExc_TypeError, "expected a key's columns, of one length");
-    }
-    PyArrayObject *order = new_vector(parts[0]->rows, NPY_INT64);
-    long_work work;
-    if (!order || !work_begin(state, &work, threads, NULL, parts[0]->rows)) {
-        Py_XDECREF(order);
-        return NULL;
-    }
-    bs_status status = bs_sort(parts, (int)count, &work.runner, PyArray_DATA(order));
-    work_end(&work);
-    if (status != BS_OK) {
-        Py_DECREF(order);
-        return raise_status(state, status, ((ColumnObject *)PyTuple_GET_ITEM(columns, 0))->label);
-    }
-    return (PyObject *)order;
-}
-
 typedef struct {
     const bs_column *values, *keys;
     bs_list bits, rows;
@@ -281,7 +246,6 @@ static PyObject *sift(PyObject *module, PyObject *args) {
 
 PyMethodDef column_functions[] = {
     {"sift", sift, METH_VARARGS, NULL},
-    {"sort_order", sort_order, METH_VARARGS, NULL},
     {"unpack_strings", unpack_strings, METH_VARARGS, NULL},
     {"pack_strings", pack_strings, METH_VARARGS, NULL},
     {0},

@@ -13,6 +13,7 @@ from model import (
     Model,
     distance,
     holds_nulls,
+    in_every_container,
     key_forms,
     random_table,
     store,
@@ -30,11 +31,6 @@ def rng(request, monkeypatch):
     if rng.random() < 0.5:
         monkeypatch.setenv("BINSEARCH_DECODED_BYTES", "1")
     return rng
-
-
-def in_every_container(times):
-    cases = [(container, seed) for container in CONTAINERS for seed in range(times)]
-    return pytest.mark.parametrize(("container", "seed"), cases)
 
 
 def pairs(found):

@@ -16,6 +16,7 @@ from model import (
     WITH_DISTANCE,
     distance,
     holds_nulls,
+    in_every_container,
     is_decoded,
     key_forms,
     random_table,
@@ -45,11 +46,6 @@ def rng(request, monkeypatch):
     if rng.random() < 0.85:
         monkeypatch.setenv("BINSEARCH_DECODED_BYTES", "1")
     return rng
-
-
-def in_every_container(times):
-    cases = [(container, seed) for container in CONTAINERS for seed in range(times)]
-    return pytest.mark.parametrize(("container", "seed"), cases)
 
 
 def some_forms(rng, container, keys, names):
