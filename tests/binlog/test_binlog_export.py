@@ -234,6 +234,16 @@ def test_lists_and_patterns_of_tables(server, lake, capsys):
     assert server.rows("SELECT * FROM order_1, order_2, payments") == [["1"] * 3]
 
 
+def test_an_export_keeps_its_filters(lake):
+    log, name = bs.binlog.open(ROTATION), "shop.accounts"
+    filters = {"ops": ["update", "delete"], "where": {"id": 1}}
+    assert log.append_to(lake, name, **filters)[name] == len(log.table(name, **filters)) > 0
+    assert log.append_to(lake, name, ops=["delete", "update"], where={"id": 1}) == {name: 0}
+    for others in {}, {"ops": filters["ops"]}, filters | {"where": {"id": 2}}:
+        with pytest.raises(ValueError, match="other filters"):
+            log.append_to(lake, name, **others)
+
+
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
     """The stored catalog holds the first two files of the log."""
     with tarfile.open(Path(__file__).parents[1] / "stored/binlog-checkpoint-1.tar.xz") as archive:

@@ -40,6 +40,7 @@ class Checkpoint(NamedTuple):
     earlier: dict[str, str]  # the first events of some files before it
     gtids: str | None = None  # all that are stored, if the server has them; version 1 lacks this
     failovers: int = 0
+    filters: str = ""  # their digest
 
     @property
     def place(self) -> Place:
@@ -48,7 +49,12 @@ class Checkpoint(NamedTuple):
 
 
 def checkpoint_at(
-    index: Index, table: str, number: int, before: Checkpoint | None, ahead: GtidSet
+    index: Index,
+    table: str,
+    number: int,
+    before: Checkpoint | None,
+    ahead: GtidSet,
+    filters: str = "",
 ) -> bytes:
     """`ahead` has the GTIDs that came from another server, and may follow that transaction."""
     last = index.files[-1]
@@ -63,7 +69,7 @@ def checkpoint_at(
     gtids = str(index.executed(number) | ahead) if index.has_gtids else ""
     failovers = before.failovers if before else 0
     mark = Checkpoint(
-        VERSION, table, *place, first_event, is_closed, earlier, gtids or None, failovers
+        VERSION, table, *place, first_event, is_closed, earlier, gtids or None, failovers, filters
     )
     return json.dumps(mark._asdict()).encode()
 

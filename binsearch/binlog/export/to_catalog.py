@@ -73,13 +73,18 @@ def _key_of(engine: Engine, name: str) -> str:
 class _Target:
     """The catalog's table for one table of the log."""
 
-    def __init__(self, catalog: Catalog, name: str) -> None:
-        self._catalog, self.name = catalog, name
+    def __init__(self, catalog: Catalog, name: str, filters: str) -> None:
+        self._catalog, self.name, self._filters = catalog, name, filters
         parts = name.split(".", 1)
         self._names = [part if NAME.fullmatch(part) else quote(part, safe="") for part in parts]
         self.stored = self._table().checkpoints.get(CHECKPOINT)
         self._is_resumed = bool(self.stored)
         self._mark = read_checkpoint(self.stored) if self.stored else None
+        if self._mark and self._mark.filters != filters:
+            raise ArgumentError(
+                f"{name} was exported with other filters, so it would lack changes; pass the same "
+                "ops, where, gtids and thread_id, or use another catalog"
+            )
         self.ahead = GtidSet()  # which another server has given, and this log may yet have
         self.rows = 0
 
@@ -131,7 +136,7 @@ class _Target:
 
     def move_to(self, index: Index, stop: int, rows: Any = None, key: str | None = None) -> None:
         """Commits the checkpoint, together with any rows that lead up to it."""
-        mark = checkpoint_at(index, self.name, stop, self._mark, self.ahead)
+        mark = checkpoint_at(index, self.name, stop, self._mark, self.ahead, self._filters)
 
         def advance(draft: Draft) -> None:
             if draft.checkpoints().get(CHECKPOINT) != self.stored:
@@ -217,7 +222,7 @@ class Export:
 
     def _target(self, name: str) -> _Target:
         if name not in self._targets:
-            self._targets[name] = _Target(self._catalog, name)
+            self._targets[name] = _Target(self._catalog, name, self._filters.digest)
         return self._targets[name]
 
     def _forget_starts(self, starts: Mapping[str, Any], exported: Collection[str]) -> None:

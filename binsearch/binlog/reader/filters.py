@@ -1,5 +1,6 @@
 """Which changes a caller wants, beside their table and range."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, Self, TypedDict, get_args
@@ -54,6 +55,14 @@ class Filters(NamedTuple):
             None if named is None else GtidSet.parse(named),
             None if threads is None else _listed(threads, "thread_id", Integral),
         )
+
+    @property
+    def digest(self) -> str:
+        """Tells these filters from others, and shows none of their values. Empty for none."""
+        where = sorted((str(name), value is None, str(value)) for name, value in self.where.items())
+        threads = sorted(map(int, self.threads or ()))
+        spelled = [sorted(set(EVERY_OP) - set(self.ops)), where, str(self.gtids or ""), threads]
+        return hashlib.sha256(repr(spelled).encode()).hexdigest()[:16] if any(spelled) else ""
 
     @property
     def picks_rows(self) -> bool:
