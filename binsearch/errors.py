@@ -22,11 +22,15 @@ class OverlapError(NotSortedError):
 
 
 class FileChangedError(Error, OSError):
-    """A file was cut short or rewritten in place while it was open."""
+    """A file was cut short or rewritten, or an object replaced, while it was open."""
 
 
 class NoFilesError(Error, FileNotFoundError):
-    """A folder, pattern or list holds no files."""
+    """A folder, pattern or list holds no files, or a URL names no object."""
+
+
+class AccessDeniedError(Error, PermissionError):
+    """A store or a web server refuses the credentials, or their lack."""
 
 
 class ArgumentError(Error, ValueError):
@@ -76,6 +80,10 @@ class ServerError(Error, ConnectionError):
 
 class UnknownOutcomeError(ServerError):
     """The server was lost during a commit, which may or may not have been stored."""
+
+
+class RangeError(ServerError):
+    """A server does not give the range of bytes that it was asked for."""
 
 
 class StaleIndex(Error):

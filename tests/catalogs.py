@@ -64,7 +64,9 @@ def started(work, *arguments):
         "binsearch.catalog.backends.redis_catalog",
         "binsearch.catalog.maintenance",
     ]
-    context.set_forkserver_preload([*backends, "pandas", "pytest", "redis"])
+    context.set_forkserver_preload(
+        [*backends, "pandas", "pytest", "redis", "obstore", "distributed", "duckdb", "polars"]
+    )
     ready = context.Semaphore(0)
     process = context.Process(target=_begin, args=(ready, work, *arguments), daemon=True)
     process.start()

@@ -77,6 +77,62 @@ def redis(start_redis):
         yield server
 
 
+@pytest.fixture(scope="session")
+def minio(program):
+    from stores import Minio
+
+    with Minio(os.environ.get("BINSEARCH_TEST_MINIO") or program("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, monkeypatch):
+    """A prefix of this test's own, which the environment leads to."""
+    from stores import BUCKET, variables
+
+    for name, value in variables(minio.endpoint).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def web(tmp_path):
+    from stores import WebServer
+
+    with WebServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def small_ranges(monkeypatch):
+    """Has a small remote file read in as many steps as a large one."""
+    for name, value in {
+        "_storage.remote.HEAD_BYTES": 64,
+        "_storage.remote.TAIL_BYTES": 64,
+        "_storage.remote.REQUEST_BYTES": 5000,
+        "_storage.ranged.GAP_BYTES": 200,
+        "_storage.ranged.WAVE_BYTES": 20_000,
+        "_storage.opening.WHOLE_BYTES": 0,
+        "_formats.fetched.PIECE_BYTES": 512,
+        "_search.shards.END_ROWS": 4,
+        "_search.probing.CACHED_ROWS": 2,
+        "_search.probing.NARROW_ROWS": 4,
+        "_search.probing.LEAST_NARROW_ROWS": 2,
+        "_search.probing.PROBES": 8,
+        "_search.probing.ROWS_PER_KEY": 0,
+    }.items():
+        monkeypatch.setattr(f"binsearch.{name}", value)
+
+
+@pytest.fixture(autouse=True)
+def remote_containers(request, monkeypatch):
+    """The tables of model.py that lie on a web server."""
+    parameters = getattr(getattr(request.node, "callspec", None), "params", {})
+    if str(parameters.get("container")).startswith("remote"):
+        request.getfixturevalue("small_ranges")
+        monkeypatch.setattr("model.url_of", request.getfixturevalue("web").url)
+
+
 @pytest.fixture(params=["json", "redis"])
 def index(request):
     """What `catalog.open` takes as index, for each backend."""

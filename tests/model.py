@@ -128,8 +128,11 @@ CONTAINERS |= {
     "mixed shards": [*TYPES],
     "promoted shards": [*NARROWER_TYPES],
     "folder shards": FOLDER_TYPES,
+    "remote": [*TYPES],
+    "remote shards": [*TYPES],
 }
-DECODED = ("lz4", "parquet", "mixed", "promoted", "folder")
+DECODED = ("lz4", "parquet", "mixed", "promoted", "folder", "remote")
+url_of = None  # conftest.py sets it for the remote containers
 
 
 def holds_nulls(container):
@@ -291,10 +294,14 @@ def save_shards(rng, folder, container, columns, falls):
             format = kind
         else:
             format = (
-                any_format(rng, shard) if kind == "mixed" else rng.choice(["batches", "parquet"])
+                any_format(rng, shard)
+                if kind in ("mixed", "remote")
+                else rng.choice(["batches", "parquet"])
             )
         narrow = kind == "promoted" and number != 1  # one shard keeps the table's types
         shards.append(save(rng, path, format, shard, columns, (1, 1, 3), narrow))
+    if kind == "remote":
+        return list(map(url_of, shards))
     return shards if kind in ("arrays", "memory") else folder
 
 
@@ -310,6 +317,11 @@ def store(rng, folder, container, columns, key):
         columns, options["names"] = dict(zip(stored, columns.values())), dict(zip(stored, names))
     if container.startswith("swapped records"):
         options["dtype"] = records_of(columns, ">").dtype
+    if container.startswith("remote"):
+        options["assume_sorted"] = rng.random() < 0.5
+    if container == "remote":
+        save(rng, path, any_format(rng, columns), columns, columns, (1, 2, 4, 7))
+        return bs.open(url_of(path), key, **options)
     if container.endswith("shards"):
         return bs.open(save_shards(rng, path, container, columns, falls), key, **options)
     counts = (1, 2, 4, 7 if is_decoded(container) else 13)

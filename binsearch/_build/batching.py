@@ -14,6 +14,7 @@ from .._search.key import Part, candidate_keys
 from .._search.opening import searcher_for
 from .._search.picks import Batch
 from .._search.sorter import UNLIMITED, Sorter, grouped
+from .._storage.atomic import spill_folder
 from .._storage.blob import Path
 from ..errors import ArgumentError, NotSortedError
 from .sink import Sink
@@ -100,8 +101,7 @@ def write_sorted(
         for reader in readers:
             reader.check()
 
-    # Beside the output, as the system's own temporary folder may be memory.
-    folder = os.path.dirname(os.path.realpath(os.fsdecode(sink.path)))
+    folder = spill_folder(sink.path)
     with Sorter(sink.types, sink.parts, memory if spills else UNLIMITED, folder, keep) as sorter:
         with Progress(f"Reading {os.path.basename(label)}") as progress:
             for given in inputs:
@@ -166,4 +166,12 @@ def write_rows(
         limits = batch_limits(format, memory)
         sink.write(reader.rows, regrouped(reader.batches(), *limits, copy=True))
         return
-    write_sorted(sink, inputs, reader.label, reader.rows, memory, keep, bool(reader.files))
+    write_sorted(
+        sink,
+        inputs,
+        reader.label,
+        reader.rows,
+        memory,
+        keep,
+        bool(reader.files) or reader.is_remote,
+    )

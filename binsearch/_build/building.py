@@ -1,20 +1,28 @@
 """Builds a sorted file from rows in memory, or from files of any size."""
 
+__lazy_modules__ = ["binsearch._storage.stores"]
+
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import Any
 
 from .._dataset.folder_columns import folder_values
 from .._formats.detection import identify
-from .._runtime.messages import option
+from .._runtime.messages import option, printable
+from .._runtime.parallel import WAITING_THREADS, in_order
+from .._runtime.progress import Progress
 from .._search.key import KeySpec, resolve_key
 from .._storage.atomic import temporary_beside
-from .._storage.blob import STANDARD_INPUT, FileBlob, Path, is_path
+from .._storage.blob import STANDARD_INPUT, Path, is_path
 from .._storage.listing import is_shards, list_shards
-from ..errors import ArgumentError, FormatError
+from .._storage.opening import open_blob
+from .._storage.stores import Object
+from .._storage.urls import Url, located
+from ..errors import ArgumentError, FormatError, RangeError
 from . import batching
 from .inputs import Inputs, open_inputs
 from .options import TextOptions, Wanted
@@ -22,7 +30,6 @@ from .options import TextOptions, Wanted
 
 @contextmanager
 def _scratch_folder(path: Path) -> Iterator[str]:
-    """Beside the output, as the system's own temporary folder may be memory."""
     folder = temporary_beside(path)
     try:
         try:
@@ -36,7 +43,7 @@ def _scratch_folder(path: Path) -> Iterator[str]:
 
 
 def has_header(path: Path) -> bool:
-    blob = FileBlob.open(path)
+    blob = open_blob(path)
     if blob.read(0, 4) == b"PK\3\4":
         raise FormatError(f"{blob.label} is a zip file or a workbook; unpack it, or save it as CSV")
     return identify(blob) is not None
@@ -63,23 +70,47 @@ def _check_folder_columns(root: str, path: str) -> None:
         )
 
 
+def _within_reach(source: Any, folder: str) -> Any:
+    """Text is downloaded, and so is a file that its server gives only whole."""
+    if not isinstance(source, Url):
+        return source
+    with suppress(RangeError):
+        source.opened = open_blob(source)
+        if has_header(source):
+            return source
+    os.mkdir(folder)
+    path = os.path.join(
+        folder, re.sub(r"[^\w.=-]", "_", os.path.basename(source))[-100:].lstrip(".")
+    )
+    with open(path, "wb") as file, Progress(f"Fetching {printable(source)}", "B") as progress:
+        Object(source).download(file, progress)
+    return path
+
+
+def _is_same_file(first: Path, second: Any) -> bool:
+    if isinstance(first, Url) or isinstance(second, Url):
+        return bool(first == second)
+    return os.path.exists(first) and os.path.samefile(first, second)
+
+
 def _list_inputs(data: Any, output: Path, scratch: str) -> list[Any]:
     """Paths as text, and whatever else a list holds as it is."""
     if is_shards(data):
         paths = [os.fsdecode(each) if is_path(each) else each for each in list_shards(data)[0]]
-        if is_path(data) and os.path.isdir(data):
+        if is_path(data) and (os.path.isdir(data) or (isinstance(data, Url) and "*" not in data)):
             _check_folder_columns(os.fsdecode(data), paths[0])
-        may_double = is_path(data) and len(paths) > 1 and os.path.exists(output)
-        if may_double and any(os.path.samefile(output, path) for path in paths):
+        if is_path(data) and paths[1:] and any(_is_same_file(output, path) for path in paths):
             raise ArgumentError(
                 f"the output {os.fsdecode(output)!r} is one of the inputs, so its rows could be "
                 "doubled; write it elsewhere, or remove it first"
             )
-        return paths
-    if os.path.isfile(data):
-        return [os.fsdecode(data)]
-    saved = os.path.join(scratch, "input")  # a pipe can be read only once
-    return [save_pipe(data, saved)]
+    elif isinstance(data, Url) or os.path.isfile(data):
+        paths = [os.fsdecode(data)]
+    else:
+        return [save_pipe(data, os.path.join(scratch, "input"))]  # a pipe can be read only once
+    folders = [os.path.join(scratch, f"fetched-{at}") for at in range(len(paths))]
+    threads = WAITING_THREADS // 4 if Url in map(type, paths) else 1
+    return list(in_order(lambda pair: _within_reach(*pair), [*zip(paths, folders)], threads))
 
 
 def _write_inputs(path: Path, format: str, inputs: Inputs, keep: str, budget: int) -> None:
@@ -137,10 +168,7 @@ def build(
     """default_types take the place of inference, for those of their columns that a text has."""
     wanted = Wanted(key, columns, keep)
     wanted.check()
-    if hasattr(data, "__next__") and not (
-        hasattr(data, "read") or hasattr(data, "__arrow_c_stream__")
-    ):
-        data = list(data)  # as Path.glob gives
+    data = located(data)
     if not _names_paths(data):
         if types or options._replace(names=None) != TextOptions():
             raise ArgumentError("types and the options for text apply only to the path of a file")
@@ -189,7 +217,7 @@ def read_as_listed(
 ) -> Any:
     """What `open` takes for an input, with its rows in their own order. Text goes to `scratch`."""
     options.check()
-    saved = os.path.join(scratch, "rows")
+    data, saved = located(data), os.path.join(scratch, "rows")
     sources = _list_inputs(data, saved, scratch)
     if all(map(has_header, sources)):
         if types or options != TextOptions():

@@ -243,7 +243,7 @@ class Sink:
         name = printable(os.path.basename(os.fsdecode(self.path)))
         with (
             Progress(f"Writing {name}") as progress,
-            replacing(self.path) as file,
+            replacing(self.path, in_parts=True) as file,
             ThreadPoolExecutor(1) as pool,
         ):
             if self.is_arrow:

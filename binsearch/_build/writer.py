@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .._runtime.settings import memory_option
 from .._search.key import KeySpec
 from .._storage.blob import Path, is_path
+from .._storage.urls import located
 from ..errors import ArgumentError
 from .building import build
 from .options import TextOptions
@@ -36,6 +37,7 @@ def write(
     decimal: str | None = None,
     null: str | Sequence[str] | None = None,
     comment: str | Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Writes data in ascending order of its key. Equal keys keep their order.
 
@@ -49,11 +51,13 @@ def write(
     types: for a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
     memory: how much sorting a file may use, such as "2GiB".
     names: new names for the columns.
+    storage_options: as for `open`, where the output or an input is a URL.
 
     The other options describe a text file; docs/building.md explains them.
     """
     if not is_path(path) and not isinstance(path, bytes):
         raise ArgumentError(f"write takes a path first, not {type(path).__name__}")
+    path, data = located(path, storage_options), located(data, storage_options)
     chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
     if chosen not in FORMATS:
         raise ArgumentError(

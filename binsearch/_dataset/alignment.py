@@ -87,7 +87,7 @@ class Converted(DecodingReader):
 
     def __init__(self, inner: Reader, places: Sequence[int], schema: Schema) -> None:
         self._inner, self._places, self.schema = inner, places, schema
-        self.label, self.rows = inner.label, inner.rows
+        self.label, self.rows, self.is_remote = inner.label, inner.rows, inner.is_remote
 
     def pieces(self, position: int | None) -> Array:
         if self._inner.is_mapped:

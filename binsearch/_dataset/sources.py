@@ -12,7 +12,8 @@ from .._columns.types import Array, DTypeLike, type_of_dtype
 from .._formats.detection import read_blob
 from .._formats.memory import read_values
 from .._formats.reader import Reader
-from .._storage.blob import blob_of, is_path
+from .._storage.blob import is_path
+from .._storage.opening import blob_of
 from ..errors import ArgumentError, KeyTypeError
 from .views import Extended, Names, Renamed, Sliced
 

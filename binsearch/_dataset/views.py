@@ -32,7 +32,11 @@ class View(Reader):
         self.inner = inner
         self.label, self.format, self.rows = inner.label, inner.format, inner.rows
         self.schema, self.metadata, self.is_mapped = inner.schema, inner.metadata, inner.is_mapped
-        self.files, self.file_starts = inner.files, inner.file_starts
+        self.files, self.file_starts, self.is_remote = (
+            inner.files,
+            inner.file_starts,
+            inner.is_remote,
+        )
         self.provenance, self.records = inner.provenance, inner.records
 
     def pieces(self, position: int | None) -> Array:
@@ -68,6 +72,9 @@ class Renamed(View):
                 f"as {inner.label} has the columns {inner.names}"
             )
         self.schema = Schema(names, inner.types, inner.schema.stored_names or inner.names)
+
+    def stated_bounds(self, position: int) -> Column | None:
+        return self.inner.stated_bounds(position)
 
 
 class Sliced(View):
@@ -116,6 +123,9 @@ class Extended(View):
             return self.inner.select(position, rows, threads)
         return self._generate(rows), np.where(rows < 0, -1, np.arange(len(rows)))
 
+    def stated_bounds(self, position: int) -> Column | None:
+        return self.inner.stated_bounds(position) if position < self._added else None
+
 
 class Concatenated(View):
     """The rows of shards, one after another. All have the schema of the first."""
@@ -128,12 +138,17 @@ class Concatenated(View):
         starts = list(accumulate((shard.rows for shard in shards), initial=0))
         self._starts = np.array(starts)
         self.rows, self.is_mapped = starts[-1], all(shard.is_mapped for shard in shards)
+        self.is_remote = any(shard.is_remote for shard in shards)
         self.files = [file for shard in shards for file in shard.files]
         self.file_starts = [row for row, shard in zip(starts, shards) for _ in shard.files]
 
     def pieces(self, position: int | None) -> Array:
-        own = (base + shard.pieces(position)[1:] for base, shard in zip(self._starts, self._shards))
-        return np.concatenate([[0], *own])
+        own = self.each(lambda shard: shard.pieces(position)[1:], self._shards)
+        return np.concatenate([[0], *map(np.add, self._starts, own)])
+
+    def stated_bounds(self, position: int) -> Column | None:
+        own = list(filter(None, (shard.stated_bounds(position) for shard in self._shards)))
+        return joined_alike(own) if len(own) == len(self._shards) else None
 
     def read(self, position: int, runs: Runs, threads: int = 1, keep: bool = False) -> Column:
         cuts = cut(self._starts, runs) or {0: runs}
@@ -156,7 +171,7 @@ class Concatenated(View):
     def _shared(self, threads: int, shards: int) -> tuple[int, int]:
         """The threads among the shards, and those within each."""
         is_spread = shards > MANY_SHARDS and not self.is_mapped
-        return (threads, 1) if is_spread else (1, threads)
+        return (self.threads_for(threads), 1) if is_spread else (self.threads_for(1), threads)
 
 
 class Recent(View):

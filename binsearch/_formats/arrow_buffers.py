@@ -68,7 +68,7 @@ class Layout:
     def __init__(self, blob: Blob, format: str) -> None:
         walk = _core.walk_arrow_file if format == "Arrow" else _core.walk_arrow_stream
         schema, fields, pairs, messages, nodes, buffers, variadics = walk(
-            blob.mapped(), blob.label, blob.descriptor
+            blob.for_core(), blob.label, blob.descriptor
         )
         self.blob = blob
         self.owner: Any = blob  # of the buffers
@@ -145,6 +145,15 @@ class Layout:
         fields = [node.field for node in self.fields]
         types = [widened_type(type_of_field(field, self.big_endian)) for field in fields]
         return Schema([field.name for field in fields], types)
+
+    def extent(self, position: int, batch: int) -> tuple[int, int]:
+        """The start and the size of all a column's buffers in one batch."""
+        place, own = self.places[position], self.batches[batch : batch + 1]
+        ends = place, self._past(place, self.fields[position])
+        spans = self.buffers[slice(*(self._first_buffer(own, end)[0] for end in ends))]
+        spans = spans[spans[:, 1] > 0]
+        start = int(spans[:, 0].min(initial=self.blob.size))
+        return start, int(spans.sum(axis=1).max(initial=start)) - start
 
     def column(self, position: int, chosen: slice = slice(None)) -> Column:
         batches = self.batches[chosen]

@@ -64,6 +64,7 @@ class Unpacked(Layout):
 class CompressedArrowReader(DecodingReader):
     def __init__(self, layout: Layout, format: str) -> None:
         self.label, self.format, self._layout = layout.blob.label, f"compressed {format}", layout
+        self.is_remote = layout.blob.is_remote
         self._starts = np.append(0, np.cumsum(layout.batches["rows"]))
         self.schema, self.rows = layout.schema(), int(self._starts[-1])
         self._dictionaries: dict[bytes, Column] = {}
@@ -73,6 +74,8 @@ class CompressedArrowReader(DecodingReader):
 
     def _decode(self, position: int, piece: int) -> tuple[Column, int]:
         unpacked = Unpacked(self._layout, self._dictionaries)
+        if self.is_remote:
+            unpacked.blob.prefetch(*unpacked.extent(position, piece))
         column = unpacked.column(position, slice(piece, piece + 1))
         unpacked.blob.check()
         return column.labelled(self.column_label(position)), sum(map(len, unpacked.owner))

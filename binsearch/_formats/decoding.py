@@ -53,7 +53,9 @@ class DecodingReader(Reader):
         pieces = in_order(
             lambda piece: self._cached.fetch(self._decode, position, piece, keep),
             list(cuts),
-            1 if all((position, piece) in self._cached for piece in cuts) else threads,
+            1
+            if all((position, piece) in self._cached for piece in cuts)
+            else self.threads_for(threads),
         )
         pairs = zip(pieces, cuts.values())
         return concatenate([piece.slice(*run) for piece, own in pairs for run in own.tolist()])
@@ -69,7 +71,7 @@ class DecodingReader(Reader):
             column = self._cached.fetch(self._decode, position, piece, True)
             return (column, own) if in_place else (gather.take(column, own, 1), np.arange(len(own)))
 
-        found = select_by_piece(starts, rows, select, 1 if in_place else threads)
+        found = select_by_piece(starts, rows, select, 1 if in_place else self.threads_for(threads))
         return found or (empty_column(type, self.column_label(position)), rows)
 
     def _has_all(self, position: int, rows: Array) -> bool:

@@ -4,12 +4,13 @@ __lazy_modules__ = ["binsearch._formats"]
 
 import struct
 from importlib import import_module
+from typing import Any, cast
 
 from .._columns.types import DTypeLike
 from .._runtime.messages import either, option, writing
-from .._storage.blob import Blob, FileBlob
+from .._storage.blob import Blob, StoredBlob
 from ..errors import FormatError
-from . import records
+from . import fetched, records
 from .reader import Provenance, Reader
 
 HEAD_BYTES = 4096
@@ -40,6 +41,12 @@ def _is_arrow_stream(blob: Blob, head: bytes) -> bool:
 
 
 def identify(blob: Blob) -> str | None:
+    if (
+        blob.is_remote
+        and blob.label.endswith(".parquet")
+        and blob.read(blob.size - 4, 4) == b"PAR1"
+    ):
+        return "Parquet"  # which saves a request
     blob.prefetch(0, HEAD_BYTES)
     head = blob.read(0, HEAD_BYTES)
     for magic, format in [
@@ -92,9 +99,12 @@ def read_blob(blob: Blob, dtype: DTypeLike | None = None, offset: int = 0) -> Re
         reader = records.reader_of(blob, dtype, offset)
     else:
         raise _unknown(blob)
-    if isinstance(blob, FileBlob):
+    if blob.is_remote and reader.is_mapped:
+        reader = fetched.FetchedReader(reader, cast(Any, blob))
+    reader.is_remote = blob.is_remote
+    if blob.version:
         record = None if format else str(records.as_dtype(dtype))
-        reader.files = (blob,)
+        reader.files = (cast(StoredBlob, blob),)
         reader.provenance = Provenance((reader.format, offset, record), reader.files)
     if format and dtype is not None:
         records.check_agreement(reader, dtype)

@@ -59,7 +59,7 @@ def _format(blob: Blob, kind: int, annotation: int, unit: int, zone: str) -> str
 
 
 def reader_of(blob: Blob, format: str) -> Reader:
-    table, descriptions, arrays, *_ = _core.walk_feather(blob.mapped(), blob.label)
+    table, descriptions, arrays, *_ = _core.walk_feather(blob.for_core(), blob.label)
     version, rows, _ = table.tolist()
     stored = iter(arrays.reshape(-1, 5).tolist())
     names, columns = [], []

@@ -1,14 +1,14 @@
 """Reader: the one interface between a format and everything that searches or copies its rows."""
 
-__lazy_modules__ = ["binsearch._columns", "binsearch._storage"]
+__lazy_modules__ = ["binsearch._columns", "binsearch._runtime.parallel", "binsearch._storage"]
 
 
 import operator
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,8 +18,9 @@ from .. import _core
 from .._columns import gather, pyarrow_bridge
 from .._columns.column import Column, concatenate, empty_column
 from .._columns.types import Array, Type
+from .._runtime.parallel import WAITING_THREADS, in_order, together
 from .._storage import cache
-from .._storage.blob import FileBlob
+from .._storage.blob import FileBlob, StoredBlob
 from ..errors import ColumnError
 from .runs import Runs, one_run
 
@@ -37,7 +38,7 @@ class Provenance(NamedTuple):
     """How the rows follow from files alone, so that another process can get the same rows."""
 
     interpretation: object  # such as the format and the dtype
-    files: Sequence[FileBlob]  # in the order in which they were listed
+    files: Sequence[StoredBlob]  # in the order in which they were listed
     are_shards: bool = False
 
 
@@ -52,8 +53,9 @@ class Reader(ABC):
     rows: int
     schema: Schema
     is_mapped = False  # whether every column lies in memory as it is, with nothing to decode
+    is_remote = False  # whether reading may take round trips
     metadata: Mapping[bytes, bytes] = {}
-    files: Sequence[FileBlob] = ()
+    files: Sequence[StoredBlob] = ()
     file_starts: Sequence[int] = (0,)  # the first row of each
     provenance: Provenance | None = None
     clash: tuple[Any, str] | None = None  # a key by which these shards overlap, and the message
@@ -107,6 +109,21 @@ class Reader(ABC):
     def column_label(self, position: int) -> str:
         return f"column {self.names[position]!r} of {self.label}"
 
+    def threads_for(self, threads: int) -> int:
+        """Among which to share out reads. Those that wait for a server need no core."""
+        return WAITING_THREADS if self.is_remote else threads
+
+    def each[Item, Result](
+        self, read: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """Like map, for reads of several columns, which share their round trips."""
+        return list(
+            in_order(read, [*items], WAITING_THREADS) if self.is_remote else map(read, items)
+        )
+
+    def take(self, positions: Iterable[int], rows: Array) -> list[Column]:
+        return self.each(lambda position: gather.take(*self.select(position, rows)), positions)
+
     @cached_property
     def _wholes(self) -> dict[int, Column]:
         return {}
@@ -147,10 +164,10 @@ class Reader(ABC):
         positions = range(len(self.names))
         for span in [(0, self.rows)] if self.is_mapped else pairwise(self.spans([None]).tolist()):
             self.check()
-            yield [self._batch(position, one_run(*span)) for position in positions]
+            yield self.each(partial(self._batch, one_run(*span)), positions)
         self.check()
 
-    def _batch(self, position: int, run: Runs) -> Column:
+    def _batch(self, run: Runs, position: int) -> Column:
         if self.is_mapped:
             return self.column(position)
         column = self.read(position, run, 0)
@@ -168,18 +185,33 @@ class Reader(ABC):
 
     def to_arrow(self, positions: Sequence[int], rows: range | Array, threads: int = 1) -> Any:
         """A pyarrow table with a copy of some rows, which rise. Its text may be laid out anew."""
-        columns = [self._copy(position, rows, threads) for position in positions]
+        columns = self.each(lambda position: self._copy(position, rows, threads), positions)
         self.check()
         return pyarrow_bridge.to_table([self.names[at] for at in positions], columns, self.label)
 
-    def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
-        """The least and most value that the file claims for each row group, or None."""
-        return [(None, None)] * (len(self.pieces(None)) - 1)
+    def stated_bounds(self, position: int) -> Column | None:
+        """Two rows for each row group: the least and most value that the file claims, or nulls."""
+        return None
+
+    @property
+    def local_files(self) -> list[FileBlob]:
+        return [file for file in self.files if isinstance(file, FileBlob)]
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the core can check the files by itself, and so answer alone."""
+        return len(self.files) <= FEW_FILES and not self.is_remote
 
     @property
     def watched(self) -> tuple[_core.Mapping, ...]:
-        """The files that the core checks by itself."""
-        return tuple(file.mapping for file in self.files) if len(self.files) <= FEW_FILES else ()
+        return tuple(file.mapping for file in self.local_files) if self.is_watched else ()
+
+    def revalidate(self, at_once: bool = False) -> None:
+        """Raises if an object was replaced, which answers from memory would not show."""
+        objects: list[Any] = [file for file in self.files if not isinstance(file, FileBlob)]
+        if at_once or len(objects) <= FEW_FILES:
+            due = [file for file in objects if at_once or not file.is_fresh()]
+            together(operator.methodcaller("revalidate"), due)
 
     def check(self, rows: Array | None = None) -> None:
         """Raises if a file has changed: any file, or among many, one that holds these rows."""

@@ -1,11 +1,16 @@
-"""Runs work that frees the GIL, such as decoding, on several threads."""
+"""Runs work that frees the GIL, such as decoding or waiting for a server, on several threads."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import repeat, takewhile
-from typing import cast
+from typing import Any, cast
 
 from .settings import thread_count
+
+WAITING_THREADS = 32  # for work that mostly waits for a server
+REQUESTS_AT_ONCE = 64
 
 
 def in_order[Item, Result](
@@ -20,6 +25,21 @@ def in_order[Item, Result](
 
     with ThreadPoolExecutor(workers) as pool:
         yield from pool.map(work, items, buffersize=2 * workers)
+
+
+@cache
+def _request_pool(process: int) -> Any:
+    """A forked child has none of its parent's threads."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(REQUESTS_AT_ONCE, "binsearch requests")
+
+
+def together[Item, Result](send: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like map, for single requests. All callers share the threads, so `send` starts no others."""
+    if len(items) < 2:
+        return list(map(send, items))
+    return list(_request_pool(os.getpid()).map(send, items))
 
 
 @contextmanager

@@ -79,6 +79,11 @@ else:
         return True
 
 
+def cache_folder() -> str:
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(CACHES)
+    return os.environ.get("BINSEARCH_CACHE_DIR") or os.path.join(caches, "binsearch")
+
+
 def _words_of(path: str) -> list[str]:
     with suppress(OSError), open(path, "rb", 0) as file:
         return os.fsdecode(file.read()).split()

@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._columns import gather
 from .._columns.column import Column, column_of_array
-from .._columns.types import KEY_METADATA, ORDERED, Array, Kind, Type, type_of_dtype
+from .._columns.types import KEY_METADATA, ORDERED, TIME_KINDS, Array, Kind, Type, type_of_dtype
 from .._formats.reader import Reader
 from .._formats.runs import Runs
 from .._runtime.messages import option
@@ -189,6 +189,14 @@ class Key:
             values = reader.types[part.position].values
             self.types.append(type_of_dtype(np.dtype(np.uint64)) if part.width else values)
 
+    @property
+    def no_value(self) -> Any:
+        """The leading part's NaN or NaT, which sorts last. None where it has neither."""
+        leading = self.types[0]
+        if self.by_entry[0] or leading.kind not in (Kind.FLOAT, *TIME_KINDS):
+            return None
+        return np.nan if leading.kind is Kind.FLOAT else np.array("NaT", leading.dtype)[()]
+
     def ranked(self, columns: Iterable[Column]) -> list[Column]:
         return [
             gather.ranked(column, categories.ranks) if categories else column
@@ -198,11 +206,21 @@ class Key:
     def columns(self, reader: Reader, start: int = 0, stop: int | None = None) -> list[Column]:
         """The key's columns in some rows, with ranks in place of what sorts by rank."""
         stop = reader.rows if stop is None else stop
-        return self.ranked(reader.between(part.position, start, stop) for part in self.parts)
+        return self.ranked(
+            reader.each(lambda part: reader.between(part.position, start, stop), self.parts)
+        )
 
     def read(self, reader: Reader, runs: Runs, threads: int, keep: bool) -> list[Column]:
         """The same for several runs."""
-        return self.ranked(reader.read(part.position, runs, threads, keep) for part in self.parts)
+        return self.ranked(
+            reader.each(lambda part: reader.read(part.position, runs, threads, keep), self.parts)
+        )
+
+    def copies(self, reader: Reader, rows: Array, threads: int) -> list[Column]:
+        """The same for any rows."""
+        found = reader.each(lambda part: reader.select(part.position, rows, threads), self.parts)
+        columns, places = zip(*found)
+        return list(map(gather.gather, self.ranked(columns), places))
 
     def targets(self, columns: Sequence[Column]) -> tuple[Target, ...]:
         targets = []

@@ -51,9 +51,8 @@ class MappedSearcher(Searcher):
 
     def _expect_dense_use(self) -> None:
         reader = self.reader
-        for file in (
-            reader.files if reader.provenance and reader.is_mapped and reader.watched else ()
-        ):
+        is_own = reader.provenance and reader.is_mapped and reader.is_watched
+        for file in reader.local_files if is_own else ():
             if DENSE_BYTES < file.size < available_memory() // 8:
                 file.mapping.expect_dense_use()
 

@@ -1,6 +1,10 @@
 """Chooses the reader for whatever a caller passes, and the searcher for a reader."""
 
-__lazy_modules__ = ["binsearch._search.routing", "binsearch._search.shards"]
+__lazy_modules__ = [
+    "binsearch._search.probing",
+    "binsearch._search.routing",
+    "binsearch._search.shards",
+]
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +12,10 @@ from typing import Any
 from .._dataset.sources import read_source
 from .._formats.reader import Reader
 from .._storage.listing import is_shards
+from .._storage.urls import located
 from .key import KeySpec, Part
 from .mapped import MappedSearcher
+from .probing import ProbingSearcher
 from .routing import RoutedSearcher
 from .searcher import Order, Searcher
 from .shards import read_shards
@@ -18,12 +24,7 @@ from .shards import read_shards
 def open_reader(
     source: Any, key: KeySpec | None, *, as_listed: bool = False, threads: int = 0, **options: Any
 ) -> Reader:
-    if (
-        hasattr(source, "__next__")
-        and not hasattr(source, "read")
-        and not hasattr(source, "__arrow_c_stream__")
-    ):
-        source = list(source)  # as Path.glob gives
+    source = located(source)
     if not is_shards(source):
         return read_source(source, **options)
     return read_shards(source, key, as_listed, threads, options)
@@ -36,5 +37,7 @@ def searcher_for(
     threads: int = 0,
     inherited: Order | None = None,
 ) -> Searcher:
-    kind = MappedSearcher if reader.is_mapped else RoutedSearcher
+    kind: type[Searcher] = MappedSearcher
+    if not reader.is_mapped:
+        kind = ProbingSearcher if reader.is_remote else RoutedSearcher
     return kind(reader, parts, assume_sorted, threads, inherited)

@@ -6,6 +6,7 @@ answer for it.
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from functools import partial
 from itertools import batched, compress, count, pairwise
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ import numpy as np
 
 from .. import _core
 from .._columns.column import Column, empty_column, joined, make_column
-from .._columns.gather import gather, gather_raw, ranked
+from .._columns.gather import gather, gather_raw
 from .._columns.types import Array, gathered_type, type_of_dtype
 from .._dataset.views import Recent, Resident
 from .._formats.reader import FEW_FILES
 from .._formats.runs import divided, group_by_piece, one_run, runs_of, thinned
+from .._runtime.parallel import in_order
 from .._storage import cache
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, sample_index
@@ -28,6 +30,7 @@ from .searcher import ALL_FENCES, Order, Searcher, first_overlap
 
 CACHED_ROWS = 1 << 16
 BATCH_ROWS, TEXT_BATCH_ROWS = 1 << 20, 1 << 18  # that are decoded at a time
+REMOTE_BATCHES = 4  # that the pass fetches at once
 PART_ROWS = 1 << 14  # the directory has parts of larger pieces, as decoding can stop after one
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
 
@@ -100,8 +103,10 @@ class RoutedSearcher(Searcher):
         edges = thinned(starts, self._batch_rows)
         batches: list[Batch] = []
         with self.progress() as progress:
-            for first, last in pairwise(starts.searchsorted(edges).tolist()):
-                if not (batch := self._measure(key, starts[first : last + 1])):
+            own = [starts[first : last + 1] for first, last in pairwise(starts.searchsorted(edges))]
+            threads = REMOTE_BATCHES if self.reader.is_remote else 1
+            for batch in in_order(partial(self._measure, key), own, threads):
+                if not batch:
                     break
                 batches.append(batch)
                 progress(batch.stop, self.reader.rows)
@@ -345,12 +350,7 @@ class RoutedSearcher(Searcher):
         order = self.prepare()
         rows = np.unique(np.concatenate([np.ravel(found) for found in candidates]))
         rows = rows[rows >= 0]
-        columns = []
-        for part, categories in zip(self.parts, order.key.categories):
-            column, places = self.reader.select(part.position, rows, self.threads)
-            columns.append(
-                gather(ranked(column, categories.ranks) if categories else column, places)
-            )
+        columns = order.key.copies(self.reader, rows, self.threads)
         if end is not None:
             ends = gather(*self.reader.select(end, rows, self.threads))
             request = request._replace(detail=column_target(ends))

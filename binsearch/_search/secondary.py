@@ -5,7 +5,6 @@ __lazy_modules__ = ["binsearch._search.routing", "binsearch._search.sorter", "te
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -22,6 +21,7 @@ from .._formats.runs import divided
 from .._runtime.progress import Progress
 from .._runtime.settings import memory_option
 from .._storage import cache
+from .._storage.atomic import spill_folder
 from .key import Part
 from .mapped import MappedSearcher
 from .routing import RoutedSearcher
@@ -47,13 +47,6 @@ def _key_bytes(reader: Reader, parts: Sequence[Part]) -> int:
     return sum(sizes) * reader.rows // max(sample, 1)
 
 
-def _spill_folder() -> str:
-    """The system's own temporary folder may be memory."""
-    with suppress(OSError):
-        os.makedirs(cache.folder(), 0o700, exist_ok=True)
-    return cache.folder() if os.access(cache.folder(), os.W_OK) else tempfile.gettempdir()
-
-
 def _sort_in_runs(
     reader: Reader, parts: Sequence[Part], dtype: np.dtype[Any], memory: int
 ) -> Array:
@@ -67,7 +60,7 @@ def _sort_in_runs(
 
     types = [*(reader.types[part.position] for part in parts), type_of_dtype(dtype)]
     own_parts = [part._replace(position=at) for at, part in enumerate(parts)]
-    folder = _spill_folder()
+    folder = spill_folder()
     with (
         Sorter(types, own_parts, memory, folder) as sorter,
         tempfile.TemporaryFile(dir=folder) as file,

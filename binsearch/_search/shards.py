@@ -19,21 +19,28 @@ from .._dataset.sources import read_source
 from .._dataset.views import Concatenated
 from .._formats.reader import Provenance, Reader
 from .._runtime.messages import either, writing
-from .._runtime.parallel import in_order
+from .._runtime.parallel import WAITING_THREADS, in_order
 from .._storage.blob import is_path
 from .._storage.listing import list_shards
+from .._storage.urls import Url
 from ..errors import ColumnError, OverlapError
 from .bounds import Bounds, find_bounds, order_of, plain_keys
 from .key import Key, KeySpec, Part, candidate_keys, resolve_key
 
+END_ROWS = 4096
 OPEN_SHARDS = 16  # so few keep their descriptors, by which they are quicker to watch
 
 
 def _bounds_of(key: Key, shard: Reader) -> Bounds:
     """From the first and last pieces alone. A shard in no order is left for the pass to find."""
-    starts = shard.spans(part.position for part in key.parts).tolist()
+    if shard.is_remote:  # where finding all the pieces would take requests
+        starts = sorted(
+            {0, *[END_ROWS, shard.rows - END_ROWS] * (shard.rows > 2 * END_ROWS), shard.rows}
+        )
+    else:
+        starts = shard.spans(part.position for part in key.parts).tolist()
     ends = dict.fromkeys([(starts[0], starts[1]), (starts[-2], starts[-1])])
-    groups = [key.columns(shard, *span) for span in ends]
+    groups = shard.each(lambda span: key.columns(shard, *span), ends)
     columns = joined([plain_keys(key, own, None) for own in groups]) if groups[1:] else groups[0]
     bounds = find_bounds(key, columns, _core.GUESS)
     if isinstance(bounds, int):
@@ -81,7 +88,8 @@ def _order_by_key(
 ) -> list[int]:
     clash: tuple[int, ...] = ()
     for key in candidate_keys(whole, parts):
-        bounds = list(in_order(partial(_bounds_of, key), shards, 1 if whole.is_mapped else threads))
+        workers = 1 if whole.is_mapped else whole.threads_for(threads)
+        bounds = list(in_order(partial(_bounds_of, key), shards, workers))
         # Shards that each hold one value show no direction.
         for descending in [True] if any(own.descending for own in bounds) else [False, True]:
             order = _arrange(bounds, key, descending)
@@ -101,7 +109,7 @@ def _order_by_key(
 
 def _opened(member: Any, is_one_of_many: bool, options: dict[str, Any]) -> Reader:
     shard = read_source(member, **options)
-    for file in shard.files if is_path(member) and is_one_of_many else ():
+    for file in shard.local_files if is_path(member) and is_one_of_many else ():
         file.close_descriptor()
     return shard
 
@@ -112,7 +120,9 @@ class Shards:
     def __init__(self, source: Any, options: dict[str, Any]) -> None:
         self.sources, label = list_shards(source)
         is_many = len(self.sources) > OPEN_SHARDS
-        self.given = given = [_opened(member, is_many, options) for member in self.sources]
+        threads = WAITING_THREADS if Url in map(type, self.sources) else 1
+        opened = in_order(lambda member: _opened(member, is_many, options), self.sources, threads)
+        self.given = given = list(opened)
         paths = [shard.files[0].path if shard.provenance else None for shard in given]
         folders = [folder_values(os.fsdecode(path)) if path else {} for path in paths]
         check_related(given)

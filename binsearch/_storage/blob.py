@@ -4,16 +4,15 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .. import _core
 from .._runtime.messages import printable
-from .._runtime.system import READ_FLAGS
-from ..errors import ArgumentError, FormatError, KeyTypeError
+from .._runtime.system import READ_FLAGS, expose_next_write
+from ..errors import FormatError
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 STANDARD_INPUT = "/dev/stdin"
@@ -21,7 +20,10 @@ MOST_WATCHED_BYTES = 512
 
 
 class Version(NamedTuple):
-    """Which file this is, and which of its contents. Times are in nanoseconds."""
+    """Which file this is, and which of its contents. Times are in nanoseconds.
+
+    For an object, digests stand in: of its store, of its key, and for `modified` of its ETag.
+    """
 
     device: int
     inode: int
@@ -45,13 +47,14 @@ class Blob:
     """Bytes in memory. Reading them raises an error where touching a view of them would crash."""
 
     version: Version | None = None  # memory can change and leave no trace
+    is_remote = False  # whether a read may take a round trip
 
     def __init__(self, buffer: Any, label: str) -> None:
         self._bytes = np.frombuffer(buffer, np.uint8)
         self.size = len(self._bytes)
         self.label = label
 
-    def mapped(self) -> np.ndarray[Any, np.dtype[np.uint8]]:
+    def for_core(self) -> Any:
         """All the bytes, in place. Only the core may read them, as it survives a lost page."""
         return self._bytes
 
@@ -101,6 +104,20 @@ class Blob:
         return -1
 
 
+class StoredBlob(Protocol):
+    """A file or an object, which another process can open too."""
+
+    label: str
+    size: int
+    version: Version
+
+    @property
+    def path(self) -> bytes | str | None: ...
+    def check(self) -> None: ...
+    def shows_next_write(self) -> bool:
+        """Whether a later change is sure to give another version."""
+
+
 class FileBlob(Blob):
     """A mapped file. It takes the descriptor over; `path` leads to the same file, if any does."""
 
@@ -123,6 +140,13 @@ class FileBlob(Blob):
 
     def check(self) -> None:
         self.mapping.check()
+
+    def shows_next_write(self) -> bool:
+        try:
+            with open(self.path or self.descriptor, "rb", 0, closefd=bool(self.path)) as opened:
+                return expose_next_write(opened.fileno())
+        except OSError:
+            return False
 
     def prefetch(self, start: int, size: int) -> None:
         self.mapping.announce(start, size)
@@ -153,7 +177,9 @@ class BlobFile(io.RawIOBase):
         return data
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._blob.size)[whence]
+        self._position = offset + (
+            self._blob.size if whence == os.SEEK_END else self._position * whence
+        )
         return self._position
 
     def readable(self) -> bool:
@@ -168,58 +194,3 @@ def absolute(path: Path) -> bytes:
     """Unlike abspath, this leaves '..' alone, which may follow a symbolic link."""
     encoded = os.fsencode(path)
     return encoded if os.path.isabs(encoded) else os.path.join(os.getcwdb(), encoded)
-
-
-def _terminated(paths: Sequence[str]) -> bytes:
-    """As the core takes many paths."""
-    text = os.fsencode("\0".join([*paths, ""]))
-    if text.count(0) != len(paths):
-        raise ArgumentError("a path holds a NUL character")
-    return text
-
-
-def stamps_of(paths: Sequence[str]) -> np.ndarray[Any, np.dtype[np.int64]]:
-    """A row for each file with its `Version.stamp`, or with -1 where there is no such file."""
-    stamps = _core.stamps(_terminated(paths)).reshape(-1, 2)
-    for at in np.flatnonzero(stamps[:, 0] < 0).tolist():
-        with suppress(FileNotFoundError, NotADirectoryError):
-            stamps[at] = Version.at(paths[at]).stamp
-    return stamps
-
-
-def end_to_end(paths: Sequence[str], size: int) -> tuple[Blob, np.ndarray[Any, np.dtype[np.int64]]]:
-    """A copy of some files, and where each stops. Raises Unsupported unless they fit that size."""
-    room = np.empty(size + 1, np.uint8)
-    stops = _core.read_files(_terminated(paths), room)
-    return Blob(room[: stops[-1]], f"{printable(paths[0])} and the files after it"), stops
-
-
-def _blob_of_file(file: Any) -> Blob:
-    if isinstance(file, io.TextIOBase):
-        raise KeyTypeError("the file is open as text; open it with 'rb', or pass its path")
-    if getattr(file, "closed", False):
-        raise ArgumentError("the file is closed; pass its path")
-    name = getattr(file, "name", None)
-    label = printable(os.fsdecode(name)) if isinstance(name, (str, bytes)) else "the open file"
-    inner = getattr(file, "file", file)  # tempfile wraps its files
-    if not isinstance(getattr(inner, "raw", inner), io.FileIO) or not file.seekable():
-        # What a gzip or zip reader gives is not what its descriptor holds.
-        return Blob(file.getvalue() if isinstance(file, io.BytesIO) else file.read(), label)
-    file.flush()
-    path = None
-    if isinstance(name, (str, bytes)) and os.path.exists(name):
-        path = absolute(name) if os.path.samestat(os.stat(name), os.fstat(file.fileno())) else None
-    return FileBlob(os.dup(file.fileno()), path, label)
-
-
-def blob_of(source: Any) -> Blob | None:
-    """For a path, an open file or a buffer. None for anything else."""
-    if is_path(source):
-        return FileBlob.open(source)
-    try:
-        view = memoryview(source)
-    except TypeError:
-        return _blob_of_file(source) if hasattr(source, "read") else None
-    if not view.c_contiguous:
-        raise ArgumentError("the buffer has gaps; pass it as numpy.asarray(buffer)")
-    return Blob(view, "the buffer")

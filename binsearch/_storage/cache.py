@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.settings import from_environment
-from .._runtime.system import CACHES, expose_next_write, is_private
+from .._runtime.system import cache_folder, is_private
 from ..errors import Error
 from .atomic import replacing
-from .blob import FileBlob
+from .blob import FileBlob, StoredBlob
 
 MAGIC = b"BSINDEX"
 VERSION = 2
@@ -33,21 +33,8 @@ ABANDONED_SECONDS = 3600
 SEAL = 10**18  # a time of modification, long past
 
 
-def folder() -> str:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(CACHES)
-    return os.environ.get("BINSEARCH_CACHE_DIR") or os.path.join(caches, "binsearch")
-
-
 def capacity() -> int:
     return from_environment("BINSEARCH_CACHE_BYTES", DEFAULT_BYTES)
-
-
-def _shows_next_write(file: FileBlob) -> bool:
-    try:
-        with open(file.path or file.descriptor, "rb", 0, closefd=bool(file.path)) as opened:
-            return expose_next_write(opened.fileno())
-    except OSError:
-        return False
 
 
 class Stored(NamedTuple):
@@ -58,13 +45,15 @@ class Stored(NamedTuple):
 class Entry:
     """The place for what is known about one key of some files."""
 
-    def __init__(self, files: Sequence[FileBlob], interpretation: object, topic: object) -> None:
+    def __init__(self, files: Sequence[StoredBlob], interpretation: object, topic: object) -> None:
         versions = [tuple(file.version) for file in files]
         self._changed = max(file.version.changed for file in files)
         self._subject = repr((versions, interpretation, topic)).encode()
         # Named without the times, so that a file's new contents replace its old entry.
         name = repr(([version[:2] for version in versions], interpretation, topic)).encode()
-        self._path = f"{folder()}{os.sep}{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
+        self._path = (
+            f"{cache_folder()}{os.sep}{zlib.crc32(name):08x}{zlib.adler32(name):08x}{SUFFIX}"
+        )
         self._files = files
         self._settled = False
 
@@ -72,7 +61,7 @@ class Entry:
         """Call before a pass: a write in the same clock tick as the last would leave no trace."""
         tick = CLOCK_TICK if self._changed % 10**9 else COARSE_CLOCK_TICK
         wait = self._changed + tick - time.time_ns()
-        self._settled = wait <= CLOCK_TICK and all(map(_shows_next_write, self._files))
+        self._settled = wait <= CLOCK_TICK and all(file.shows_next_write() for file in self._files)
         if self._settled and wait > 0:
             time.sleep(wait / 1e9)
 
@@ -106,7 +95,7 @@ class Entry:
             return
         header = HEADER.pack(MAGIC, VERSION, zlib.crc32(text), len(self._subject), len(summary))
         with suppress(OSError, Error):
-            os.makedirs(folder(), 0o700, exist_ok=True)
+            os.makedirs(cache_folder(), 0o700, exist_ok=True)
             self.remove()
             trim(room - size)
             with replacing(self._path, durable=is_sealed, mode=0o600) as file:
@@ -127,7 +116,7 @@ def _body_start(text_size: int) -> int:
 def entries() -> list[tuple[float, int, str]]:
     """When each entry was last used, its size and its path. Other files are left alone."""
     found = []
-    with suppress(OSError), os.scandir(folder()) as listing:
+    with suppress(OSError), os.scandir(cache_folder()) as listing:
         for item in listing:
             with suppress(OSError):
                 status = item.stat()

@@ -79,7 +79,7 @@ def _columns_in(blob: Blob, format: str) -> tuple[int, int, int, list[int]]:
         raise _beyond_classic(blob, "has nulls, or columns that are not plain little-endian values")
     offsets = [int(column.chunks[0, DATA]) - blob.address for column in columns]
     if format == "Feather v1":
-        start, stop = 8, int(_core.walk_feather(blob.mapped(), blob.label)[0][2])
+        start, stop = 8, int(_core.walk_feather(blob.for_core(), blob.label)[0][2])
     else:
         start, stop = Layout(blob, format).batches[["body", "stop"]][0].tolist()
     return start, stop - start, int(columns[0].chunks[0, ROWS]) if columns else 0, offsets

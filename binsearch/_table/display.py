@@ -51,13 +51,16 @@ def _grid(reader: Reader) -> list[list[str]]:
     rows = (
         np.r_[:END_ROWS, reader.rows - END_ROWS : reader.rows] if is_cut else np.arange(reader.rows)
     )
-    columns = [["", "", *map(str, rows)]]
-    for at, name in enumerate(reader.names[:MOST_COLUMNS]):
+
+    def cells(at: int) -> list[str]:
         try:
             values = plain_values(gather.take(*reader.select(at, rows)))
         except Error:
             values = ["?"] * len(rows)
-        columns.append(list(map(_short, [name, reader.types[at], *values])))
+        return list(map(_short, [reader.names[at], reader.types[at], *values]))
+
+    shown = range(min(len(reader.names), MOST_COLUMNS))
+    columns = [["", "", *map(str, rows)], *reader.each(cells, shown)]
     if len(reader.names) > MOST_COLUMNS:
         columns.append([f"{len(reader.names) - MOST_COLUMNS} more", "", *[GAP] * len(rows)])
     grid = list(map(list, zip(*columns)))

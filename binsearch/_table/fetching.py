@@ -128,10 +128,9 @@ def rows_of(
     if isinstance(fill, Mapping):
         fills = dict.fromkeys(positions, NO_DEFAULT)
         fills.update((reader.position(name), value) for name, value in fill.items())
-    columns = [
-        gather.take(*_locate(reader, position, flat, fills[position], threads), threads)
-        for position in positions
-    ]
+    columns = reader.each(
+        lambda at: gather.take(*_locate(reader, at, flat, fills[at], threads), threads), positions
+    )
     reader.check(flat)
     return columns
 

@@ -39,7 +39,9 @@ class Matches(Questions):
         if row is None:
             return default
         rows = np.array([row])
-        values = [to_list(*reader.select(at, rows))[0] for at in range(len(reader.names))]
+        values = reader.each(
+            lambda at: to_list(*reader.select(at, rows))[0], range(len(reader.names))
+        )
         reader.check(rows)
         return dict(zip(reader.distinct_names, values))
 

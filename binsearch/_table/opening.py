@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["binsearch._dataset.views"]
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from .._columns.types import Array, DTypeLike
@@ -9,6 +10,7 @@ from .._dataset.views import Names
 from .._runtime.settings import thread_option
 from .._search.key import KeySpec, resolve_key
 from .._search.opening import open_reader
+from .._storage.urls import located
 from .pickling import FileReference
 from .table import Table
 
@@ -25,21 +27,23 @@ def open(
     names: Names | None = None,
     assume_sorted: bool = False,
     threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Table:
     """Opens sorted data for searching, without reading it.
 
-    source: a path, an open binary file, a buffer, an array, a dict of arrays, a data frame or
-        other Arrow data; or a list, glob or folder of shards.
+    source: a path, a URL, an open binary file, a buffer, an array, a dict of arrays, a data frame
+        or other Arrow data; or a list, glob or folder of shards.
     key: a column's name or position, `Bits`, or a tuple of these. The default is the key that
         `write` recorded, or else the first column.
     dtype, offset: the records of a file with no header, and the bytes before them.
     names: new names for the columns, as a list or as a dict from old to new.
     assume_sorted: skip the pass that proves the order.
     threads: how many a large batch may use. The default is every available core.
+    storage_options: for a URL, the store's settings. The default is the environment's.
     """
     options: dict[str, Any] = {"dtype": dtype, "offset": offset, "names": names}
     workers = thread_option(threads)
-    opened = open_reader(source, key, threads=workers, **options)
+    opened = open_reader(located(source, storage_options), key, threads=workers, **options)
     if key is None and isinstance(source, Table):
         parts = source._searcher.parts
     else:

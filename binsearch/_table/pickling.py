@@ -20,7 +20,7 @@ VERSION = 1
 
 
 class FileReference(NamedTuple):
-    paths: tuple[bytes, ...]
+    paths: tuple[bytes | str, ...]  # text is a Url
     stamps: tuple[tuple[int, ...], ...]  # size and time of each file
     options: dict[str, Any]
     window: tuple[int, int]

@@ -17,9 +17,8 @@ import numpy as np
 
 from .. import _core
 from .._columns import scalars
-from .._columns.types import STRING_KINDS, TIME_KINDS, Kind
+from .._columns.types import STRING_KINDS
 from .._columns.values import python_values
-from .._formats.reader import FEW_FILES
 from .._search.intervals import Ranges, ranges_apart
 from .._search.key import check_ordered, describe_key
 from .._search.mapped import MappedSearcher
@@ -69,7 +68,7 @@ class Questions(_core.TableBase):
     def _share_index(self, searcher: Searcher) -> None:
         """Lets the core answer the next calls by itself."""
         searcher = searcher.resident or searcher
-        if isinstance(searcher, MappedSearcher) and len(searcher.reader.files) <= FEW_FILES:
+        if isinstance(searcher, MappedSearcher) and searcher.reader.is_watched:
             order = searcher.order
             self._settled = searcher.settled and order is not None and not any(order.key.by_entry)
             self._index = searcher.index
@@ -77,9 +76,12 @@ class Questions(_core.TableBase):
     def _ask(self, request: Request, keys: Any) -> Any:
         searcher = self._searcher
         try:
-            return searcher.answer(request, as_parts(keys, searcher.part_names))
+            answer = searcher.answer(request, as_parts(keys, searcher.part_names))
         finally:
             self._share_index(searcher)
+        if searcher.reader.is_remote:
+            searcher.reader.revalidate()
+        return answer
 
     def _plan_searchsorted(self, k: Any, side: str = "left") -> tuple[Request]:
         return ((LEFT, RIGHT)[choice("side", side, ("left", "right"))],)
@@ -160,9 +162,7 @@ class Questions(_core.TableBase):
         (near, with_near), (far, with_far) = bounds[::-1] if order.descending else bounds
         start = self._searchsorted(near, "left" if with_near else "right") if near else None
         stop = self._searchsorted(far, "right" if with_far else "left") if far else None
-        leading = order.key.types[0]
-        if leading.kind in (Kind.FLOAT, *TIME_KINDS) and not order.key.by_entry[0]:
-            no_value = np.nan if leading.kind is Kind.FLOAT else np.array("NaT", leading.dtype)[()]
+        if (no_value := order.key.no_value) is not None:
             last = self._ask(LEFT, no_value)
         else:
             self._ask(LEFT, None)  # in memory, this notices rows that have changed

@@ -17,7 +17,7 @@ from .._columns.column import Column, make_column
 from .._columns.types import Type, gathered_type
 from .._columns.values import as_view
 from .._dataset.views import Sliced
-from .._formats.reader import FEW_FILES, ColumnsReader, Reader
+from .._formats.reader import ColumnsReader, Reader
 from .._search.key import Part
 from .._search.opening import searcher_for
 from .._search.searcher import Searcher
@@ -44,7 +44,7 @@ class Opened(NamedTuple):
     def rows(self) -> tuple[_core.Origin, list[Any], int, int]:
         reader = self.searcher.reader
         origin = _core.Origin(
-            _positions(reader.names), tuple(file.mapping for file in reader.files), self
+            _positions(reader.names), tuple(file.mapping for file in reader.local_files), self
         )
         return origin, [None] * len(reader.names), 0, reader.rows
 
@@ -54,7 +54,7 @@ class Opened(NamedTuple):
         if column is None:
             return None  # but it may come to be kept in memory
         type = column.type
-        if column.may_have_nulls or not type.is_viewable or len(reader.files) > FEW_FILES:
+        if column.may_have_nulls or not type.is_viewable or not reader.is_watched:
             return False
         view = as_view(column)
         if view is None and type.width and not type.dtype.shape:

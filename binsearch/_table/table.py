@@ -20,7 +20,7 @@ from .. import _core
 from .._columns.arrow_export import export_stream, schema_of
 from .._columns.types import Array
 from .._columns.values import as_view, to_array
-from .._formats.reader import FEW_FILES, Reader
+from .._formats.reader import Reader
 from .._search.key import KeySpec, Part, describe_key, resolve_key
 from .._search.opening import searcher_for
 from .._search.searcher import Order, Searcher
@@ -94,7 +94,7 @@ class Table(Matches):
     def _plan_take(self, rows: Any, columns: Columns = None, fill_value: Any = NO_DEFAULT) -> Plan:
         is_fixed = columns is None or isinstance(columns, (str, int, tuple))
         is_usual = fill_value is NO_DEFAULT or fill_value is None
-        if not (is_fixed and is_usual) or len(self._reader.files) > FEW_FILES:
+        if not (is_fixed and is_usual) or not self._reader.is_watched:
             return None
         positions = self._positions(columns)
         return Copied.of(self._searcher, positions).plan(self._reader, positions)
@@ -214,6 +214,7 @@ class Table(Matches):
         """Proves the order anew, whatever was assumed or remembered. Raises NotSortedError."""
         searcher = self._searcher
         searcher.siblings.clear()
+        searcher.reader.revalidate(at_once=True)
         try:
             searcher.prove()
         finally:
@@ -226,7 +227,7 @@ class Table(Matches):
             self._label = rows[0].maker.label
         self._rows = self._whole = self._index = self._ordered_from = None
         if whole is not None and self._owns_files:
-            for file in whole.searcher.reader.files:
+            for file in whole.searcher.reader.local_files:
                 file.close_descriptor()
 
     def __enter__(self) -> Self:

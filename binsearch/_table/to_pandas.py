@@ -41,10 +41,10 @@ def _values(pandas: Any, column: Column, threads: int) -> Any:
 
 def to_frame(reader: Reader, threads: int) -> Any:
     pandas = require("pandas", "to_pandas")
-    columns = {
-        at: _values(pandas, reader.column(at, threads), threads) for at in range(len(reader.names))
-    }
+    values = reader.each(
+        lambda at: _values(pandas, reader.column(at, threads), threads), range(len(reader.names))
+    )
     reader.check()
-    frame = pandas.DataFrame(columns, copy=False)
+    frame = pandas.DataFrame(dict(enumerate(values)), copy=False)
     frame.columns = reader.names
     return frame

@@ -1,8 +1,9 @@
 """Catalog: a backend, its layers and its policy."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
-from typing import Self
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, Self
 
+from .._runtime.messages import option
 from .._storage.blob import Path
 from ..errors import ArgumentError, KeyTypeError, MissingKeyError
 from ._table import CatalogTable
@@ -11,7 +12,7 @@ from .configuration.configured_table import ConfiguredTable
 from .configuration.current import Configuration
 from .configuration.setup import Options, locate
 from .model.batch import checked_pair
-from .model.layers import Layers, local_folder
+from .model.layers import Layers, Stores, folder_or_prefix
 from .model.names import check_name
 from .model.records import Duration, Layer, MergeLevel
 from .model.settings import Levels, find, levels_of
@@ -155,6 +156,7 @@ def open(
     durable: bool = True,
     grace: Duration | None = None,
     lease: Duration = 600,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Catalog:
     """Opens a catalog. Nothing is created until something is stored.
 
@@ -169,12 +171,20 @@ def open(
     durable: False lets a commit return before it is safe from a power cut.
     grace: seconds from a file's removal until it may be deleted; at first, an hour.
     lease: seconds for which a plan is one worker's, unless it is renewed.
+    storage_options: as for `binsearch.open`, for remote layers and files. They are never stored.
     """
-    folder = None if root is None else local_folder(root)
+    folder = None if root is None else folder_or_prefix(root)
     checked = _checked(layers, merge_levels, grace)
-    options = Options(folder, index, *checked, span(lease, "lease"), bool(durable))
+    options = Options(
+        folder, index, *checked, span(lease, "lease"), bool(durable), Stores(storage_options)
+    )
     if not options.lease:
         raise ArgumentError("lease must be longer than 0")
+    if options.places and not options.folders and index is None:
+        raise ArgumentError(
+            f"an index cannot lie in an object store; give a Redis URL in {option('index')}, or a "
+            "local folder as the root and the URL as a layer"
+        )
     if not options.folders and index is None:
         raise ArgumentError("a catalog needs a root, layers or an index")
     if options.layers:  # the index is checked on first use, as an import may be about to change it

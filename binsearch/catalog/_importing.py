@@ -64,11 +64,13 @@ def _successor(source: Setup, target: Configuration) -> Setup | None:
     in_redis = redis.read_settings() if redis else None
     found = find(options.folders)
     id = source.stored and source.stored.id
-    is_taken = in_redis and in_redis.home and in_redis.id != id
+    is_taken = in_redis and in_redis.layers.roots and in_redis.id != id
     if found and found[1].id == id and found[0] != source.home:
         location = locate(options, found)
-    elif {*options.folders} & {*source.folders.values()} or (
-        not options.folders and not is_taken and os.access(source.home, os.W_OK)
+    elif source.folders and not source.home and not options.folders and not is_taken:
+        location = locate(options, ("", source.stored) if source.stored else None)
+    elif {*options.places} & {*source.folders.values()} or (
+        not options.places and not is_taken and os.access(source.home, os.W_OK)
     ):
         location = locate(options, found) if options.layers else source.location
     else:
@@ -80,7 +82,8 @@ def _successor(source: Setup, target: Configuration) -> Setup | None:
     if not options.url and not source.redis and location.home == source.home:
         raise ArgumentError("the two catalogs share a folder, so there is nothing to import")
     check_present(location)
-    return Setup(options, location, redis, in_redis, {location.home: text_in(location.home)})
+    texts = {location.home: text_in(location.home)} if location.home else {}
+    return Setup(options, location, redis, in_redis, texts)
 
 
 def copy(source: Catalog, target: Catalog) -> Counts:

@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
 from .._columns.column import Column
+from .._runtime.messages import option
 from .._storage.blob import Path
 from .._table.table import Table
-from ..errors import KeyTypeError
+from ..errors import ArgumentError, KeyTypeError, NoFilesError
 from .backends.json_catalog import SHARED
 from .index.table_index import BY_HAND, TableIndex, time_range
 from .model.records import Entry, Plan, Time
@@ -27,10 +28,11 @@ class _OnFirstUse:
 
 if TYPE_CHECKING:
     from . import maintenance
-    from .rows import appending, reading, registering, table_schema
+    from .rows import appending, arrow_dataset, deleting, reading, registering, table_schema
 else:
     maintenance = _OnFirstUse(".maintenance")
     appending, reading = _OnFirstUse(".rows.appending"), _OnFirstUse(".rows.reading")
+    arrow_dataset, deleting = _OnFirstUse(".rows.arrow_dataset"), _OnFirstUse(".rows.deleting")
     registering = _OnFirstUse(".rows.registering")
     table_schema = _OnFirstUse(".rows.table_schema")
 
@@ -65,14 +67,20 @@ class CatalogTable(TableIndex):
         return appending.append(self, data, format)
 
     def register(
-        self, paths: Path | Iterable[Path], manage: bool = False, *, immutable: bool = False
+        self,
+        paths: Path | Iterable[Path],
+        manage: bool = False,
+        *,
+        immutable: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> list[Entry]:
-        """Adopts files where they lie: paths, folders or patterns. Each is read once.
+        """Adopts files where they lie: paths, URLs, folders or patterns. Each is read once.
 
         They are never merged, moved or deleted, unless `manage` is true. Every read checks
-        that none has changed, unless `immutable` promises that.
+        that none has changed, unless `immutable` promises that. `storage_options` take the place
+        of the catalog's for these buckets, while it is open.
         """
-        return registering.register(self, paths, manage, immutable)
+        return registering.register(self, paths, manage, immutable, storage_options)
 
     def read(
         self,
@@ -85,22 +93,62 @@ class CatalogTable(TableIndex):
 
     def lookup(
         self,
-        column: str,
+        column: str | Sequence[str],
         keys: Any,
         columns: Sequence[str] | str | None = None,
         *,
+        after: Time | None = None,
+        before: Time | None = None,
         executor: Executor | None = None,
     ) -> Table:
-        """Every row whose `column` is one of the keys, in order of that column and then time."""
-        return reading.lookup(self, column, keys, columns, _checked(executor))
+        """Every row whose `column` is one of the keys, in order of that column and then time.
+
+        column: a name, or a tuple of names with keys as for a composite key.
+        after, before: keep only the rows in that range of time, with both bounds included.
+        """
+        times = time_range(after, before)
+        return reading.lookup(self, column, keys, columns, times, _checked(executor))
+
+    def delete(
+        self,
+        after: Time | None = None,
+        before: Time | None = None,
+        *,
+        column: str | Sequence[str] | None = None,
+        keys: Any = None,
+    ) -> int:
+        """Deletes the rows in a range of time that have these keys, and gives their number.
+
+        Give the range, the keys, or both; they mean what they do in `lookup`. It is one commit.
+        The old files stay until `maintain` drops them, after the grace period.
+        """
+        if (column is None) != (keys is None):
+            raise ArgumentError("delete takes a column and its keys together")
+        if after is None and before is None and column is None:
+            raise ArgumentError(
+                f"delete needs {option('after')}, {option('before')}, or a column and keys"
+            )
+        return deleting.delete(self, time_range(after, before), column, keys)
+
+    def to_arrow_dataset(self, after: Time | None = None, before: Time | None = None) -> Any:
+        """The live rows in a range of time as a pyarrow Dataset, for DuckDB and polars.
+
+        It names the files that are live now, so use it within the grace period.
+        """
+        return arrow_dataset.to_arrow_dataset(self, *time_range(after, before))
 
     @property
     def _key(self) -> str:
         return reading.Columns(self).roles.key
 
-    def _rows_with_keys(self, column: str, keys: Column, columns: Sequence[str] | None) -> Table:
+    def _rows_with_keys(
+        self, on: list[str], keys: list[Column], columns: Sequence[str] | None
+    ) -> Table:
         """What `binsearch.join` needs of the table."""
-        return reading.rows_with_keys(self, column, keys, columns)
+        found = self.lookup(on, tuple(keys), columns)
+        if not found.columns:
+            raise NoFilesError(f"{self!r} has no rows, so its columns are unknown")
+        return found
 
     def maintain(self, *, dry_run: bool = False, executor: Executor | None = None) -> list[Plan]:
         """Carries out the moves, merges and drops that are due, and gives those plans.

@@ -5,30 +5,31 @@ import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from .._runtime.progress import Progress
 from .._runtime.settings import thread_count
 from .._storage.atomic import temporary_beside
+from .._storage.bulk import delete
+from .._storage.urls import Url
 from ..errors import ConflictError, Error
 from .index.table_index import TableIndex
-from .model.layers import delete, listing
+from .model.layers import listing
 from .model.processes import this_process
 from .model.records import Entry, Plan, PlanKind
 from .model.store import ONLY_STATE
 from .model.times import SECOND
-from .rows.data_files import Listed
 from .rows.journal import clear_up
-from .rows.writing import Job, copy_file, merge_files
+from .rows.writing import MOST_THREADS, REMOTE_WRITERS, Job, copy_file, merge_files
 
 PLANS_AT_ONCE = 32  # they share the commit that leases them
-MOST_THREADS = 4  # each holds one merge's memory
 GATHERING_SECONDS = 0.25  # results that come within this time share a commit
 
 
 def _unfinished_copies(paths: Sequence[str]) -> list[str]:
     """The temporary files that killed writers of these left in their folder."""
+    if isinstance(paths[0], Url):  # where a killed upload leaves nothing
+        return []
     folder = os.path.dirname(paths[0])
     stems = {os.path.basename(temporary_beside(path)).rsplit(".", 2)[0] for path in paths}
     names = (name for name in listing(folder) if name.endswith(".tmp"))
@@ -43,13 +44,20 @@ def _result(plan: Plan, fields: dict[str, Any]) -> Entry | None:
 
 
 class Maintenance:
-    def __init__(self, table: TableIndex, executor: Executor, progress: Progress) -> None:
-        self._table, self._executor, self._progress = table, executor, progress
+    def __init__(
+        self, table: TableIndex, executor: Executor, copier: Executor, progress: Progress
+    ) -> None:
+        self._table, self._progress = table, progress
+        self._executor, self._copier = executor, copier
         self._planner = table._planner
         self.done: list[Plan] = []
         self.failures: list[Exception] = []
         self.held: dict[str, Plan] = {}  # a failed plan stays leased, or it would come up again
         self._running: dict[Future[dict[str, Any]], Plan] = {}
+
+    def _target(self, plan: Plan) -> str:
+        places = self._table._places
+        return places.to_change(places.at(plan.layer, plan.path or ""))
 
     def _drop(self, plan: Plan) -> None:
         places = self._table._places
@@ -61,12 +69,11 @@ class Maintenance:
         table, future = self._table, Future[dict[str, Any]]()
         try:
             if plan.path:
-                settings = {name: value for name, value in state.items() if name != "checkpoints"}
-                inputs = list(map(partial(Listed.of, table._places), plan.inputs))
-                durable = self._planner.setup.durable
-                job = Job(inputs, table.locate(plan), settings, dict(table._given), durable)
+                job = Job.of(table, state, plan.inputs, self._target(plan))
                 is_copy = plan.kind == "move" and not (plan.inputs[0].source and "schema" in state)
-                return self._executor.submit(copy_file if is_copy else merge_files, job)
+                if is_copy:
+                    return self._copier.submit(copy_file, job)
+                return self._executor.submit(merge_files, job)
             if plan.kind == "drop":
                 self._drop(plan)
             future.set_result({})
@@ -87,7 +94,7 @@ class Maintenance:
         for plan in self._planner.finish(results) if results else ():
             self.done.append(self.held.pop(plan.id))
             if plan.path:  # an executor may have run it again after a kill
-                delete(_unfinished_copies([self._table.locate(plan)]))
+                delete(_unfinished_copies([self._target(plan)]))
         self._progress(len(self.done), None)
 
     def _do_all(self, kind: PlanKind) -> None:
@@ -131,8 +138,9 @@ class Maintenance:
 def maintain(table: TableIndex, executor: Executor | None) -> list[Plan]:
     table._places.folder(None)  # there must be a root
     threads = ThreadPoolExecutor(min(thread_count(0), MOST_THREADS))  # none starts unless used
-    with threads, Progress("Maintaining", "plans") as progress:
-        work = Maintenance(table, executor or threads, progress)
+    copier = ThreadPoolExecutor(REMOTE_WRITERS) if table._places.layers.urls else threads
+    with threads, copier, Progress("Maintaining", "plans") as progress:
+        work = Maintenance(table, executor or threads, executor or copier, progress)
         work.run()
     if work.failures:
         work.failures[0].add_note(f"Plans done: {len(work.done)}; failed: {len(work.failures)}")

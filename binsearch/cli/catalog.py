@@ -20,12 +20,13 @@ from .._runtime.settings import memory_option
 from .._runtime.units import duration_text, size_text
 from .._storage.blob import STANDARD_INPUT
 from .._storage.listing import is_shards
+from .._storage.urls import is_remote, located
 from .._table.opening import open as open_table
 from ..catalog import CatalogTable, Entry, Plan
 from ..catalog.backends.redis_server import is_url
 from ..catalog.configuration.setup import Setup
 from ..catalog.model.names import full_name
-from ..errors import ArgumentError, NoFilesError
+from ..errors import ArgumentError, ColumnError, NoFilesError
 from . import catalog_options as given
 from .arguments import (
     KEYS_HELP,
@@ -35,10 +36,11 @@ from .arguments import (
     add_text_options,
     command,
     count,
+    listed,
     option,
 )
 from .commands import print_table, typed_keys
-from .keys import read_values
+from .keys import read_keys
 from .output import print_records
 
 PLAN_FIELDS = ["table", "kind", "state", "folder", "from", "to", "files", "bytes"]
@@ -104,8 +106,7 @@ def query(options: Namespace) -> int:
         raise ArgumentError("give --where once for a column, as COLUMN=LOW..HIGH")
     with given.open_tables(options) as (table,):
         entries = table.query(
-            given.moment(options.after),
-            given.moment(options.before),
+            **given.times(options),
             folder=options.folder,
             level=options.level,
             where=dict(options.where or ()),
@@ -156,7 +157,7 @@ def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, t
     """One file's text may not show a column's type, so the table's type comes first."""
     from ..catalog.rows import data_files, pa  # these need pyarrow
 
-    if isinstance(data, str) and not (os.path.isfile(data) or is_shards(data)):
+    if isinstance(data, str) and not (is_remote(data) or os.path.isfile(data) or is_shards(data)):
         data = save_pipe(data, f"{path}.input")
     columns, types = data_files.Columns(table), dict(options.types or ())
     known = {f.name: "text" for f in columns.schema if f.type in (pa.string(), pa.large_string())}
@@ -177,7 +178,7 @@ def _typed_rows(options: Namespace, table: CatalogTable, data: Any, path: str, t
 @option("--store", choices=["parquet", "arrow"], default="parquet", help="default: parquet")
 def append(options: Namespace) -> int:
     text = TextOptions(*(getattr(options, name) for name in TextOptions._fields))
-    inputs = [STANDARD_INPUT if path == "-" else path for path in options.input]
+    inputs = located([STANDARD_INPUT if path == "-" else path for path in options.input])
     data = inputs[0] if len(inputs) == 1 else inputs
     is_described = options.types or text != TextOptions()
     with given.open_new_table(options) as table, tempfile.TemporaryDirectory() as scratch:
@@ -209,29 +210,57 @@ def register(options: Namespace) -> int:
 )
 def read(options: Namespace) -> int:
     with given.open_tables(options, time_column=options.time_column) as (table,):
-        rows = table.read(
-            given.moment(options.after), given.moment(options.before), options.columns
-        )
+        rows = table.read(columns=options.columns, **given.times(options))
     if not rows.columns:
         raise NoFilesError(f"{table!r} lists no files")
     print_table(options, rows)
     return 0 if len(rows) else 1
 
 
-@command("print the rows that have these keys", given.add_table, add_output)
-@option("column", help="the column to search")
+def _keys_of(table: CatalogTable, text: str, arguments: list[str]) -> tuple[list[str], Any]:
+    """The columns that a text names, and the keys in their types. A name wins over a list."""
+    texts = [key for batch in typed_keys(arguments) for key in batch]
+    try:
+        names, empty = [text], table.lookup(text, [], text)
+    except ColumnError:
+        if "," not in text:
+            raise
+        names, empty = listed(text), table.lookup(listed(text), ([],), listed(text))
+    if not empty.columns:
+        raise NoFilesError(f"{table!r} lists no files")
+    return names, read_keys(texts, empty._searcher.prepare().key) if texts else ([],)
+
+
+@command("print the rows that have these keys", given.add_table, add_output, given.add_times)
+@option("column", help="the column to search; for a composite key, several parted by commas")
 @option("keys", nargs="*", help=KEYS_HELP)
 def lookup(options: Namespace) -> int:
-    texts = [text for batch in typed_keys(options.keys) for text in batch]
     with given.open_tables(options) as (table,):
-        source = table.lookup(options.column, [], options.column)._reader
-        type = source.types[source.position(options.column)]
-        keys = read_values(texts, type, f"the column {options.column!r}")
-        rows = table.lookup(
-            options.column, keys, options.columns and [*options.columns, options.column]
-        )
+        names, keys = _keys_of(table, options.column, options.keys)
+        columns = options.columns and [*options.columns, *names]
+        rows = table.lookup(names, keys, columns, **given.times(options))
     print_table(options, rows)
-    return 0 if len(rows) and open_table(rows, options.column).contains(keys).all() else 1
+    return 0 if len(rows) and rows.contains(keys).all() else 1
+
+
+@command(
+    "delete the rows in a range of time, or with these keys",
+    given.add_table,
+    given.add_times,
+    add_format,
+)
+@option("column", nargs="?", help="as for lookup")
+@option("keys", nargs="*", help="for one a line from standard input, -")
+def delete(options: Namespace) -> int:
+    if options.column and not options.keys:
+        raise ArgumentError("give the keys after the column, or - for standard input")
+    with given.open_tables(options) as (table,):
+        names, keys = (
+            _keys_of(table, options.column, options.keys) if options.column else (None, None)
+        )
+        deleted = table.delete(column=names, keys=keys, **given.times(options))
+    print_records(options.format, ["rows"], [(deleted,)])
+    return 0 if deleted else 1
 
 
 @command("carry out the merges, moves and drops that are due", *PLAN_OPTIONS)

@@ -30,7 +30,9 @@ def _seconds(text: str) -> float:
 def _layer(text: str) -> Layer:
     parts = re.fullmatch(rf"([^=]+)=(.+?)(?:,(-?[\d.]+|-?(?:{TERM})+))?", text)
     if not parts:
-        raise ArgumentTypeError(f"expected NAME=FOLDER or NAME=FOLDER,TTL, not {text!r}")
+        raise ArgumentTypeError(
+            f"expected NAME=FOLDER or NAME=URL, perhaps with ,TTL; not {text!r}"
+        )
     if mistyped := MISTYPED_TTL.search(parts[2]):
         raise ArgumentTypeError(
             f"{mistyped[0]!r} is no TTL such as ,90s ,10m ,1h or ,7d; if it is part of the "
@@ -56,6 +58,10 @@ def moment(text: str | None) -> Any:
     raise ArgumentError(
         f"{text!r} is not Unix nanoseconds or an ISO time with a zone, such as 2025-04-10T14:00Z"
     )
+
+
+def times(options: Namespace) -> dict[str, Any]:
+    return {"after": moment(options.after), "before": moment(options.before)}
 
 
 def add_index(parser: Parser) -> None:

@@ -17,10 +17,11 @@ from .._columns import gather
 from .._columns.column import Column
 from .._columns.types import Array
 from .._formats.reader import Reader
-from .._runtime.messages import printable
+from .._runtime.messages import is_url, printable
+from .._runtime.system import cache_folder
 from .._search.key import Bits
 from .._storage.blob import STANDARD_INPUT
-from .._storage.cache import capacity, entries, folder, trim
+from .._storage.cache import capacity, entries, trim
 from .._table.display import order_in_words
 from .._table.opening import open as open_table
 from .._table.table import Table
@@ -91,7 +92,7 @@ def print_rows(options: Namespace, reader: Reader, batches: Iterable[Array]) -> 
         if printer.format == "hex" and reader.records and not options.columns:
             columns: list[Column] = [gather.gather(reader.records, rows)]
         else:
-            columns = [gather.take(*reader.select(at, rows)) for at in positions]
+            columns = reader.take(positions, rows)
         reader.check(rows)
         printer.print(columns, rows if options.row_numbers else None)
     printer.finish()
@@ -253,7 +254,11 @@ def build(options: Namespace) -> int:
         write(output, STANDARD_INPUT, key and _by_position(key), **given)
     else:
         _with_key(lambda chosen: write(output, source, chosen, **given), key)
-    if sys.stderr.isatty() and not (options.format or output).endswith("bin"):
+    if (
+        sys.stderr.isatty()
+        and not (options.format or output).endswith("bin")
+        and not is_url(output)
+    ):
         print(repr(open_table(output)), file=sys.stderr)  # so that the inferred types are seen
     return 0
 
@@ -264,7 +269,7 @@ def cache(options: Namespace) -> int:
     if options.action == "clear":
         trim(0)
     sizes = [size for _, size, _ in entries()]
-    print(f"folder   {printable(os.path.abspath(folder()))}")
+    print(f"folder   {printable(os.path.abspath(cache_folder()))}")
     print(f"entries  {len(sizes):,}")
     print(f"bytes    {sum(sizes):,} of at most {capacity():,}")
     return 0

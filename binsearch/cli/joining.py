@@ -10,6 +10,7 @@ from .._build.options import TextOptions
 from .._columns.types import TIME_KINDS, Kind, Type
 from .._runtime.settings import memory_option
 from .._storage.blob import STANDARD_INPUT
+from .._storage.urls import located
 from .._table.joining import joins
 from .._table.joining.right import opened, pairs_of
 from .._table.table import Table
@@ -58,7 +59,7 @@ def _left(options: Namespace, types: Mapping[str, Type], scratch: str) -> Any:
 def joined(options: Namespace) -> Table:
     _check(options)
     given = options.on and dict(map(_pair, options.on))
-    right = opened(options.right, given)
+    right = opened(located(options.right), given)
     on, reader = pairs_of(given, right.key), right._reader
     left_end, right_end = _pair(options.overlap or "")
     compared = on | ({left_end: right_end} if options.overlap and not options.points else {})

@@ -4,6 +4,7 @@
 #include "os/file.h"
 
 enum { VERSION_4 = 3, VERSION_5 = 4 };
+enum { DICTIONARY_BLOCKS = 2, BATCH_BLOCKS }; /* of the footer */
 enum { SCHEMA_MESSAGE = 1, DICTIONARY_MESSAGE = 2, BATCH_MESSAGE = 3 };
 enum {
     INT_TYPE = 2,
@@ -27,7 +28,7 @@ typedef struct {
     const bs_span *file;
     bs_list *lists;
     int64_t budget; /* bytes of metadata left to read */
-    int descriptor;
+    bs_access *access;
     bs_span copied; /* the bytes at the last message */
     uint8_t copy[1024];
 } walk;
@@ -147,15 +148,19 @@ typedef struct {
 
 /* Headers lie far apart, and reading one costs a tenth of the page fault that maps it. */
 static void copy_header(walk *state, int64_t position) {
-    int64_t size = bs_file_read(state->descriptor, position, state->copy, sizeof state->copy);
+    int64_t size =
+        bs_file_read(state->access->descriptor, position, state->copy, sizeof state->copy);
     const uint8_t *base = (const uint8_t *)((uintptr_t)state->copy - (uintptr_t)position);
     int64_t stop = bs_min(position + size, state->file->stop);
     state->copied = (bs_span){base, position, stop, state->file->problem};
 }
 
 static bs_span header_bytes(const walk *state, int64_t position, int64_t size) {
-    bool is_copied = bs_span_holds(&state->copied, position, size);
-    return bs_subspan(is_copied ? &state->copied : state->file, position, size, CUT_SHORT);
+    bs_access *access = state->access;
+    return size && bs_span_holds(&state->copied, position, size)
+               ? bs_subspan(&state->copied, position, size, CUT_SHORT)
+               : bs_at_hand(state->file, access->remote, &access->message, position, size,
+                            CUT_SHORT);
 }
 
 static int64_t header_word(const walk *state, int64_t position) {
@@ -239,8 +244,8 @@ static void read_batch(walk *state, const message *source) {
     }
 }
 
-void bs_walk_arrow_stream(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]) {
-    walk state = {file, lists, file->stop - file->start, descriptor, {0}, {0}};
+void bs_walk_arrow_stream(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]) {
+    walk state = {file, lists, file->stop - file->start, access, {0}, {0}};
     message next;
     if (!read_message(&state, file->start, &next) || next.kind != SCHEMA_MESSAGE) {
         bs_refuse(file, file->start, "it does not begin with a schema");
@@ -270,17 +275,42 @@ static void read_blocks(walk *state, fb_table footer, int64_t slot, int64_t kind
     }
 }
 
-void bs_walk_arrow_file(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]) {
-    int64_t tail = file->stop - 10;
-    if (tail < file->start + 8 || memcmp(file->base + tail + 4, "ARROW1", 6) != 0) {
-        bs_refuse(file, file->stop, "it has no footer, so it is cut short or still being written");
+static void expect_blocks(bs_access *access, fb_table footer) {
+    for (int64_t slot = DICTIONARY_BLOCKS; slot <= BATCH_BLOCKS; slot++) {
+        fb_vector blocks = fb_items(footer, slot, BLOCK_BYTES);
+        for (int64_t i = 0, at = blocks.position; i < blocks.count; i++, at += BLOCK_BYTES) {
+            BS_APPEND(&access->expected, bs_span_int(footer.span, at, 8),
+                      bs_span_int(footer.span, at + 8, 4));
+        }
     }
-    int64_t size = bs_span_int(file, tail, 4);
-    bs_span span = bs_subspan(file, tail - size, size, "the footer is larger than the file");
+    access->remote->expect(access->remote, &access->expected);
+}
+
+bs_span bs_footer_before(const bs_span *file, bs_access *access, const char *magic) {
+    const char *missing = "it has no footer, so it is cut short or still being written";
+    int64_t length = (int64_t)strlen(magic);
+    int64_t tail = file->stop - 4 - length;
+    if (tail < file->start + length) {
+        bs_refuse(file, file->stop, missing);
+    }
+    bs_span trailer = bs_at_hand(file, access->remote, &access->footer, tail, 4 + length, missing);
+    if (memcmp(trailer.base + tail + 4, magic, (size_t)length) != 0) {
+        bs_refuse(file, file->stop, missing);
+    }
+    int64_t size = bs_span_int(&trailer, tail, 4);
+    return bs_at_hand(file, access->remote, &access->footer, tail - size, size,
+                      "the footer is larger than the file");
+}
+
+void bs_walk_arrow_file(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]) {
+    bs_span span = bs_footer_before(file, access, "ARROW1");
     fb_table footer = fb_root(&span);
-    walk state = {file, lists, file->stop - file->start, descriptor, {0}, {0}};
+    walk state = {file, lists, file->stop - file->start, access, {0}, {0}};
     check_version(footer, 0);
     read_schema(&state, fb_child(footer, 1));
-    read_blocks(&state, footer, 2, DICTIONARY_MESSAGE);
-    read_blocks(&state, footer, 3, BATCH_MESSAGE);
+    if (access->remote) {
+        expect_blocks(access, footer);
+    }
+    read_blocks(&state, footer, DICTIONARY_BLOCKS, DICTIONARY_MESSAGE);
+    read_blocks(&state, footer, BATCH_BLOCKS, BATCH_MESSAGE);
 }

@@ -13,13 +13,8 @@ static void read_array(const bs_span *file, fb_table array, bs_list *arrays) {
               bytes.start, bytes.stop - bytes.start);
 }
 
-void bs_walk_feather(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]) {
-    int64_t tail = file->stop - 8;
-    if (tail < file->start + 4 || memcmp(file->base + tail + 4, "FEA1", 4) != 0) {
-        bs_refuse(file, file->stop, "it has no footer, so it is cut short or still being written");
-    }
-    int64_t size = bs_span_int(file, tail, 4);
-    bs_span span = bs_subspan(file, tail - size, size, "the footer is larger than the file");
+void bs_walk_feather(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]) {
+    bs_span span = bs_footer_before(file, access, "FEA1");
     bs_span body = {file->base, file->start, span.start, file->problem};
     fb_table table = fb_root(&span);
     int64_t version = fb_int(table, 3, 4, 0);
@@ -28,7 +23,7 @@ void bs_walk_feather(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]) {
     }
     BS_APPEND(&lists[BS_FEATHER_TABLE], version, fb_int(table, 1, 8, 0), span.start);
     fb_vector columns = fb_items(table, 2, 4);
-    int64_t budget = 16 * size;
+    int64_t budget = 16 * (span.stop - span.start);
     for (int64_t i = 0; i < columns.count; i++) {
         fb_table column = fb_table_at(&span, columns, i);
         fb_vector name = fb_items(column, 0, 1);

@@ -3,7 +3,7 @@
 #ifndef BS_FORMATS_H
 #define BS_FORMATS_H
 
-#include "base/span.h"
+#include "formats/remote.h"
 
 #define BS_MAX_NESTING 64
 
@@ -24,9 +24,19 @@ enum {
     BS_FORMAT_LISTS,
 };
 
-/* The descriptor is that of the same bytes, or negative. */
-void bs_walk_arrow_file(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]);
-void bs_walk_arrow_stream(const bs_span *file, int descriptor, bs_list lists[BS_FORMAT_LISTS]);
+/* The other ways to a file's bytes, and room for them, which the caller clears. */
+typedef struct {
+    int descriptor;    /* or negative */
+    bs_remote *remote; /* or NULL */
+    bs_buffer footer, message;
+    bs_list expected;
+} bs_access;
+
+void bs_walk_arrow_file(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]);
+void bs_walk_arrow_stream(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]);
+
+/* The footer of a file that ends with the footer's size, in 4 bytes, and then the magic. */
+bs_span bs_footer_before(const bs_span *file, bs_access *access, const char *magic);
 
 enum {
     BS_FEATHER_TABLE,   /* version, rows, where the metadata starts */
@@ -35,6 +45,6 @@ enum {
     BS_FEATHER_ARRAYS,
 };
 
-void bs_walk_feather(const bs_span *file, bs_list lists[BS_FORMAT_LISTS]);
+void bs_walk_feather(const bs_span *file, bs_access *access, bs_list lists[BS_FORMAT_LISTS]);
 
 #endif

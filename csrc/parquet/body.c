@@ -53,7 +53,9 @@ static bool shorten(const pq_header *header, int64_t codec, int64_t reach, int64
 void pq_read_ahead(pq_body *body, const pq_source *source, int64_t start, int64_t stop) {
     body->stored_start = body->stored_stop = start;
     uint8_t *stored = pq_room(&body->stored, stop - start, 1);
-    if (bs_file_read(source->descriptor, start, stored, stop - start) != stop - start) {
+    if (source->remote) {
+        source->remote->read(source->remote, start, stop - start, stored);
+    } else if (bs_file_read(source->descriptor, start, stored, stop - start) != stop - start) {
         memcpy(stored, source->bytes + start, (size_t)(stop - start));
     }
     body->stored_stop = stop;

@@ -24,6 +24,7 @@ typedef struct {
     int64_t (*decompress)(void *context, pq_codec codec, bs_text input, uint8_t *output,
                           int64_t size);
     void *context;
+    bs_remote *remote; /* in place of the bytes and the descriptor, or NULL */
 } pq_source;
 
 typedef struct {

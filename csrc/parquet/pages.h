@@ -2,6 +2,7 @@
 #ifndef PQ_PAGES_H
 #define PQ_PAGES_H
 
+#include "formats/remote.h"
 #include "parquet/footer.h"
 #include "parquet/thrift.h"
 
@@ -30,12 +31,14 @@ typedef struct {
     bool is_indexed;     /* whether the file itself lists them */
     pq_place dictionary; /* its size is 0 where there is none; its rows are not known */
     int64_t page_count;
+    int64_t coded_pages;   /* about how many of the first need the dictionary, if it is remote */
     _Atomic bool *is_used; /* for each page: whether rows were picked from it lately */
     pq_place pages[];
 } pq_chunk;
 
 typedef struct {
-    const uint8_t *bytes;
+    const uint8_t *bytes; /* of the files; or of a remote one, just the footer */
+    int64_t size;
     pq_physical physical;
     const pq_group *groups;
     const int64_t *metadata; /* the position of each group's ColumnChunk */
@@ -45,8 +48,20 @@ typedef struct {
     pq_chunk *_Atomic *chunks; /* for each group; NULL until it is needed */
 } pq_column;
 
-/* Threads may share a column. `found` is room to work in, which the caller clears. */
-pq_chunk *pq_chunk_at(const pq_column *column, int64_t group, bs_list *found, bs_problem *problem);
+/* What one call needs to find pages. The caller clears its room. */
+typedef struct {
+    bs_remote *remote; /* or NULL */
+    bs_list found;
+    bs_buffer fetched;
+    bs_problem problem; /* its position is that of the page, where a page is at fault */
+} pq_finder;
+
+/* Threads may share a column. */
+pq_chunk *pq_chunk_at(const pq_column *column, int64_t group, pq_finder *finder);
+
+/* Adds what the footer says of a chunk, each as a position and a size: its pages and its index of
+ * them, in the file; and its least and its most value, in the column's bytes, or -1 for none. */
+void pq_describe_chunk(const pq_column *column, int64_t group, pq_finder *finder);
 
 /* For a row that exists. */
 int64_t pq_group_of(const pq_column *column, int64_t row);

@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "os/guard.h"
+
 #define TASK_BYTES (96 << 10) /* of pages as they are stored; fewer do not pay for a thread */
 #define PAGE_OVERHEAD 4096    /* bytes that are decoded in the time that a page takes anyway */
 
@@ -18,13 +20,13 @@ static pq_want *want_page(pq_reading *reading, int64_t row) {
     if (!group || row < 0 || row >= group->first_row + group->rows) {
         bs_abort(BS_NO_SUCH_ROW);
     }
-    pq_chunk *chunk =
-        pq_chunk_at(column, group - column->groups, &reading->found, &reading->problem);
+    pq_chunk *chunk = pq_chunk_at(column, group - column->groups, &reading->finder);
     pq_want *want = (pq_want *)bs_extend(&reading->wants, sizeof *want);
     *want = (pq_want){chunk, pq_page_of(chunk->pages, chunk->page_count, row),
                       .first_pick = reading->picks.size / (int64_t)sizeof(uint32_t)};
     if (pq_place_of(want).rows * reading->type->width > PQ_MOST_PAGE_BYTES) {
-        reading->problem = (bs_problem){"a page decodes to over 2 GiB", pq_place_of(want).start};
+        reading->finder.problem =
+            (bs_problem){"a page decodes to over 2 GiB", pq_place_of(want).start};
         bs_abort(BS_CORRUPT);
     }
     if (chunk->codec < 0 || chunk->codec >= PQ_CODEC_COUNT || chunk->codec == PQ_LZO) {
@@ -164,7 +166,32 @@ static int64_t plan_tasks(const pq_reading *reading, int64_t *starts) {
     return tasks;
 }
 
+static void expect_wants(void *context) {
+    pq_reading *reading = context;
+    bs_list *ranges = &reading->finder.found;
+    int64_t count;
+    const pq_want *wants = pq_wants(reading, &count);
+    ranges->count = 0;
+    const pq_chunk *coded = NULL;
+    for (const pq_want *want = wants; want < wants + count; want++) {
+        const pq_chunk *chunk = want->chunk;
+        if (want->is_at_hand) {
+            continue;
+        }
+        if (chunk != coded && want->page < chunk->coded_pages) {
+            BS_APPEND(ranges, chunk->dictionary.start, chunk->dictionary.size);
+            coded = chunk;
+        }
+        BS_APPEND(ranges, pq_place_of(want).start, pq_place_of(want).size);
+    }
+    reading->source.remote->expect(reading->source.remote, ranges);
+}
+
 bs_status pq_decode_wants(pq_reading *reading, const bs_runner *runner) {
+    bs_status expected = reading->source.remote ? bs_guarded(expect_wants, reading) : BS_OK;
+    if (expected != BS_OK) {
+        return expected;
+    }
     int64_t count;
     pq_wants(reading, &count);
     decoding work = {reading, malloc((size_t)(count + 1) * sizeof(int64_t)), NULL, 0};
@@ -179,7 +206,7 @@ bs_status pq_decode_wants(pq_reading *reading, const bs_runner *runner) {
     for (int64_t i = 0; work.seats && i < work.seat_count; i++) {
         pq_decoder *decoder = work.seats[i].decoder;
         if (decoder && decoder->problem.reason) {
-            reading->problem = (bs_problem){decoder->problem.reason, decoder->page_start};
+            reading->finder.problem = (bs_problem){decoder->problem.reason, decoder->page_start};
         }
         pq_decoder_free(decoder);
     }

@@ -28,8 +28,7 @@ typedef struct {
     const pq_type *type;
     pq_source source;
     bs_buffer wants, cuts, picks; /* of pq_want, pq_cut and uint32_t */
-    bs_list found;
-    bs_problem problem; /* its position is that of the page, where a page is at fault */
+    pq_finder finder;
 } pq_reading;
 
 BS_INLINE pq_want *pq_wants(const pq_reading *reading, int64_t *count) {
@@ -56,7 +55,7 @@ void pq_want_rows(pq_reading *reading, const int64_t *rows, const int64_t *order
 void pq_place_rows(const pq_reading *reading, const int64_t *rows, const int64_t *order,
                    int64_t count, int64_t *places);
 
-/* Decodes the pages that are not at hand. */
+/* Decodes the pages that are not at hand. Those of a remote file are asked for together. */
 bs_status pq_decode_wants(pq_reading *reading, const bs_runner *runner);
 
 #endif

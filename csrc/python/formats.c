@@ -1,5 +1,5 @@
 /* Guarded reads of mapped bytes, and the metadata walks. */
-#include "python/core.h"
+#include "python/remote.h"
 
 #include "formats/address.h"
 #include "formats/formats.h"
@@ -42,10 +42,12 @@ static PyObject *read_bytes(PyObject *module, PyObject *args) {
     return bytes;
 }
 
+typedef void walk_format(const bs_span *, bs_access *, bs_list *);
+
 typedef struct {
-    void (*walk)(const bs_span *, int, bs_list *);
+    walk_format *walk;
     bs_span file;
-    int descriptor;
+    bs_access access;
     PyArrayObject *stops; /* where several files lie one after another */
     bs_list lists[BS_FORMAT_LISTS];
 } walking;
@@ -60,7 +62,7 @@ static void run_walk(void *context) {
             file = bs_subspan(&task->file, start, stop - start, "it lies outside the bytes");
             start = stop;
         }
-        task->walk(&file, task->descriptor, task->lists);
+        task->walk(&file, &task->access, task->lists);
     }
 }
 
@@ -76,37 +78,53 @@ static PyObject *lists_as_arrays(const bs_list *lists) {
     return arrays;
 }
 
-/* walk(buffer, label[, descriptor[, stops]]) -> the lists of formats.h, as int64 arrays */
-static PyObject *walk(PyObject *module, PyObject *args, const char *format,
-                      void (*walker)(const bs_span *, int, bs_list *)) {
+/* Takes the buffer, or else the size and the reads of a RangedBlob. */
+static bool reach(walking *task, PyObject *source, Py_buffer *view, remote_call *call) {
+    if (PyObject_CheckBuffer(source)) {
+        bool fine = PyObject_GetBuffer(source, view, PyBUF_SIMPLE) == 0;
+        task->file.base = view->buf;
+        task->file.stop = view->len;
+        return fine;
+    }
+    PyObject *size = PyObject_GetAttrString(source, "size");
+    task->file.stop = size ? PyLong_AsLongLong(size) : -1;
+    Py_XDECREF(size);
+    return !PyErr_Occurred() && (task->access.remote = remote_begin(call, source));
+}
+
+/* walk(source, label[, descriptor[, stops]]) -> the lists of formats.h, as int64 arrays */
+static PyObject *walk(PyObject *module, PyObject *args, const char *format, walk_format *walker) {
     core_state *state = PyModule_GetState(module);
-    Py_buffer source;
+    PyObject *source;
     PyObject *label;
-    int descriptor = -1;
-    PyArrayObject *stops = NULL;
-    if (!PyArg_ParseTuple(args, "y*U|iO&", &source, &label, &descriptor, as_rows, &stops)) {
+    Py_buffer view = {0};
+    remote_call call = {0};
+    bs_problem problem = {0};
+    walking task = {walker, {.problem = &problem}, .access = {.descriptor = -1}};
+    if (!PyArg_ParseTuple(args, "OU|iO&", &source, &label, &task.access.descriptor, as_rows,
+                          &task.stops) ||
+        !reach(&task, source, &view, &call)) {
         return NULL;
     }
-    bs_problem problem = {0};
-    walking task = {.walk = walker,
-                    .file = {source.buf, 0, source.len, &problem},
-                    .descriptor = descriptor,
-                    .stops = stops};
     PyThreadState *saved = PyEval_SaveThread();
     bs_status status = bs_guarded(run_walk, &task);
     PyEval_RestoreThread(saved);
-    PyBuffer_Release(&source);
+    PyBuffer_Release(&view);
     PyObject *result = NULL;
     if (status == BS_CORRUPT) {
         PyErr_Format(state->FormatError,
                      "%U cannot be read as %s: %s (at byte %lld); write or fetch it again", label,
                      format, problem.reason, (long long)problem.position);
-    } else {
+    } else if (!remote_raises(&call)) {
         result = status == BS_OK ? lists_as_arrays(task.lists) : raise_status(state, status, label);
     }
     for (int i = 0; i < BS_FORMAT_LISTS; i++) {
         bs_list_clear(&task.lists[i]);
     }
+    bs_list_clear(&task.access.expected);
+    bs_buffer_clear(&task.access.footer);
+    bs_buffer_clear(&task.access.message);
+    remote_end(&call);
     return result;
 }
 
@@ -118,15 +136,15 @@ static PyObject *walk_arrow_stream(PyObject *module, PyObject *args) {
     return walk(module, args, "an Arrow stream", bs_walk_arrow_stream);
 }
 
-static void walk_mapped_feather(const bs_span *file, int Py_UNUSED(descriptor), bs_list *lists) {
-    bs_walk_feather(file, lists);
-}
-
 static PyObject *walk_feather(PyObject *module, PyObject *args) {
-    return walk(module, args, "a Feather file", walk_mapped_feather);
+    return walk(module, args, "a Feather file", bs_walk_feather);
 }
 
-static void walk_mapped_parquet(const bs_span *file, int Py_UNUSED(descriptor), bs_list *lists) {
+/* Of a remote file, Python passes a copy of the footer, which its columns go on using. */
+static void walk_mapped_parquet(const bs_span *file, bs_access *access, bs_list *lists) {
+    if (access->remote) {
+        bs_abort(BS_UNSUPPORTED);
+    }
     pq_walk_footer(file, lists);
 }
 

@@ -233,7 +233,9 @@ static void find_pages(void *context) {
 static PyObject *serve(PagesObject *self, request asked, PyObject *cache, int64_t room,
                        int threads) {
     page_call call;
-    page_call_begin(&call, self);
+    if (!page_call_begin(&call, self)) {
+        return NULL;
+    }
     pq_reading *reading = asked.reading = &call.reading;
     bs_guard_renew();
     PyThreadState *saved = asked.count < MANY_ROWS ? NULL : PyEval_SaveThread();

@@ -21,7 +21,7 @@ static int64_t stored_width(int physical, int64_t length) {
     return physical >= 0 && physical <= PQ_FIXED_BYTES ? widths[physical] : -1;
 }
 
-/* Pages(bytes, mapping, label, find_codec, groups, metadata, known places,
+/* Pages(bytes, origin, label, find_codec, groups, metadata, known places,
  *       (physical, length, is_required, conversion, width)) */
 static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PagesObject *self = (PagesObject *)type->tp_alloc(type, 0);
@@ -34,7 +34,7 @@ static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     int conversion;
     long long width;
     if (!self ||
-        !PyArg_ParseTuple(args, "y*OUOO&O&O&(iLpiL)", &self->bytes, &self->mapping, &self->label,
+        !PyArg_ParseTuple(args, "y*OUOO&O&O&(iLpiL)", &self->bytes, &self->origin, &self->label,
                           &self->find_codec, as_rows, &groups, as_rows, &metadata, as_rows, &known,
                           &physical, &length, &is_required, &conversion, &width)) {
         Py_XDECREF(self);
@@ -46,6 +46,7 @@ static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
                            (pq_conversion)conversion, width};
     int64_t count = PyArray_SIZE(groups) / ITEMS_OF(pq_group);
     self->column = (pq_column){self->bytes.buf,
+                               self->bytes.len,
                                (pq_physical)physical,
                                PyArray_DATA(groups),
                                PyArray_DATA(metadata),
@@ -78,18 +79,22 @@ static int64_t decompress(void *context, pq_codec codec, bs_text input, uint8_t 
     return count;
 }
 
-void page_call_begin(page_call *call, PagesObject *pages) {
-    *call = (page_call){
-        pages,
-        {&pages->column, &pages->type, .source = {pages->bytes.buf, -1, decompress, call}},
-        {0}};
+bool page_call_begin(page_call *call, PagesObject *pages) {
+    *call = (page_call){pages, .reading = {&pages->column, &pages->type,
+                                           .source = {pages->bytes.buf, -1, decompress, call}}};
+    if (pages->origin == Py_None || Py_IS_TYPE(pages->origin, pages->state->mapping_type)) {
+        return true;
+    }
+    bs_remote *remote = remote_begin(&call->remote, pages->origin);
+    call->reading.source.remote = call->reading.finder.remote = remote;
+    return remote != NULL;
 }
 
 bool page_call_admit(page_call *call, const pq_chunk *chunk) {
     const PagesObject *pages = call->pages;
     pq_source *source = &call->reading.source;
-    if (source->descriptor == -1 && Py_IS_TYPE(pages->mapping, pages->state->mapping_type)) {
-        int descriptor = mapping_duplicate_descriptor(pages->mapping);
+    if (source->descriptor == -1 && Py_IS_TYPE(pages->origin, pages->state->mapping_type)) {
+        int descriptor = mapping_duplicate_descriptor(pages->origin);
         source->descriptor = descriptor < 0 ? -2 : descriptor; /* one try is enough */
     }
     PyObject **codec = &call->codecs[chunk->codec];
@@ -97,9 +102,12 @@ bool page_call_admit(page_call *call, const pq_chunk *chunk) {
            (*codec = PyObject_CallFunction(pages->find_codec, "L", (long long)chunk->codec));
 }
 
-bool page_call_succeeded(const page_call *call, bs_status status) {
+bool page_call_succeeded(page_call *call, bs_status status) {
     const PagesObject *pages = call->pages;
-    const bs_problem *problem = &call->reading.problem;
+    const bs_problem *problem = &call->reading.finder.problem;
+    if (remote_raises(&call->remote)) {
+        return false;
+    }
     if (status == BS_CORRUPT && problem->reason) {
         PyErr_Format(pages->state->FormatError,
                      "%U is damaged at byte %lld: %s; write or fetch it again", pages->label,
@@ -121,41 +129,71 @@ void page_call_end(page_call *call) {
     bs_buffer_clear(&reading->wants);
     bs_buffer_clear(&reading->cuts);
     bs_buffer_clear(&reading->picks);
-    bs_list_clear(&reading->found);
+    bs_list_clear(&reading->finder.found);
+    bs_buffer_clear(&reading->finder.fetched);
+    remote_end(&call->remote);
 }
 
 typedef struct {
-    pq_reading *reading;
+    page_call call;
+    long long first, stop; /* of the row groups */
     bs_buffer places;
     bool is_indexed;
 } listing;
 
+/* False with an exception set. In either case, the caller ends the call. */
+static bool run_listing(PagesObject *self, void (*work)(void *), listing *task) {
+    if (!page_call_begin(&task->call, self)) {
+        return false;
+    }
+    PyThreadState *saved = PyEval_SaveThread();
+    bs_status status = bs_guarded(work, task);
+    PyEval_RestoreThread(saved);
+    return page_call_succeeded(&task->call, status);
+}
+
 static void list_places(void *context) {
     listing *task = context;
-    pq_reading *reading = task->reading;
-    for (int64_t i = 0; i < reading->column->group_count; i++) {
-        const pq_chunk *chunk = pq_chunk_at(reading->column, i, &reading->found, &reading->problem);
+    pq_reading *reading = &task->call.reading;
+    int64_t stop = bs_min(task->stop, reading->column->group_count);
+    for (int64_t i = bs_max(task->first, 0); i < stop; i++) {
+        const pq_chunk *chunk = pq_chunk_at(reading->column, i, &reading->finder);
         bs_put(&task->places, chunk->pages, chunk->page_count * (int64_t)sizeof(pq_place));
         task->is_indexed &= chunk->is_indexed || !chunk->page_count;
     }
 }
 
-/* places() -> (the bytes of a pq_place for every page, whether the file itself lists them) */
-static PyObject *pages_places(PagesObject *self, PyObject *Py_UNUSED(ignored)) {
-    page_call call;
-    page_call_begin(&call, self);
-    listing task = {&call.reading, {0}, true};
-    PyThreadState *saved = PyEval_SaveThread();
-    bs_status status = bs_guarded(list_places, &task);
-    PyEval_RestoreThread(saved);
+/* places([first group, stop]) -> (the bytes of each page's pq_place, whether the file lists them)
+ */
+static PyObject *pages_places(PagesObject *self, PyObject *args) {
+    listing task = {.stop = INT64_MAX, .is_indexed = true};
+    if (!PyArg_ParseTuple(args, "|LL", &task.first, &task.stop)) {
+        return NULL;
+    }
     PyObject *result = NULL;
-    if (page_call_succeeded(&call, status)) {
+    if (run_listing(self, list_places, &task)) {
         result = Py_BuildValue(
             "NO", PyBytes_FromStringAndSize((char *)task.places.bytes, task.places.size),
             task.is_indexed ? Py_True : Py_False);
     }
     bs_buffer_clear(&task.places);
-    page_call_end(&call);
+    page_call_end(&task.call);
+    return result;
+}
+
+static void list_chunks(void *context) {
+    pq_reading *reading = &((listing *)context)->call.reading;
+    for (int64_t i = 0; i < reading->column->group_count; i++) {
+        pq_describe_chunk(reading->column, i, &reading->finder);
+    }
+}
+
+/* chunks() -> the numbers of pq_describe_chunk, for every row group */
+static PyObject *pages_chunks(PagesObject *self, PyObject *Py_UNUSED(ignored)) {
+    listing task = {0};
+    bool fine = run_listing(self, list_chunks, &task);
+    PyObject *result = fine ? array_of_list(&task.call.reading.finder.found) : NULL;
+    page_call_end(&task.call);
     return result;
 }
 
@@ -186,7 +224,9 @@ static PyObject *pages_dictionary(PagesObject *self, PyObject *argument) {
         return PyErr_Format(PyExc_IndexError, "no such dictionary");
     }
     page_call call;
-    page_call_begin(&call, self);
+    if (!page_call_begin(&call, self)) {
+        return NULL;
+    }
     copying task = {
         pq_decoder_new(&call.reading.source, &self->type), column->chunks[group], {0}, {0}};
     PyObject *result = task.decoder ? NULL : PyErr_NoMemory();
@@ -194,7 +234,8 @@ static PyObject *pages_dictionary(PagesObject *self, PyObject *argument) {
         PyThreadState *saved = PyEval_SaveThread();
         bs_status status = bs_guarded(copy_dictionary, &task);
         PyEval_RestoreThread(saved);
-        call.reading.problem = (bs_problem){task.decoder->problem.reason, task.decoder->page_start};
+        call.reading.finder.problem =
+            (bs_problem){task.decoder->problem.reason, task.decoder->page_start};
         if (page_call_succeeded(&call, status)) {
             result = Py_BuildValue(
                 "NN", PyBytes_FromStringAndSize((char *)task.offsets.bytes, task.offsets.size),
@@ -209,7 +250,8 @@ static PyObject *pages_dictionary(PagesObject *self, PyObject *argument) {
 }
 
 static PyMethodDef methods[] = {
-    {"places", AS_METHOD(pages_places), METH_NOARGS, NULL},
+    {"places", AS_METHOD(pages_places), METH_VARARGS, NULL},
+    {"chunks", AS_METHOD(pages_chunks), METH_NOARGS, NULL},
     {"dictionary", AS_METHOD(pages_dictionary), METH_O, NULL},
     {"read", AS_METHOD(pages_read), METH_VARARGS, NULL},
     {"take", AS_METHOD(pages_take), METH_VARARGS, NULL},

@@ -2,7 +2,7 @@
 #ifndef BS_PYTHON_PAGES_H
 #define BS_PYTHON_PAGES_H
 
-#include "python/core.h"
+#include "python/remote.h"
 
 #include "parquet/reading.h"
 
@@ -13,7 +13,8 @@ typedef struct {
     pq_type type;
     Py_buffer bytes;
     PyObject *arguments; /* which keep all else alive */
-    PyObject *mapping, *label, *find_codec;
+    PyObject *origin; /* the Mapping of the bytes, the RangedBlob whose footer they are, or None */
+    PyObject *label, *find_codec;
 } PagesObject;
 
 /* What one call holds while it reads. */
@@ -21,13 +22,15 @@ typedef struct {
     PagesObject *pages;
     pq_reading reading;
     PyObject *codecs[PQ_CODEC_COUNT];
+    remote_call remote;
 } page_call;
 
-void page_call_begin(page_call *call, PagesObject *pages);
+/* False with an exception set. */
+bool page_call_begin(page_call *call, PagesObject *pages);
 /* Gets ready to decode that chunk's pages. False with an exception set. */
 bool page_call_admit(page_call *call, const pq_chunk *chunk);
 /* Whether the status is BS_OK. If not, it raises. */
-bool page_call_succeeded(const page_call *call, bs_status status);
+bool page_call_succeeded(page_call *call, bs_status status);
 void page_call_end(page_call *call);
 
 /* page_rows.c */

@@ -31,7 +31,9 @@ TYPES_IN_SHARDS = [  # a sixth of the types for each kind of shard, taken in tur
     (name, container)
     for at, (container, names) in enumerate(CONTAINERS.items())
     if container not in FORMATS
-    for name in (names if container == "promoted shards" else names[at % min(len(names), 6) :: 6])
+    for name in (
+        names if container in ("promoted shards", "remote") else names[at % min(len(names), 6) :: 6]
+    )
 ]
 
 

@@ -1,6 +1,5 @@
 """What the core leaves to pyarrow, such as nested columns. It decodes a row group at a time."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,8 +16,6 @@ from ...errors import Error, FormatError
 from ..decoding import DecodingReader
 from ..reader import Schema
 
-TICKS = {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
-
 
 class PyarrowReader(DecodingReader):
     """Parquet stores a nested column as several flat ones. `leaves` has each column's first."""
@@ -27,6 +24,7 @@ class PyarrowReader(DecodingReader):
         self._parquet = require("pyarrow.parquet", f"reading all the types of {blob.label}")
         self.label, self.rows, self._blob = blob.label, int(starts[-1]), blob
         self._starts, self._leaves, self._int96_unit = starts, leaves, int96_unit
+        self.is_remote = blob.is_remote
         self._footer: Any = None
         self._idle_files: list[Any] = []
         with self._file("its Parquet footer") as file:
@@ -87,19 +85,3 @@ class PyarrowReader(DecodingReader):
                     is_list = hasattr(values, "values")
                     values = values.values if is_list else values.field(values.type.num_fields - 1)
                 yield np.asarray(values.view("int64").drop_null())
-
-    def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
-        """Times are in nanoseconds."""
-        leaf, type = self._leaves[position], self._arrow_schema.field(position).type
-        logical = self._footer.schema.column(leaf).logical_type
-        tick = logical.type == "TIMESTAMP" and TICKS[json.loads(logical.to_json())["timeUnit"]]
-        is_number = require("pyarrow", "").types.is_integer(type) or type == "float64"
-        bounds = super().stated_bounds(position)
-        is_usable = not type.num_fields and (tick or is_number or logical.type == "STRING")
-        for group in range(len(bounds)) if is_usable else ():
-            found = self._footer.row_group(group).column(leaf).statistics
-            if found and found.has_min_max:
-                bounds[group] = (
-                    (found.min_raw * tick, found.max_raw * tick) if tick else (found.min, found.max)
-                )
-        return bounds

@@ -36,6 +36,15 @@ def _known_types(*schemas: bytes | None) -> dict[int, tuple[Type, bool]]:
     return {}
 
 
+def _copy_of_footer(blob: Blob) -> Blob:
+    """With the 4 bytes before it and the 8 after, it is a file that has only a footer."""
+    trailer = blob.read(blob.size - 8, 8)
+    size = int.from_bytes(trailer[:4], "little") if trailer.endswith(b"PAR1") else 0
+    return Blob(
+        blob.read(max(blob.size - size - 12, 0), size + 12 if size < blob.size else 12), blob.label
+    )
+
+
 class Footer(Sequence[Type]):
     """Of one file, or of several with one schema that lie end to end.
 
@@ -43,11 +52,14 @@ class Footer(Sequence[Type]):
     """
 
     def __init__(self, blob: Blob, stops: Array | None) -> None:
-        several = () if stops is None else (-1, stops)
+        self.blob, several = blob, () if stops is None else (-1, stops)
+        self._held = blob = _copy_of_footer(blob) if blob.is_remote else blob
         elements, groups, self._chunks, pairs, file, *_ = _core.walk_parquet(
-            blob.mapped(), blob.label, *several
+            blob.for_core(), blob.label, *several
         )
-        self.blob, self._groups, self._is_one_file = blob, groups, stops is None
+        self._groups, self._is_one_file = groups, stops is None
+        if self.blob.is_remote:
+            groups[GROUP_ITEMS - 1 :: GROUP_ITEMS] = self.blob.size
         self._elements = elements.reshape(-1, len(Element._fields))
         self._leaves = int(file[0])
         self.names = blob.texts(self._elements[:, :2].tolist())
@@ -55,12 +67,12 @@ class Footer(Sequence[Type]):
         self.metadata = dict(zip(texts[::2], texts[1::2]))
         self.rows = int(groups[-GROUP_ITEMS:][:2].sum()) if len(groups) else 0
         self._types: dict[int, tuple[Type, bool]] = {}
-        if file[2] - file[1] < SHARED_SCHEMA_BYTES and not self._holds_int96:
+        if file[2] - file[1] < SHARED_SCHEMA_BYTES and not self.holds_int96:
             schema = blob.read(file[1], file[2] - file[1])
             self._types = _known_types(schema, self.metadata.get(ARROW_METADATA))
 
     @property
-    def _holds_int96(self) -> list[int]:
+    def holds_int96(self) -> list[int]:
         return np.flatnonzero(self._elements[:, Element._fields.index("holds_int96")]).tolist()
 
     @cached_property
@@ -98,8 +110,8 @@ class Footer(Sequence[Type]):
     def pages(self, position: int, conversion: int, width: int, places: Array) -> _core.Pages:
         blob, element = self.blob, self.element(position)
         return _core.Pages(
-            blob.mapped(),
-            blob.mapping if isinstance(blob, FileBlob) else None,
+            self._held.for_core(),
+            blob.mapping if isinstance(blob, FileBlob) else blob if blob.is_remote else None,
             f"column {self.names[position]!r} of {blob.label}",
             _find_codec,
             self._groups,
@@ -107,6 +119,11 @@ class Footer(Sequence[Type]):
             places,
             (element.physical, element.length, element.is_required, conversion, width),
         )
+
+    def stated_values(self, pages: _core.Pages) -> list[bytes | None]:
+        """The least and the most of each row group, as they are stored."""
+        spans = pages.chunks().reshape(-1, 4, 2)[:, 2:].reshape(-1, 2).tolist()
+        return [None if start < 0 else self._held.read(start, size) for start, size in spans]
 
     def _pyarrow_reader(self, int96_unit: str) -> PyarrowReader:
         if not self._is_one_file:
@@ -137,7 +154,7 @@ class Footer(Sequence[Type]):
         if KEY_METADATA in self.metadata or SPARK_METADATA in self.metadata:
             return "us"  # we write none, and Spark counts microseconds
         too_fine = too_far = None
-        for at in self._holds_int96:
+        for at in self.holds_int96:
             for micro, nano in zip(self._int96_times(at, "us"), self._int96_times(at, "ns")):
                 if (micro * 1000 != nano).any():  # both wrap alike
                     too_fine = self.names[at]

@@ -1,6 +1,6 @@
-"""Parquet, a page at a time. Its statistics prove nothing, so no search uses them."""
+"""Parquet, a page at a time. Its statistics prove nothing, so no answer rests on them."""
 
-__lazy_modules__ = ["binsearch._columns"]
+__lazy_modules__ = ["binsearch._columns", "binsearch._formats.parquet.locating"]
 
 from contextlib import suppress
 from functools import cached_property
@@ -14,15 +14,18 @@ from ..._columns.column import ENTRIES, FIRST_ENTRY, Column, concatenate, empty_
 from ..._columns.types import KEY_METADATA, Array, Type, gathered_type, heap_type
 from ..._storage import cache
 from ..._storage.blob import Blob
-from ...errors import Error, Unsupported
+from ...errors import FormatError, MissingExtraError, Unsupported
 from ..piece_cache import CachedPieces, capacity
 from ..reader import Reader, Schema
-from ..runs import Runs, one_run
+from ..runs import Runs, one_run, pieces_of, rows_in
 from .footer import Footer
-from .schema import conversion_of
+from .locating import Locator
+from .schema import conversion_of, stated_column
 
 PLACE_ITEMS = 4  # of a pq_place: its first row, rows, start and size
 LISTED_COLUMNS = 16  # whose pages are found and stored along with the key's
+MOST_WALKED = 1024  # chunks of remote columns other than the key, as each page takes a request
+SMALL_COLUMN_BYTES = 1 << 20
 LISTED_ROWS = 1 << 16  # with fewer, finding the pages is as quick as reading a list of them
 
 
@@ -31,6 +34,7 @@ class PagedColumn(NamedTuple):
     type: Type  # as it is decoded
     label: str
     cached: CachedPieces
+    locator: Locator | None  # for a remote file, unless the pages are listed
 
 
 class ParquetReader(Reader):
@@ -40,28 +44,40 @@ class ParquetReader(Reader):
         footer = self.footer = Footer(blob, stops)
         self.label, self.format, self.rows = blob.label, format, footer.rows
         self.schema, self.metadata = Schema(footer.names, footer), footer.metadata
+        self.is_remote = blob.is_remote
         self._columns: dict[int, PagedColumn | None] = {}
         self._dictionaries: dict[tuple[int, int], Column] = {}  # by column and row group
         self._distinct_dictionaries: dict[tuple[int, bytes, bytes], Column] = {}
 
     @cached_property
     def _entry(self) -> cache.Entry | None:
-        is_needless = self.rows < LISTED_ROWS or KEY_METADATA in self.metadata
+        is_needless = self.rows < LISTED_ROWS or (
+            KEY_METADATA in self.metadata and not self.is_remote
+        )
         return None if is_needless else self.cache_entry("places")
 
     @cached_property
     def _listed(self) -> dict[int, Array]:
-        """Where an earlier process found the pages, in a file that has no index of them."""
+        """Where an earlier process found the pages, in a remote file or one with no index."""
         stored = self._entry and self._entry.read()
         arrays = [each.view(np.int64) for each in cache.unpacked(stored.summary)] if stored else []
         return dict(zip(arrays[0].tolist(), arrays[1:])) if arrays else {}
 
     def _list_pages(self, entry: cache.Entry, position: int) -> None:
-        entry.wait_until_settled()
-        for at in {position, *range(min(len(self.names), LISTED_COLUMNS))} - self._listed.keys():
-            with suppress(Error):  # it is for a reader of that column to complain
+        def list_column(at: int) -> None:
+            with suppress(
+                FormatError, MissingExtraError, Unsupported
+            ):  # for a reader of that column to complain
                 if column := self._column(at):
+                    if at != position and column.locator:
+                        if column.locator.unindexed * len(wanted) > MOST_WALKED:
+                            return
+                        column.locator.locate(None, SMALL_COLUMN_BYTES)
                     self._listed[at] = np.frombuffer(column.pages.places()[0], np.int64)
+
+        entry.wait_until_settled()
+        wanted = {position, *range(min(len(self.names), LISTED_COLUMNS))} - self._listed.keys()
+        self.each(list_column, wanted)
         self.check()
         entry.write(cache.packed([np.array(list(self._listed)), *self._listed.values()]))
 
@@ -74,7 +90,11 @@ class ParquetReader(Reader):
                 decoded = type if type.entries else gathered_type(type)
                 places = self._listed.get(position, np.empty(0, np.int64))
                 pages = self.footer.pages(position, conversion, decoded.width, places)
-                column = PagedColumn(pages, decoded, self.column_label(position), CachedPieces())
+                locator = (
+                    Locator(self.footer.blob, pages) if self.is_remote and not len(places) else None
+                )
+                label = self.column_label(position)
+                column = PagedColumn(pages, decoded, label, CachedPieces(), locator)
             self._columns.setdefault(position, column)
         return self._columns[position]
 
@@ -82,12 +102,15 @@ class ParquetReader(Reader):
         if position is None or not (column := self._column(position)):
             return self.footer.group_starts
         try:
+            if column.locator:
+                column.locator.locate()
             places, is_indexed = column.pages.places()
         finally:
             self.footer.blob.check()
         starts = np.append(np.frombuffer(places, np.int64)[::PLACE_ITEMS], self.rows)
         has_many = len(starts) > 2 * len(self.footer.group_starts)
-        if has_many and not is_indexed and self._entry and position not in self._listed:
+        is_slow = self.is_remote or (has_many and not is_indexed)
+        if is_slow and self._entry and position not in self._listed:
             self._list_pages(self._entry, position)
         return starts
 
@@ -121,11 +144,22 @@ class ParquetReader(Reader):
             concatenate(list(firsts)) if firsts else empty_column(column.type.values, column.label)
         )
 
+    def _groups_of(self, rows: Array) -> Array:
+        """Of rows, or of runs."""
+        starts = self.footer.group_starts
+        if rows.ndim > 1:
+            groups = rows_in(pieces_of(starts, rows[:, 0]), pieces_of(starts, rows[:, 1] - 1) + 1)
+        else:
+            groups = pieces_of(starts, rows)
+        return np.flatnonzero(np.bincount(groups + 1, minlength=len(starts))[1 : len(starts)])
+
     def _decoded(self, position: int, keep: bool, threads: int, *request: Array) -> Column | None:
         """`request` is runs, or rows and room for their places. None leaves it to pyarrow."""
         if not (column := self._column(position)):
             return None
         decode: Any = column.pages.take if request[1:] else column.pages.read
+        if column.locator:
+            column.locator.locate(self._groups_of(request[0]))
         try:
             chunks, owner, kept, size = decode(
                 *request, column.cached, capacity() // 4 * keep, threads
@@ -160,8 +194,11 @@ class ParquetReader(Reader):
         column = self.read(position, one_run(rows.start, rows.stop), threads)
         return column if len(column.chunks) == 1 else gather.take(column, None, threads)
 
-    def stated_bounds(self, position: int) -> list[tuple[Any, Any]]:
-        return self.footer.by_pyarrow.stated_bounds(position)
+    def stated_bounds(self, position: int) -> Column | None:
+        if not (column := self._column(position)):
+            return None
+        stored = self.footer.stated_values(column.pages)
+        return stated_column(self.footer.element(position), column.type, stored, column.label)
 
 
 reader_of = ParquetReader

@@ -3,10 +3,21 @@
 import binascii
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ... import _core
-from ..._columns.types import NULLABLE, ORDERED, Field, Type, pack_metadata, unpack_metadata
+from ..._columns.column import Column, make_column
+from ..._columns.types import (
+    NULLABLE,
+    ORDERED,
+    Field,
+    Type,
+    gathered_type,
+    pack_metadata,
+    unpack_metadata,
+)
 from ..._storage.blob import Blob
 from ..arrow_schema import FIELD_ITEMS, read_fields
 
@@ -138,6 +149,27 @@ def conversion_of(element: Element, type: Type) -> int:
     return _core.RESIZED if is_resized else _core.UNCONVERTED
 
 
+def stated_column(
+    element: Element, type: Type, stored: Sequence[bytes | None], label: str
+) -> Column | None:
+    """Values of the statistics, which are stored one by one. One of the wrong size is a null."""
+    conversion, type = conversion_of(element, type), gathered_type(type)
+    if element.physical == INT96:  # whose order is not defined
+        return None
+    values = [value or b"" for value in stored]
+    valid = np.array([value is not None for value in stored], bool)
+    if type.is_variable:
+        offsets, heap = np.cumsum([0, *map(len, values)]), b"".join(values)
+        return make_column(type, offsets, label, valid, np.frombuffer(heap, np.uint8))
+    if conversion != _core.UNCONVERTED:
+        order: Any = "big" if conversion == _core.FROM_BIG_ENDIAN else "little"
+        numbers = (int.from_bytes(value, order, signed=True) % 256**type.width for value in values)
+        values = [number.to_bytes(type.width, "little") for number in numbers]
+    valid &= np.array([len(value) == type.width for value in values], bool)
+    data = b"".join(value[: type.width].ljust(type.width, b"\0") for value in values)
+    return make_column(type, np.frombuffer(data, f"V{type.width}"), label, valid)
+
+
 class OriginalFields:
     """The schema that an Arrow library has left in the metadata. A wide one is read as needed."""
 
@@ -147,7 +179,7 @@ class OriginalFields:
         except binascii.Error:
             self._blob = Blob(text, f"the Arrow schema in {label}")  # which the walk refuses
         _, self._items, self._pairs, *_ = _core.walk_arrow_stream(
-            self._blob.mapped(), self._blob.label
+            self._blob.for_core(), self._blob.label
         )
         self._count = count
 

@@ -16,6 +16,7 @@ from ..._runtime.progress import Progress
 from ..._runtime.settings import check_room
 from ..._search.key import resolve_key
 from ..._search.request import LEFT, RIGHT, choice
+from ..._storage.urls import located
 from ...errors import ArgumentError, ColumnError, KeyTypeError
 from .. import fetching
 from ..matches import NO_END, which_of
@@ -144,6 +145,7 @@ def join(
     how: How = "left",
     columns: Columns = None,
     suffix: str = "_right",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Any:
     """Each row of `left` beside every row of `right` that has the same key.
 
@@ -155,8 +157,10 @@ def join(
         left's rows that have a match, and "anti" those that have none.
     columns: those of right's to add. The default is all.
     suffix: for a name that left has already.
+    storage_options: as for `open`, where a side is a URL.
     """
     choice("how", how, HOWS)
+    left, right = located(left, storage_options), located(right, storage_options)
     side = left_of(left)
     if hasattr(right, "_rows_with_keys"):
         on = pairs_of(on, right._key if on is None else None)
@@ -165,7 +169,7 @@ def join(
             if columns is None
             else [*on.values(), *([columns] if isinstance(columns, str) else columns)]
         )
-        right = right._rows_with_keys(next(iter(on.values())), side.column(next(iter(on))), names)
+        right = right._rows_with_keys(list(on.values()), list(map(side.column, on)), names)
     work = Join(side, opened(right, on), on, 0)
     work.add(columns if how in ("left", "inner") else [], suffix)
     table = work.right()
@@ -189,6 +193,7 @@ def join_asof(
     allow_exact_matches: bool = True,
     columns: Columns = None,
     suffix: str = "_right",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Any:
     """Each row of `left` beside the row of `right` that `pandas.merge_asof` would choose.
 
@@ -196,6 +201,7 @@ def join_asof(
     `tolerance` and `allow_exact_matches` are as for `Table.asof`, and the rest as for `join`.
     """
     choice("direction", direction, ("backward", "forward", "nearest"))
+    left, right = located(left, storage_options), located(right, storage_options)
     work = Join(left_of(left), opened(right, on), on, 1)
     work.time_type()
     work.add(columns, suffix)
@@ -229,6 +235,7 @@ def join_window(
     before: Any,
     after: Any,
     aggregates: Mapping[str, tuple[str | None, str]],
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Any:
     """Each row of `left` beside aggregates of right's rows from `time - before` to `time + after`.
 
@@ -238,6 +245,7 @@ def join_window(
     The last column of `on` is the time, and the others must match exactly. The rest is as for
     `join`.
     """
+    left, right = located(left, storage_options), located(right, storage_options)
     right = collected(right)
     given = opened(right, on)
     work = Join(left_of(left), given, on, 1, must_rise=True)
@@ -272,6 +280,7 @@ def join_overlap(
     inclusive: Inclusive = "both",
     columns: Columns = None,
     suffix: str = "_right",
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Any:
     """Each row of `left` beside every row of `right` whose range meets its own.
 
@@ -287,6 +296,7 @@ def join_overlap(
     ends = end if isinstance(end, (tuple, list)) else (end, end)
     if len(ends) != 2:
         raise ArgumentError(f"end must be a name, or (left_end, right_end), not {end!r}")
+    left, right = located(left, storage_options), located(right, storage_options)
     given = opened(right, on)
     work = Join(left_of(left), given, on, 1, is_whole_key=True, must_rise=True)
     work.add(columns if how in ("left", "inner") else [], suffix)

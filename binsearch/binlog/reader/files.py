@@ -177,7 +177,7 @@ class LogFile:
             given = b"" if items is None else items.tobytes()
             blob = self._joined if joined or items is not None else self.contents
             host = self.label, codecs.convert, partial(resolve, self)
-            reader = _core.Reader(blob.mapped(), host, given, skips, full_images, *self._part)
+            reader = _core.Reader(blob.for_core(), host, given, skips, full_images, *self._part)
             yield reader
         except (FormatError, UnicodeError) as error:
             if hasattr(error, "position"):

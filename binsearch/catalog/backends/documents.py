@@ -18,7 +18,7 @@ from ..model.times import LATEST, SECOND, is_whole
 
 ROW_NUMBER = -1
 MARK = re.compile(rb'\{"wal_sequence":(\d{1,19}),')
-REGISTERED_FIELDS = "source", "size_bytes", "source_mtime"
+REGISTERED_FIELDS = "source", "size_bytes", "source_mtime", "managed"
 OPTIONAL_FIELDS = Entry._field_defaults.keys() - {"layer"}
 
 
@@ -36,7 +36,9 @@ def retired_of(item: Mapping[str, Any], layer: str) -> Retired | None:
     path, due = item.get("path") or item.get("Path"), item.get("time_s") or item.get("TimeS") or 0
     if not path:
         return None
-    entry = Entry(path, 0, 0, layer=layer, source=item.get("source"))
+    entry = Entry(
+        path, 0, 0, layer=layer, source=item.get("source"), managed=item.get("managed", True)
+    )
     if "source_mtime" in item:
         entry = entry._replace(size_bytes=item["size_bytes"], source_mtime=item["source_mtime"])
     is_time = is_whole(due) or isinstance(due, float)

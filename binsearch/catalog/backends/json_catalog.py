@@ -271,8 +271,8 @@ class JsonStore:
 
     def __init__(self, root: str, layers: Layers, durable: bool, grace: int) -> None:
         self.label, self._kv_path = printable(root), os.path.join(root, "kv.json")
-        self.layers, self.durable, self.grace = layers, durable, grace
-        self.tables = layers.tables
+        self.layers, self.durable, self.grace = layers.on_disk(root), durable, grace
+        self.tables = self.layers.tables
 
     def table(self, database: str, name: str) -> JsonTable:
         return JsonTable(Places(self.layers, database, name), self.durable, self.grace)

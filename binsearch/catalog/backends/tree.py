@@ -13,9 +13,9 @@ import numpy as np
 from ..._runtime.messages import option, printable
 from ..._runtime.parallel import in_order
 from ..._storage.atomic import make_folders, sync_file
-from ..._storage.blob import stamps_of
+from ..._storage.bulk import delete, file_stamps
 from ...errors import ConflictError
-from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, delete, listing
+from ..model.layers import INDEX_FOLDER, STATE_FOLDER, Places, listing
 from ..model.names import DOCUMENT, is_folder
 from ..model.partition import Key
 
@@ -29,7 +29,7 @@ SYNCS_AT_ONCE = 16  # the file system lets them share its own commits
 
 def _stamps(paths: Sequence[str]) -> list[int]:
     """Each changes with its file, and survives a copy that keeps times."""
-    sizes, times = stamps_of(paths).T
+    sizes, times = file_stamps(paths).T
     return np.where(sizes < 0, ABSENT, (times ^ sizes << 24) % (1 << 61) + 1).tolist()  # type: ignore[no-any-return]
 
 

@@ -87,7 +87,7 @@ class ConfiguredTable:
         setup, binding = self.configuration.current(), self._binding
         if binding and binding.setup is setup:
             return binding
-        places, store = Places(setup.layers, *self.names), setup.store.table(*self.names)
+        places, store = setup.places(*self.names), setup.store.table(*self.names)
         if not self.configuration.pinned and not setup.is_confirmed:
             try:
                 guards.check_table(setup, places, store)
@@ -124,7 +124,7 @@ class ConfiguredTable:
             result = change(_relocate(draft, moves))
             for partition in draft.changed():
                 binding.setup.layers.check(partition.key[1])
-            if binding.setup.home and _may_have_sources(draft):
+            if binding.setup.folders and _may_have_sources(draft):
                 draft.state[FOLDERS] = binding.setup.folders
             return result
 

@@ -2,7 +2,6 @@
 
 __lazy_modules__ = ["binsearch.catalog.backends.redis_catalog"]
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,6 +9,8 @@ from typing import NoReturn
 
 from ..._runtime.messages import printable
 from ..._storage.atomic import make_folders
+from ..._storage.bulk import delete
+from ..._storage.urls import Url
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.redis_catalog import RedisStore
 from ..backends.sqlite import locked
@@ -21,7 +22,10 @@ from .setup import Location, Options, Setup, check_present, locate, with_index
 
 
 def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
-    if not settings.is_layer(folder, new.home, new):
+    if isinstance(folder, Url):
+        if (link := settings.read(folder)) and not guards.may_take(folder, link, setup, new):
+            raise guards.taken(folder, link)
+    elif not settings.is_layer(folder, new.home, new):
         owner = settings.find([folder])
         if owner and owner[1].is_confirmed and owner[0] != setup.home:
             raise ArgumentError(
@@ -30,30 +34,41 @@ def _check_unowned(folder: str, setup: Setup, new: Settings) -> None:
 
 
 def store_settings(setup: Setup, new: Settings) -> bool:
-    """Gives False if another process changed them first. The home's file is the commit."""
-    folders = {new.home, *new.layers.roots.values()} - {""}
+    """Gives False if another process changed them first.
+
+    The home's file is the commit. With no home it is Redis's copy, which the links then follow.
+    """
+    folders = set(map(setup.stores.reach, {new.home, *new.layers.roots.values()} - {""}))
+    local = sorted(folder for folder in folders if not isinstance(folder, Url))
+
+    def write_links() -> None:
+        for folder in folders - {new.home}:
+            settings.write(folder, Link(new.id, new.owner, folder), setup.durable)
+
     with ExitStack() as locks:
-        for folder in folders - {*setup.folders.values()}:
+        for folder in {*local} - {*setup.folders.values()}:
             settings.check_outside_tables(folder)
-        for folder in sorted(folders):
+        for folder in local:
             make_folders(folder, setup.durable)
             locks.enter_context(locked(settings.path_in(folder)))
         if settings.have_changed(setup.texts):
             return False
         for folder in folders:
             _check_unowned(folder, setup, new)
-        for folder in folders - {new.home}:
-            settings.write(folder, Link(new.id, new.home, folder), setup.durable)
+        if new.home:
+            write_links()
         if setup.redis and not setup.redis.swap_settings(setup.in_redis, new):
             return False
         if new.home:
             settings.write(new.home, new, setup.durable)
+        else:
+            write_links()
         former = {*setup.texts, *setup.layers.roots.values()}
         former.update(setup.stored.layers.roots.values() if setup.stored else ())
-        for folder in former - folders:
+        for folder in map(setup.stores.reach, former - folders):
             is_former_home = folder in setup.texts and isinstance(settings.read(folder), Settings)
             if is_former_home or settings.is_layer(folder, new.home, new):
-                os.unlink(settings.path_in(folder))
+                delete([settings.path_in(folder)])
     return True
 
 
@@ -187,9 +202,9 @@ class Configuration:
     def configure(self, layers: Layers | None, levels: Levels | None, grace: int | None) -> None:
         def changed(setup: Setup) -> Settings:
             stored, new_layers = setup.stored, layers or setup.layers
-            if stored and stored.home and not setup.home:
+            if stored and stored.layers.roots and not setup.layers.roots:
                 raise ArgumentError("configure needs the catalog's root; open it with that")
-            home = setup.home or next(iter(new_layers.roots.values()), "")
+            home = setup.home or next(iter(new_layers.on_disk("").roots.values()), "")
             location = Location(home, new_layers, stored, is_new=True)
             proposed = Setup(self.options, location, setup.redis, setup.in_redis, {})
             if setup.is_new or not stored:
@@ -214,8 +229,8 @@ class Configuration:
 
         home, options = self._update(changed).home, self.options
         self.options = options._replace(
-            root=home or None,
-            layers=None if layers else options.layers,
+            root=home or (None if layers else options.root),
+            layers=(None if home else layers) if layers else options.layers,
             merge_levels=options.merge_levels if levels is None else None,
             grace=options.grace if grace is None else None,
         )

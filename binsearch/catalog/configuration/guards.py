@@ -11,12 +11,14 @@ from contextlib import suppress
 
 from ..._runtime.messages import option, printable
 from ..._storage.table_folders import CATALOG_FILE
+from ..._storage.urls import is_remote
 from ...errors import ArgumentError
 from ..backends.json_catalog import JsonStore
 from ..backends.tree import ELSEWHERE, Home
 from ..model import settings
-from ..model.layers import INDEX_FOLDER, Layers, Places
+from ..model.layers import INDEX_FOLDER, SETTINGS_FILE, Layers, Places
 from ..model.names import DOCUMENT, JOURNAL_PREFIX
+from ..model.settings import Link, Settings
 from ..model.store import ONLY_KEYS, ONLY_STATE, Selection, TableStore, View
 from .setup import Setup
 
@@ -64,6 +66,32 @@ def check_only_index(places: Places, store: TableStore) -> None:
         )
 
 
+def taken(url: str, link: Link | Settings) -> ArgumentError:
+    return ArgumentError(
+        f"{printable(url)} is a layer of the catalog in {printable(link.home)}, so this one may "
+        f"not change it. Give this catalog a prefix of its own; or, if the other is gone, delete "
+        f"{SETTINGS_FILE} there"
+    )
+
+
+def may_take(url: str, link: Link | Settings, setup: Setup, new: Settings) -> bool:
+    """Whether the link is this catalog's, or is what a killed first write left here."""
+    if link.id != new.id:
+        return setup.stored is None and link.home == new.home
+    return not setup.home or settings.is_layer(url, setup.home, new)
+
+
+def check_owned(setup: Setup) -> None:
+    """Call before remote files are written or deleted. A copy of the catalog, or an index that was
+    imported elsewhere, still names the original's layers. A link that is missing is made."""
+    for url in map(setup.stores.reach, setup.layers.urls):
+        if stored := setup.stored:
+            if not (link := settings.read(url)):
+                settings.write(url, Link(stored.id, setup.home or stored.owner, url), True)
+            elif not settings.is_layer(url, setup.home, stored, link):
+                raise taken(url, link)
+
+
 def _table_below(setup: Setup, names: str) -> str | None:
     """A table in a folder below the root that is not one of the layers."""
     found = _matches(setup.home, f"*/{names}/data/date=*") if setup.home else ()
@@ -83,6 +111,7 @@ def check_root(setup: Setup, names: str = "*/*") -> None:
 
 def check_table(setup: Setup, places: Places, store: TableStore) -> None:
     """Refuses layers or an index that would miss the table's rows. It reads very little."""
+    places = Places(setup.layers.on_disk(setup.home), places.database, places.table)
     folders = places.folders.values()
     if not folders:
         return
@@ -115,7 +144,8 @@ def check_table(setup: Setup, places: Places, store: TableStore) -> None:
 def _check_layers(places: Places, store: TableStore, view: View) -> None:
     """Each layer to which rows were written must be named, with a folder that has them."""
     for layer in {layer for (_, layer), has_files in view.has_files.items() if has_files}:
-        if os.path.isdir(places.data_folder(layer)) or "schema" not in view.state:
+        folder = places.data_folder(layer)
+        if is_remote(folder) or os.path.isdir(folder) or "schema" not in view.state:
             continue
         if not all(e.source for e in store.read(Selection()).entries() if e.layer == layer):
             raise ArgumentError(
@@ -127,7 +157,7 @@ def _check_layers(places: Places, store: TableStore, view: View) -> None:
 def check_catalog(setup: Setup) -> bool:
     """Checks options before they are first stored. Gives whether any table is older than they."""
     has_tables = _table_below(setup, "*/*") is not None
-    for names in {*setup.store.tables(), *setup.layers.tables()}:
+    for names in {*setup.store.tables(), *setup.layers.on_disk(setup.home).tables()}:
         places, store = Places(setup.layers, *names), setup.store.table(*names)
         check_table(setup, places, store)
         view = store.read(ONLY_KEYS)
@@ -141,10 +171,12 @@ def check_new_layers(setup: Setup, new: Layers) -> None:
     """Refuses layers that would lose files. A layer's folder may have been moved already."""
 
     def is_ours(folder: str) -> bool:
-        return not setup.stored or settings.is_layer(folder, setup.home, setup.stored)
+        reached = setup.stores.reach(folder)
+        return not setup.stored or settings.is_layer(reached, setup.home, setup.stored)
 
     old = setup.layers.roots
     moved = {name: to for name, to in new.roots.items() if to not in old.values() and is_ours(to)}
+    moved = {name: to for name, to in moved.items() if is_remote(to) == is_remote(old.get(name))}
     roots = {name: was if is_ours(was) else moved.get(name, was) for name, was in old.items()}
     kept = {name for name, to in roots.items() if new.roots.get(name) == to and is_ours(to)}
     if roots and kept == roots.keys():
@@ -157,11 +189,11 @@ def check_new_layers(setup: Setup, new: Layers) -> None:
         used = {each.key[1] for each in partitions if each.entries or each.retired or each.leases}
         used |= {lease.layer for lease in leases if lease.layer}
         if not setup.redis:
-            home = Home.of(Places(layers, *names))
+            home = Home.of(Places(layers.on_disk(setup.home), *names))
             if os.path.exists(home.index_path):
                 used.add(home.layer)
             is_renamed = home.layer not in new.roots and roots[home.layer] in new.roots.values()
-            if is_renamed and not leases:
+            if is_renamed and not leases and not is_remote(roots[home.layer]):
                 used.discard(home.layer)  # its name is not stored, so it may change
         for layer in used - kept:
             if layer in roots or (new.roots and layer not in new.roots):

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..._runtime.messages import option, printable
+from ..._storage.urls import is_remote
 from ...errors import ArgumentError
 from ..backends.json_catalog import JsonStore
 from ..backends.redis_catalog import RedisStore
 from ..model import settings
-from ..model.layers import BARE_LAYER, NO_LAYERS, SETTINGS_FILE, Layers
+from ..model.layers import BARE_LAYER, NO_LAYERS, SETTINGS_FILE, Layers, Places, Stores
 from ..model.settings import DEFAULT_GRACE, DEFAULT_LEVELS, Levels, Settings, new_id
 
 type Store = JsonStore | RedisStore
@@ -27,11 +28,17 @@ class Options(NamedTuple):
     grace: int | None
     lease: int
     durable: bool
+    stores: Stores
+
+    @property
+    def places(self) -> list[str]:
+        layers = (self.layers or NO_LAYERS).roots.values()
+        return [*([self.root] if self.root else []), *layers]
 
     @property
     def folders(self) -> list[str]:
-        layers = (self.layers or NO_LAYERS).roots.values()
-        return [*([self.root] if self.root else []), *layers]
+        """Those of the places that are local."""
+        return [place for place in self.places if not is_remote(place)]
 
 
 class Location(NamedTuple):
@@ -44,11 +51,13 @@ class Location(NamedTuple):
 def _contradiction(options: Options, home: str, layers: Layers) -> str | None:
     if options.layers and options.layers != layers:
         return (
-            f"the catalog in {printable(home)} has the layers {layers}, but {option('layers')} "
-            f"gives {options.layers}; omit {option('layers')}, or change them with configure"
+            f"the catalog in {printable(home or 'Redis')} has the layers {layers}, but "
+            f"{option('layers')} gives {options.layers}; omit {option('layers')}, or change them "
+            "with configure"
         )
     if options.root and options.root not in (home, *layers.roots.values()):
-        return f"the root of this catalog is {printable(home)}, not {printable(options.root)}"
+        root = home or layers.roots[layers.first]
+        return f"the root of this catalog is {printable(root)}, not {printable(options.root)}"
     return None
 
 
@@ -65,15 +74,22 @@ def locate(options: Options, found: tuple[str, Settings] | None) -> Location:
     for folder in options.folders:
         settings.check_outside_tables(folder)
     with_kv = (folder for folder in options.folders if os.path.exists(f"{folder}/kv.json"))
-    home = options.root or home or next(with_kv, None) or next(iter(options.folders), "")
-    bare = Layers.of([(BARE_LAYER, home)]) if home else NO_LAYERS
+    root = options.root if options.root in options.folders else None
+    home = root or home or next(with_kv, None) or next(iter(options.folders), "")
+    bare = Layers.of([(BARE_LAYER, options.root or home)]) if options.root or home else NO_LAYERS
     return Location(home, options.layers or bare, stored, is_new=True)
 
 
 def check_present(location: Location) -> None:
+    """Remote layers are checked only before they are changed, by `check_owned`."""
     home, layers, stored, is_new = location
     for name, folder in layers.roots.items():
-        if stored and not is_new and not settings.is_layer(folder, home, stored):
+        if (
+            not is_remote(folder)
+            and stored
+            and not is_new
+            and not settings.is_layer(folder, home, stored)
+        ):
             if (found := settings.read(folder)) and found.id == stored.id:
                 raise ArgumentError(
                     f"the catalog in {printable(home)} is a copy, but its layer {name!r} leads to "
@@ -93,16 +109,27 @@ def _by_index(options: Options, redis: RedisStore, stored: Settings) -> Location
         found = settings.read(stored.home) if stored.home else None
         if isinstance(found, Settings) and (found.id, stored.address) == (stored.id, redis.address):
             return locate(options, (stored.home, found))
+        if stored.layers.roots and not stored.home:
+            if options.places or stored.address == redis.address:
+                return locate(options, ("", stored))
+        elif options.places and not stored.home:
+            return locate(options, None)._replace(stored=stored)
+        elif options.places:
+            raise ArgumentError(
+                f"the index in {redis.label} is of the catalog whose root is "
+                f"{printable(stored.home)}; open that root"
+            )
         return Location("", Layers({}, stored.layers.ttls), stored, is_new=False)
     is_named = {stored.home, *stored.layers.roots.values()}.intersection(options.folders)
     if is_named and settings.was_begun(stored.home):
         found = settings.read(stored.home)
         if found is None or found == stored:
             return locate(options, (stored.home, stored))
-    if stored.home and stored.is_confirmed:
+    if stored.layers.roots and stored.is_confirmed:
+        root = stored.home or stored.layers.urls[0]
         raise ArgumentError(
             f"the index in {redis.label} is of the catalog whose root is "
-            f"{printable(stored.home)}, and {printable(options.folders[0])} has no "
+            f"{printable(root)}, and {printable(options.folders[0])} has no "
             f"{SETTINGS_FILE} of it; check the root, or give another catalog its own ?prefix="
         )
     return locate(options, None)._replace(stored=stored)
@@ -134,7 +161,7 @@ def with_index(
         if not location.is_new:
             _check_not_copied(location.home, redis, in_redis)
         return location
-    is_taken = in_redis and in_redis.home and in_redis.is_confirmed
+    is_taken = in_redis and in_redis.layers.roots and in_redis.is_confirmed
     if options.url and not stored.is_confirmed and not is_taken:
         return location._replace(is_new=True)
     if not in_redis and redis.address == stored.address:
@@ -166,13 +193,18 @@ class Setup:
         self.in_redis = in_redis  # the copy of the settings that Redis had
         self.texts = texts  # of the settings files that this was made from, by folder
         self.is_confirmed = bool(stored and stored.is_confirmed and not is_new)
-        self.folders = {"": home, **layers.roots} if home else {}  # the home has no name
+        self.folders = (
+            {"": home, **layers.roots} if home else dict(layers.roots)
+        )  # the home has no name
         levels = stored.merge_levels if stored else DEFAULT_LEVELS
         grace = stored.grace if stored else DEFAULT_GRACE
         self.merge_levels = levels if options.merge_levels is None else options.merge_levels
         self.grace = grace if options.grace is None else options.grace
-        self.lease, self.durable = options.lease, options.durable
+        self.lease, self.durable, self.stores = options.lease, options.durable, options.stores
         self.store: Store = redis or JsonStore(home, layers, self.durable, self.grace)
+
+    def places(self, database: str, table: str) -> Places:
+        return Places(self.layers, database, table, self.stores)
 
     def is_outdated(self) -> bool:
         """With no folder to look in, this goes by what Redis sent with the last read."""

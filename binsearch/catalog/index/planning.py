@@ -7,10 +7,10 @@ from itertools import batched, islice
 
 from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..configuration.configured_table import ConfiguredTable
-from ..configuration.guards import check_only_index
+from ..configuration.guards import check_only_index, check_owned
 from ..configuration.setup import Setup
 from ..model.batch import SOURCES, abandon, add, checked, retire
-from ..model.bounds import has_changed
+from ..model.bounds import changed_among
 from ..model.names import FOLDER_LENGTH, LEVELLED, folder_of, new_path
 from ..model.partition import Key, Lease, Partition
 from ..model.records import Entry, Plan, PlanKind
@@ -126,17 +126,21 @@ class Planner:
                 ending = named[0][1:] if named else entry.path[FOLDER_LENGTH + 1 :][-100:]
                 yield _plan("move", [entry], target and new_path(folder, ending), target)
 
+    def _unchanged(self, entries: list[Entry]) -> list[Entry]:
+        changed = changed_among(entries, self._store.binding.places)
+        return [entry for entry in entries if entry not in changed] if changed else entries
+
     def _drops(self, partition: Partition, busy: set[str], now: int) -> Iterator[Plan]:
         places = self._store.binding.places
         due = [
             entry
             for entry, time, _ in partition.retired.values()
             if time <= now
+            and entry.managed
             and entry.path not in busy
             and (not entry.source or places.may_change(entry.source))
-            and not has_changed(entry)
         ]
-        if due:
+        if due := self._unchanged(due):
             yield _plan("drop", due, None, partition.key[1])
 
     def due(
@@ -146,7 +150,7 @@ class Planner:
         if kind == "drop":
             return self._drops(partition, busy, now)
         free = [e for e in partition.entries.values() if e.managed and e.path not in busy]
-        free = [entry for entry in free if entry.source_mtime is None or not has_changed(entry)]
+        free = self._unchanged(free)
         if not self.setup.is_confirmed:  # nor may a merge start their TTL anew
             free = [entry for entry in free if not self._expires(entry, now)]
         if kind == "move":
@@ -254,6 +258,7 @@ class Planner:
         while keys := list(islice(candidates, most)):
             self._resume_at[kind] = keys[-1][0]
             setup, places, _ = self._store.binding
+            check_owned(setup)
             if not setup.is_confirmed and setup is not self._checked:
                 check_only_index(places, self._store)
                 self._checked = setup

@@ -208,15 +208,15 @@ class TableIndex:
         """Raises if the table is known to lack the column. The index alone cannot know."""
 
     def locate(self, file: Entry | Plan) -> str:
-        """Where an entry's file lies, or where a plan's new file goes."""
+        """The path or the URL at which an entry's file lies, or a plan's new file goes."""
         if not isinstance(file, (Entry, Plan)):
             raise KeyTypeError(f"locate takes an Entry or a Plan, not {type(file).__name__}")
         if file.path is None:
             raise ArgumentError("this plan makes no file")
         folder_of(file.path)
         if isinstance(file, Entry):
-            return self._places.of(file)
-        return self._places.to_change(self._places.at(file.layer, file.path))
+            return str(self._places.of(file))
+        return str(self._places.to_change(self._places.at(file.layer, file.path)))
 
     def plan_merge(self, layer: str | None = None, level: int | None = None) -> Plan | None:
         """Leases two or more files of one folder and level that have waited that level's delay."""

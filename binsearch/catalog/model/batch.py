@@ -10,6 +10,8 @@ from operator import attrgetter, gt, itemgetter
 from typing import Any
 
 from ... import _core
+from ..._runtime.messages import redacted
+from ..._storage.urls import Url, is_remote
 from ...errors import ArgumentError, ConflictError, KeyTypeError
 from . import bounds
 from .layers import Layers
@@ -66,6 +68,10 @@ def _filled(values: Sequence[Any], default: Any) -> Sequence[Any]:
     return [default if value is None else value for value in values]
 
 
+def _is_public_url(source: str) -> bool:
+    return is_remote(source) and Url(source) == source
+
+
 def checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
     """Gives each field its stored type. `layer` and `now` stand in for a layer or chunk_time."""
     parts = batched(entries, STEP, strict=False)
@@ -92,8 +98,12 @@ def _checked(entries: Sequence[Any], layer: str, now: int) -> list[Entry]:
         raise ArgumentError(f"min_time of {paths[backward.index(True)]!r} is after its max_time")
     _texts(fields["writer_id"], "writer_id")
     for source in set(_texts(fields["source"], "source", may_lack=True)):
-        if source is not None and (not os.path.isabs(source) or "\0" in source):
-            raise ArgumentError(f"the source {source!r} is not an absolute path")
+        if source is not None and (
+            not (os.path.isabs(source) or _is_public_url(source)) or "\0" in source
+        ):
+            raise ArgumentError(
+                f"the source {redacted(source)!r} is not an absolute path, or a URL with no secret"
+            )
     if set(map(type, fields["managed"])) != {bool}:
         raise KeyTypeError("an entry's managed must be True or False")
     if not set(map(type, fields["source_mtime"])) <= {int, type(None)}:

@@ -3,9 +3,9 @@
 import datetime
 import json
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from ..._columns.scalars import is_instance
 from ..._columns.types import Array, Kind
-from ..._storage.blob import stamps_of
+from ..._storage.bulk import stamps_of
 from ...errors import ArgumentError, KeyTypeError
+from .layers import Places
 from .records import Entry
 from .times import measured
 
@@ -137,26 +138,28 @@ def _lines(summaries: Collection[str], label: str, otherwise: str) -> list[list[
     return json.loads(f"[{','.join(found)}]")  # type: ignore[no-any-return]
 
 
-def _differ(files: Sequence[Sequence[Any]]) -> Array:
+def _differ(files: Sequence[Sequence[Any]], places: Places) -> Array:
     """Each is a path, a size and a time. If one is gone, a call for its rows complains."""
     paths, *expected = zip(*files)
-    found = stamps_of(paths)
+    has_urls = "://" in "\0".join(paths)
+    found = stamps_of(list(map(places.reach, paths)) if has_urls else paths)
     return (found[:, 0] >= 0) & np.not_equal(found.T, expected).any(axis=0)
 
 
-def has_changed(entry: Entry) -> bool:
+def changed_among(entries: Iterable[Entry], places: Places) -> set[Entry]:
     """A registered file may be rewritten by its owner. Its bounds then rule nothing out, and it is
     not the file that plans were allowed to merge or delete."""
-    is_watched = entry.source and entry.source_mtime is not None
-    return bool(is_watched and _differ([(entry.source, entry.size_bytes, entry.source_mtime)]))
+    watched = [entry for entry in entries if entry.source and entry.source_mtime is not None]
+    stamps = [(entry.source, entry.size_bytes, entry.source_mtime) for entry in watched]
+    return set(compress(watched, _differ(stamps, places) if stamps else ()))
 
 
-def may_have_changed(summaries: Collection[str]) -> list[bool]:
+def may_have_changed(places: Places, summaries: Collection[str]) -> list[bool]:
     """For each summary, whether one of its registered files may have changed."""
     stamps = _lines(summaries, STAMPS, "[]")
     files = list(chain.from_iterable(stamps))
     owners = np.repeat(np.arange(len(stamps)), list(map(len, stamps)))
-    changed = set(owners[_differ(files)].tolist()) if files else set()
+    changed = set(owners[_differ(files, places)].tolist()) if files else set()
     return [not text or at in changed for at, text in enumerate(summaries)]
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..._runtime.messages import option, printable
+from ..._runtime.messages import is_url, option, printable
 from ..._storage.blob import Path
+from ..._storage.urls import StorageOptions, Url, is_remote, joined
 from ...errors import ArgumentError
 from .names import DOCUMENT, check_name
 from .records import Entry, Layer, MergeLevel
@@ -17,6 +18,7 @@ from .times import SECOND, span
 BARE_LAYER = "default"
 INDEX_FOLDER = "_catalog"
 STATE_FOLDER = "_table"
+STAND_IN_FOLDER = "_remote"
 SETTINGS_FILE = "_catalog.json"
 
 
@@ -32,16 +34,37 @@ def records_of[Record: (Layer, MergeLevel)](
     )
 
 
-def local_folder(path: Path) -> str:
+class Stores:
+    """An opener's options for each bucket. They are never stored."""
+
+    def __init__(self, default: Mapping[str, Any] | None = None) -> None:
+        self.default = StorageOptions(default)
+        self.by_root: dict[str, StorageOptions] = {}
+
+    def reach(self, path: str) -> str:
+        """A stored path as it is, and a stored URL as a Url with its options."""
+        if not is_remote(path):
+            return path
+        return Url(path, self.by_root.get("/".join(path.split("/", 3)[:3]), self.default))
+
+
+def _prefix(text: str) -> Url:
+    if not is_remote(text) or (url := Url(text.rstrip("/"))).is_web:
+        raise ArgumentError(  # the rest may hold a password
+            "a root or a layer is a folder, or an s3://, gs:// or az:// URL, and not a "
+            f"{printable(text.partition(':')[0])}:// one; a Redis URL goes in {option('index')}"
+        )
+    return url
+
+
+def folder_or_prefix(path: Path) -> str:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise ArgumentError(f"a root or a layer's folder is a path, not {type(path).__name__}")
     text = os.fsdecode(path).removeprefix("file://")
-    scheme = re.match(r"(\w\w+)://", text)
-    if scheme:  # the rest may hold a password
-        raise ArgumentError(
-            f"a root is a local or mounted folder, not a {scheme[1]}:// URL; a Redis URL goes in "
-            f"{option('index')}"
-        )
+    if is_url(text):
+        return _prefix(text)
+    if re.match(r"(s3|gs|az):[/\\]", text):
+        raise ArgumentError("a URL must be text with :// in it, which pathlib.Path does not keep")
     if not text:
         raise ArgumentError("a root cannot be empty text; use '.' for the current folder")
     folder = os.path.realpath(os.path.expanduser(text))
@@ -51,16 +74,11 @@ def local_folder(path: Path) -> str:
 
 
 def listing(folder: str) -> list[str]:
+    """Of a local folder."""
     try:
         return os.listdir(folder)
     except FileNotFoundError, NotADirectoryError:
         return []
-
-
-def delete(paths: Iterable[str], ignored: type[OSError] = FileNotFoundError) -> None:
-    for path in paths:
-        with suppress(ignored):
-            os.unlink(path)
 
 
 def _is_table(folder: str) -> bool:
@@ -72,7 +90,9 @@ def _is_table(folder: str) -> bool:
 
 
 def is_within(path: str, folder: str) -> bool:
-    return path.startswith(os.path.join(folder, ""))
+    return path.startswith(
+        f"{folder.rstrip('/')}/" if is_remote(folder) else os.path.join(folder, "")
+    )
 
 
 class Layers(NamedTuple):
@@ -88,7 +108,7 @@ class Layers(NamedTuple):
     @classmethod
     def of(cls, layers: Iterable[Any]) -> Layers:
         listed = records_of(Layer, layers, "layers")
-        roots = {check_name(each.name, "layer"): local_folder(each.path) for each in listed}
+        roots = {check_name(each.name, "layer"): folder_or_prefix(each.path) for each in listed}
         if len(set(roots.values())) < len(listed) or not listed:
             raise ArgumentError("layers must be one or more, with distinct names and folders")
         return cls(
@@ -101,6 +121,19 @@ class Layers(NamedTuple):
             + (f"(TTL {ttl / SECOND:.15g} s)" if ttl else "(no TTL)")
             for name, ttl in self.ttls.items()
         )
+
+    @property
+    def urls(self) -> list[str]:
+        return list(filter(is_remote, self.roots.values()))
+
+    def on_disk(self, home: str) -> Layers:
+        """Where a JSON index lies. For a remote layer, a folder of the home stands in."""
+        roots = {
+            name: os.path.join(home, STAND_IN_FOLDER, name, "index") if is_remote(root) else root
+            for name, root in self.roots.items()
+            if home or not is_remote(root)
+        }
+        return self._replace(roots=roots)
 
     def check(self, layer: str) -> str:
         """A catalog that has never had a root is an index alone, and takes any name."""
@@ -132,10 +165,14 @@ NO_LAYERS = Layers({}, OrderedDict())
 class Places:
     """The paths of one table."""
 
-    def __init__(self, layers: Layers, database: str, table: str) -> None:
+    def __init__(
+        self, layers: Layers, database: str, table: str, stores: Stores | None = None
+    ) -> None:
         self.layers, self.database, self.table = layers, database, table
+        self.reach = (stores or Stores()).reach
         self.folders = {
-            name: os.path.join(root, database, table) for name, root in layers.roots.items()
+            name: joined(self.reach(root), f"{database}/{table}")
+            for name, root in layers.roots.items()
         }
 
     def folder(self, layer: str | None) -> str:
@@ -147,23 +184,25 @@ class Places:
         return self.folders.get(layer) or self.folders[self.layers.check(layer)]
 
     def data_folder(self, layer: str | None) -> str:
-        return os.path.join(self.folder(layer), "data")
+        return joined(self.folder(layer), "data")
 
     def at(self, layer: str | None, path: str) -> str:
-        return f"{self.folder(layer)}{os.sep}data{os.sep}{path.replace('/', os.sep)}"
+        if isinstance(folder := self.folder(layer), Url):
+            return folder.at(f"{folder.key}/data/{path}")
+        return f"{folder}{os.sep}data{os.sep}{path.replace('/', os.sep)}"
 
     def of(self, entry: Entry) -> str:
-        return entry.source or self.at(entry.layer, entry.path)
+        return self.reach(entry.source) if entry.source else self.at(entry.layer, entry.path)
 
     def may_change(self, path: str) -> bool:
         """Whether this is a data file inside a root, once links to folders are followed."""
         folder, name = os.path.split(path)
-        folder = os.path.realpath(folder)
+        folder = folder if is_remote(path) else os.path.realpath(folder)
         is_ours = os.path.basename(folder) in (INDEX_FOLDER, STATE_FOLDER)
         is_ours |= name.lower().startswith((DOCUMENT, "kv.json", SETTINGS_FILE))
         if is_ours or name in ("", ".", ".."):
             return False
-        real = os.path.join(folder, name)
+        real = path if is_remote(path) else os.path.join(folder, name)
         return any(is_within(real, root) for root in self.layers.roots.values())
 
     def to_change(self, path: str) -> str:

@@ -14,7 +14,7 @@ PlanKind = Literal["merge", "move", "drop"]
 
 
 class Layer(NamedTuple):
-    """A folder of storage. Files leave it `ttl` seconds after they came; None or 0 is never."""
+    """A folder or a URL. Files leave it `ttl` seconds after they came; None or 0 is never."""
 
     name: str
     path: Path
@@ -37,7 +37,8 @@ class Entry(NamedTuple):
     min, max: for some columns, a bound on their values.
     source: where a registered file really lies.
     managed: whether plans may merge, move and delete it.
-    source_mtime: in nanoseconds. With the size, it tells whether a registered file has changed.
+    source_mtime: in nanoseconds, or for an object a digest of its ETag. With the size, it tells
+        whether a registered file has changed.
     """
 
     path: str

@@ -2,7 +2,10 @@
 
 The catalog's home is the folder that has the settings. Each other layer has a link to it. Both
 say where they lay when written, so that folders which moved together still find each other.
+Where every layer is remote there is no home, and the links name the index, which has the settings.
 """
+
+__lazy_modules__ = ["binsearch._storage.stores"]
 
 import json
 import os
@@ -16,6 +19,8 @@ from typing import Any, NamedTuple
 from ..._runtime.messages import printable
 from ..._runtime.system import READ_FLAGS
 from ..._storage.atomic import replacing
+from ..._storage.stores import Object
+from ..._storage.urls import Url, is_remote, joined
 from ...errors import ArgumentError, FormatError
 from .layers import SETTINGS_FILE, Layers, records_of
 from .records import MergeLevel
@@ -37,7 +42,7 @@ class Settings(NamedTuple):
     """Times are in nanoseconds, and folders are absolute."""
 
     id: str
-    home: str  # empty while the catalog is an index alone
+    home: str  # empty while the catalog is an index alone, or has only remote layers
     layers: Layers
     address: str | None  # of the index: a Redis URL with no user or password, or None for JSON
     index_id: str  # new with each import, which tells this index from the one that it replaced
@@ -45,6 +50,11 @@ class Settings(NamedTuple):
     grace: int
     is_confirmed: bool  # False where they are only what one opener of existing tables gave
     first_folders: Mapping[str, str]  # where the catalog lay when it gained its settings
+
+    @property
+    def owner(self) -> str:
+        """What the links of its layers name."""
+        return self.home or f"the index {self.index_id}"
 
 
 class Link(NamedTuple):
@@ -92,15 +102,20 @@ def levels_of(merge_levels: Iterable[Any]) -> Levels:
     return [(span(each.delay, "a level's delay"), int(each.max_bytes)) for each in given]
 
 
-@lru_cache
 def path_in(folder: str) -> str:
-    return os.path.join(folder, SETTINGS_FILE)
+    return (
+        joined(folder, SETTINGS_FILE)
+        if isinstance(folder, Url)
+        else f"{folder}{os.sep}{SETTINGS_FILE}"
+    )
 
 
 def text_in(folder: str) -> bytes | None:
     """Every call of a catalog comes here, so it makes as few system calls as it can."""
     try:
-        descriptor = os.open(path_in(folder), READ_FLAGS)
+        if isinstance(path := path_in(folder), Url):
+            return bytes(Object(path).get()[2])
+        descriptor = os.open(path, READ_FLAGS)
     except FileNotFoundError, NotADirectoryError:
         return None
     try:
@@ -134,7 +149,7 @@ def was_begun(home: str) -> bool:
 
 def _places_of(path: str, old_base: str, base: str) -> list[str]:
     """Where a folder is if it moved along with another, and where it is if it stayed."""
-    if old_base != base:
+    if old_base != base and not any(map(is_remote, (path, base))):
         with suppress(ValueError):  # on Windows, no relative path leads to another drive
             return [os.path.realpath(os.path.join(base, os.path.relpath(path, old_base))), path]
     return [path]
@@ -167,13 +182,15 @@ def find(folders: Iterable[str]) -> tuple[str, Settings] | None:
     return None
 
 
-def is_layer(folder: str, home: str, settings: Settings) -> bool:
+def is_layer(folder: str, home: str, settings: Settings, link: object = None) -> bool:
     """Whether the folder is of this catalog, and not of one that it was copied from."""
     if folder == home:
         return True
-    link = read(folder)
+    link = link or read(folder)
     if not isinstance(link, Link) or link.id != settings.id:
         return False
+    if not home:
+        return link.home == settings.owner
     followed = _follow(link, folder)
     return not followed or followed[0] == home
 
@@ -182,6 +199,9 @@ def layers_now(home: str, settings: Settings, given: Layers | None) -> Layers:
     """The stored layers, where they lie now. `given` says where one went that moved alone."""
     roots = {}
     for name, folder in settings.layers.roots.items():
+        if is_remote(folder):  # only `configure` moves it
+            roots[name] = folder
+            continue
         places = _places_of(folder, settings.home, home)
         places += [given.roots[name]] if given and name in given.roots else []
         roots[name] = next((each for each in places if is_layer(each, home, settings)), places[0])

@@ -14,6 +14,7 @@ from ..._runtime.progress import Progress
 from ..._search.opening import open_reader
 from ..._search.queries import is_many
 from ..._search.request import choice
+from ..._storage.urls import located
 from ..._table.table import Table
 from ...errors import ArgumentError, ConflictError, KeyTypeError
 from ..index.table_index import BY_HAND, Hook, TableIndex
@@ -23,8 +24,8 @@ from ..model.store import Draft
 from ..model.times import EARLIEST, HOUR, LATEST
 from . import ordering, table_schema
 from .data_files import Columns
-from .journal import Journal
-from .writing import write_file
+from .journal import journal_of
+from .writing import REMOTE_WRITERS, write_file
 
 SLAB_BYTES = 256 << 20  # of a stream, in memory at a time
 NAIVE_TIMES = list(map(pa.timestamp, NANOSECONDS))
@@ -156,25 +157,26 @@ def _by_hour(rows: Any, ticks: Any, tick: int) -> list[tuple[int, Any]]:
 
 def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) -> list[Entry]:
     choice("format", format, ("parquet", "arrow"))
-    addition, journal, entries = Addition(table), Journal(table), list[Entry]()
+    addition, journal, entries = Addition(table), journal_of(table), list[Entry]()
     roles, durable = addition.roles, table._configuration.options.durable
 
-    def write(part: tuple[int, Any]) -> Entry:
-        hour, rows = part
-        path = new_path(folder_at(hour * HOUR), f"1.{format}")
-        rows = ordering.in_order(rows, roles.sorting(roles.key, rows.schema))
-        measure, size = write_file(journal.note(path), rows.schema, [rows], roles.key, durable)
+    def write(part: tuple[str, str, Any]) -> Entry:
+        path, target, rows = part
+        rows = ordering.in_order(rows, roles.sorting([roles.key], rows.schema))
+        measure, size = write_file(target, rows.schema, [rows], roles.key, durable)
         return Entry(path, *measure.ends[roles.time], size, layer=journal.layer, **measure.fields())
 
     try:
         with Progress("Appending", "files") as progress:
-            for rows in _as_tables(data):
+            for rows in _as_tables(located(data, table._configuration.options.stores.default)):
                 rows = _without_guessed_types(rows, addition, is_pandas(data, "DataFrame"))
                 schema = addition.admit(rows.schema, "the data")
                 rows = table_schema.conformed(rows, schema, "the data")
                 table_schema.check_storable(rows, format, "the data")
                 hours = _by_hour(rows, *addition.times(rows, "the data")) if len(rows) else []
-                for entry in in_order(write, hours, 0):
+                paths = [new_path(folder_at(hour * HOUR), f"1.{format}") for hour, _ in hours]
+                parts = list(zip(paths, journal.note(paths), (own for _, own in hours)))
+                for entry in in_order(write, parts, REMOTE_WRITERS * journal.is_remote):
                     entries.append(entry)
                     progress(len(entries), None)
         journal.confirm()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from ..._dataset.sources import read_source
 from ..._formats.parquet.reader import ParquetReader
 from ..._formats.reader import Reader
 from ..._runtime.messages import printable
+from ..._runtime.parallel import WAITING_THREADS, in_order
 from ..._search.key import Part
-from ..._storage.blob import Version, end_to_end
+from ..._storage.bulk import end_to_end
+from ..._storage.urls import Url
 from ..._table.table import Table
 from ...errors import (
     Error,
@@ -31,8 +34,8 @@ from ..model.layers import Places
 from ..model.records import Entry
 from ..model.store import ONLY_STATE, Selection, View
 from . import table_schema
-from .measuring import measured_bounds
-from .predicates import Predicate
+from .measuring import measured_bounds, stated_bounds
+from .predicates import Condition, Predicate
 
 BATCH_ROWS = 1 << 19
 SMALL_FILE = 1 << 18  # bytes that are cheaper to read in one go
@@ -70,15 +73,23 @@ class DataFile:
         self.positions = {name: at for at, name in enumerate(reader.names)}
         self._constants = folder_values(listed.path) if listed.registered else {}
         self._is_ours = not listed.registered and KEY_METADATA in reader.metadata
-        now = (self.version.size, self.rows) if listed.registered else ()
+        now = (self.blob.size, self.rows) if listed.registered else ()
         if any(then and then != found for then, found in zip(listed.registered or (), now)):
             raise FileChangedError(
                 f"{self.label} changed after it was registered; register it again"
             )
 
     @property
-    def version(self) -> Version:
-        return self._reader.files[0].version
+    def blob(self) -> Any:
+        return self._reader.files[0]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether pyarrow reads the file's own columns just as we do."""
+        reader = self._reader
+        if isinstance(reader, ParquetReader):
+            return not reader.footer.holds_int96
+        return self._is_ours
 
     @property
     def names(self) -> list[str]:
@@ -95,6 +106,18 @@ class DataFile:
                     f"{value!r}; rename the folder, or register them all at once in a new table"
                 )
 
+    def constants(self, schema: Any) -> dict[str, Any]:
+        """The values that its folders give for columns of the schema, as pyarrow's scalars."""
+        return {
+            name: cast(
+                pa.chunked_array([[value]]),
+                schema.field(name).type,
+                f"the column {name!r} in the folders of {self.label}",
+            )[0]
+            for name, value in self._constants.items()
+            if name in schema.names and name not in self.positions
+        }
+
     def read(self, schema: Any, rows: range | Array | None = None, threads: int = 1) -> Any:
         """Some rows, which rise, or all. They get the columns and types of the schema."""
         rows = range(self.rows) if rows is None else rows
@@ -102,11 +125,8 @@ class DataFile:
         positions = [self.positions[name] for name in names if name in self.positions]
         table = self._reader.to_arrow(positions, rows, threads) if positions else None
         table = pa.table({"": pa.nulls(len(rows))}) if table is None else table
-        for name, value in self._constants.items():
-            if name in names and name not in self.positions:
-                label = f"the column {name!r} in the folders of {self.label}"
-                typed = cast(pa.chunked_array([[value]]), schema.field(name).type, label)
-                table = table.append_column(name, pa.repeat(typed[0], len(rows)))
+        for name, value in self.constants(schema).items():
+            table = table.append_column(name, pa.repeat(value, len(rows)))
         return table_schema.conformed(table, schema, self.label)
 
     def _spans(self, starts: Array, wanted: Array) -> Iterator[range]:
@@ -124,11 +144,10 @@ class DataFile:
             starts = np.append(np.arange(0, self.rows, BATCH_ROWS), self.rows)
         return (self.read(schema, rows) for rows in self._spans(starts, np.arange(len(starts) - 1)))
 
-    def select(self, predicate: Predicate, schema: Any, threads: int = 1) -> Iterator[Any]:
-        """The rows that it picks. Only pieces that may hold one are read."""
+    def _picks(self, predicate: Predicate, schema: Any) -> Iterator[tuple[Array, Any]]:
+        """Rows, with their values if those were read. Only pieces that may hold one are."""
         reader, name = self._reader, predicate.column
         position, key = self.positions.get(name), table_schema.narrowed(schema, [name])
-        others = table_schema.narrowed(schema, [each for each in schema.names if each != name])
         spans: Iterable[range] = [range(self.rows)]
         if (
             position is not None
@@ -136,25 +155,46 @@ class DataFile:
             and _compares_alike(self.own_schema.types[position], key.types[0])
         ):
             with suppress(NotSortedError):
-                yield self.read(schema, predicate.search(Table(reader, [Part(position)])))
+                yield predicate.search(Table(reader, [Part(position)])), None
                 return
         elif (
             position is not None
             and reader.files
             and predicate.may_skip(starts := reader.pieces(None))
         ):
-            bounds = reader.stated_bounds if self._is_ours else partial(measured_bounds, reader)
-            spans = self._spans(
-                np.array(starts), np.flatnonzero(predicate.reaches(bounds(position)))
-            )
+            bounds = (stated_bounds if self._is_ours else measured_bounds)(reader, position)
+            spans = self._spans(np.array(starts), np.flatnonzero(predicate.reaches(bounds)))
         for span in spans:
             values = self.read(key, span)[0]
             if len(rows := predicate.pick(values)):
-                is_run = rows[-1] - rows[0] + 1 == len(rows) > FEW_ROWS
-                wanted = span[rows[0] : rows[-1] + 1] if is_run else rows + span.start
-                columns = self.read(others, wanted, threads).columns
-                columns.insert(schema.get_field_index(name), picked(values, rows))
-                yield pa.table(columns, schema=schema)
+                yield rows + span.start, picked(values, rows)
+
+    def matches(self, condition: Condition, schema: Any) -> Iterator[tuple[Array, Any]]:
+        """As `_picks`, for the rows that meet the whole condition."""
+        for rows, values in self._picks(condition.leading, schema):
+            for test in condition.others:
+                if len(rows):
+                    own = self.read(table_schema.narrowed(schema, test.columns), _as_run(rows))
+                    kept = test.pick(*own.columns)
+                    rows, values = rows[kept], None if values is None else values.take(kept)
+            if len(rows):
+                yield rows, values
+
+    def select(self, condition: Condition, schema: Any, threads: int = 1) -> Iterator[Any]:
+        name = condition.leading.column
+        others = table_schema.narrowed(schema, [each for each in schema.names if each != name])
+        for rows, values in self.matches(condition, schema):
+            if values is None:
+                yield self.read(schema, rows)
+                continue
+            columns = self.read(others, _as_run(rows), threads).columns
+            columns.insert(schema.get_field_index(name), values)
+            yield pa.table(columns, schema=schema)
+
+
+def _as_run(rows: Array) -> range | Array:
+    is_run = rows[-1] - rows[0] + 1 == len(rows) > FEW_ROWS
+    return range(rows[0], rows[-1] + 1) if is_run else rows
 
 
 def _compares_alike(stored: Any, wanted: Any) -> bool:
@@ -174,7 +214,10 @@ def _stretches(files: Iterable[Listed]) -> Iterator[list[Listed]]:
     """Neighbours that may be read as one, and each other file alone."""
     stretch, size = list[Listed](), 0
     for listed in files:
-        if stretch and (size > JOINED_BYTES or not listed.is_small_parquet):
+        is_alike = (
+            listed.is_small_parquet and stretch and type(listed.path) is type(stretch[0].path)
+        )
+        if stretch and (size > JOINED_BYTES or not is_alike):
             yield stretch
             stretch, size = [], 0
         stretch.append(listed)
@@ -197,12 +240,26 @@ def read_each(files: Iterable[Listed], read: Callable[[DataFile], Iterable[Any]]
                 yield from read(file)
 
 
+def waiting_threads(files: Iterable[Listed], otherwise: int) -> int:
+    return WAITING_THREADS if any(isinstance(each.path, Url) for each in files) else otherwise
+
+
+def read_all(files: Sequence[Listed], read: Callable[[DataFile], Iterable[Any]]) -> list[Any]:
+    """As `read_each`, with remote files read together."""
+    parts = list(_stretches(files))
+    found = in_order(lambda part: list(read_each(part, read)), parts, waiting_threads(files, 1))
+    return list(chain.from_iterable(found))
+
+
 @contextmanager
 def opened(listed: Listed) -> Iterator[DataFile]:
     """Whatever goes wrong, the error names the file."""
     try:
         yield DataFile(listed)
-    except FileNotFoundError:
+    except (FileNotFoundError, FileChangedError) as cause:
+        is_deleted = isinstance(listed.path, Url) and not listed.registered  # as none is replaced
+        if isinstance(cause, FileChangedError) and not is_deleted:
+            raise
         error = NoFilesError(
             f"{printable(listed.path)} is listed in the catalog, but has vanished; restore it, or "
             "find its entry in entries() and pass that to commit(remove=)"
@@ -218,14 +275,16 @@ def opened(listed: Listed) -> Iterator[DataFile]:
 
 def schema_of(files: Sequence[Listed], known: Any) -> Any:
     """The known columns, then the files' and their folders', whatever the order of the files."""
-    schema = pa.schema([])
-    last = None
-    for listed in files:
+
+    def described(listed: Listed) -> tuple[Any, str]:
         with opened(listed) as file:
-            own = file.own_schema
+            return file.own_schema, file.label
+
+    schema, last = pa.schema([]), None
+    for own, label in in_order(described, files, waiting_threads(files, 1)):
         if own != last:
-            table_schema.joined(known, own, file.label)  # so that a conflict names its file
-            schema, last = table_schema.joined(schema, own, file.label, is_stored=False), own
+            table_schema.joined(known, own, label)  # so that a conflict names its file
+            schema, last = table_schema.joined(schema, own, label, is_stored=False), own
     values = (folder_values(listed.path) for listed in files if listed.registered)
     typed = {field.name for field in [*known, *schema] if not pa.types.is_null(field.type)}
     new = {name: type for name, type in folder_types(values).items() if name not in typed}

@@ -5,7 +5,8 @@ import math
 from itertools import pairwise
 from typing import Any
 
-from ..._columns.promotion import cast, compute, pa, plain, tick_of
+from ..._columns import pyarrow_bridge
+from ..._columns.promotion import cast, compute, is_text, pa, plain, tick_of
 from ..._formats.reader import Reader
 from ..model.bounds import storable
 from . import table_schema
@@ -54,6 +55,19 @@ class Measure:
         highs = {name: _shortened(ends[1], True) for name, ends in self.ends.items()}
         bounds = {"min": storable(lows, -math.inf), "max": storable(highs, math.inf)}
         return {"row_count": self.rows, **bounds}
+
+
+def stated_bounds(reader: Reader, position: int) -> list[Any]:
+    """Those that one of our own files claims for a column in each row group."""
+    stated = reader.stated_bounds(position)
+    values = pyarrow_bridge.to_chunked(stated) if stated else pa.nulls(0)
+    if tick := tick_of(values.type):
+        ends = [end and end * tick for end in table_schema.as_ticks(values).to_pylist()]
+    elif pa.types.is_integer(values.type) or values.type == pa.float64() or is_text(values.type):
+        ends = values.to_pylist()
+    else:
+        ends = [None] * 2 * (len(reader.pieces(None)) - 1)
+    return list(zip(ends[::2], ends[1::2]))
 
 
 def measured_bounds(reader: Reader, position: int) -> list[Any]:

@@ -1,13 +1,13 @@
-"""The two ways to pick rows by one column: by a range of times, and by a set of keys.
+"""The ways to pick rows: by a range of times, by a set of keys, and by tuples of keys.
 
-Each says which pairs of bounds it `reaches`, and gives its rows in two ways: by a binary `search`,
-which raises NotSortedError, or by a `pick` among decoded values in any order.
+Each of the first two says which pairs of bounds it `reaches`, and gives its rows in two ways: by a
+binary `search`, which raises NotSortedError, or by a `pick` among decoded values in any order.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from ..._formats.runs import rows_in
 from ..._search.queries import is_many
 from ..._table.opening import open as open_table
 from ..._table.table import Table
-from ...errors import Error, KeyTypeError, NotSortedError
+from ...errors import ArgumentError, Error, KeyTypeError, NotSortedError
 from ..model.bounds import BYTES, overlaps, summarized
 from ..model.times import clamped
 from . import table_schema
@@ -31,10 +31,20 @@ FEW_GROUPS = 8  # many keys are likely to reach all of these
 SEARCH_SHARE = 16  # with fewer rows than this for each key, a scan is as quick
 
 
+class Condition(NamedTuple):
+    leading: Predicate  # which chooses the pieces to read
+    others: Sequence[Period | Tuples] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.leading.column, *(name for test in self.others for name in test.columns)]
+
+
 class Period:
     def __init__(self, column: str, tick: int, after: int, before: int) -> None:
         self.column, self._after, self._before = column, after, before
-        self._first, self._last = clamped(-(-after // tick)), clamped(before // tick)
+        self.columns = [column]
+        self.first, self.last = clamped(-(-after // tick)), clamped(before // tick)
 
     def covers(self, first: int | None, last: int) -> bool:
         return first is not None and self._after <= first and last <= self._before
@@ -48,7 +58,7 @@ class Period:
 
     def search(self, table: Table) -> Array:
         type = table._reader.types[table._searcher.parts[0].position].values
-        ends: list[Any] = [max(self._first, 1 - 2**63), self._last]
+        ends: list[Any] = [max(self.first, 1 - 2**63), self.last]
         if type.dtype.kind == "M":
             ends = [np.array(end).view(type.dtype.newbyteorder("="))[()] for end in ends]
             ends = ends if type.zone is None else list(map(scalars.UtcTime, ends))
@@ -56,7 +66,7 @@ class Period:
 
     def pick(self, values: Any) -> Array:
         ticks = table_schema.as_ticks(values).cast(pa.int64())
-        first, last = pa.scalar(self._first, pa.int64()), pa.scalar(self._last, pa.int64())
+        first, last = pa.scalar(self.first, pa.int64()), pa.scalar(self.last, pa.int64())
         inside = compute.and_(compute.greater_equal(ticks, first), compute.less_equal(ticks, last))
         return np.flatnonzero(inside.fill_null(False).to_numpy(zero_copy_only=False))
 
@@ -124,6 +134,11 @@ class Keys:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def ranks(self, keys: Any) -> Array:
+        """Where each stands among these, or -1."""
+        found = self._table.find(keys, missing=-1) if len(self) else None
+        return np.asarray(-1 if found is None else found)
 
     def part(self, start: int, stop: int) -> Keys:
         return self if stop - start == len(self) else Keys(self.column, self.values[start:stop])
@@ -193,3 +208,24 @@ class Keys:
             with suppress(NotSortedError):
                 return self.search(open_table({"values": values}, threads=1))
         return np.flatnonzero(self._table.contains(values))
+
+
+class Tuples:
+    """Keys of several columns. Each is held as the ranks of its parts among their columns' keys."""
+
+    def __init__(self, parts: Sequence[Keys], keys: Sequence[Any]) -> None:
+        self._parts, self.columns = parts, [part.column for part in parts]
+        try:
+            ranks = np.stack(np.broadcast_arrays(*map(Keys.ranks, parts, keys))).reshape(
+                len(parts), -1
+            )
+        except ValueError:
+            raise ArgumentError(f"the keys for {self.columns} differ in length") from None
+        ranks = ranks[:, (ranks >= 0).all(axis=0)]
+        self._ranks = np.ascontiguousarray(ranks[:, np.lexsort(ranks[::-1])])
+
+    def pick(self, *columns: Any) -> Array:
+        if not self._ranks.size:
+            return np.empty(0, np.int64)
+        wanted = open_table(dict(zip(self.columns, self._ranks)), self.columns, assume_sorted=True)
+        return np.flatnonzero(wanted.contains(tuple(map(Keys.ranks, self._parts, columns))))

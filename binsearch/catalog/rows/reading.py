@@ -1,38 +1,34 @@
 """read, lookup and to_dask: a table's rows, from one snapshot of its files."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from itertools import compress, groupby
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from ..._columns import gather, pyarrow_bridge
-from ..._columns.column import Column
 from ..._columns.promotion import is_text
 from ..._runtime.extras import require
 from ..._runtime.parallel import in_order
 from ..._runtime.settings import thread_count
 from ..._table.opening import open as open_table
 from ..._table.table import Table
-from ...errors import ArgumentError, ColumnError, NoFilesError
-from ..index.table_index import WATCHED, TableIndex, entries_during
-from ..model.bounds import bounds_of, has_changed, may_have_changed, may_hold
+from ...errors import ArgumentError, ColumnError
+from ..index.table_index import TableIndex
 from ..model.names import hour_folder
 from ..model.records import Entry
-from ..model.store import ONLY_STATE, Selection, View
-from ..model.times import EARLIEST, LATEST, clamped
 from . import ordering, pa, table_schema
+from .choosing import Chosen, ChosenByKeys, Wanted, persistently
 from .data_files import Columns as Columns
-from .data_files import DataFile, Listed, read_each
-from .predicates import Keys, Period, Predicate
+from .data_files import DataFile, Listed, read_all, waiting_threads
+from .predicates import Condition
 
 TASK_FILES, TASK_BYTES = 512, 64 << 20
 FEW_FILES = 64
-REMOTE_TASK_FILES, REMOTE_TASK_BYTES = 256, 128 << 20
+WORKER_TASK_FILES, WORKER_TASK_BYTES = 256, 128 << 20
 
 
 class Task(NamedTuple):
     files: Sequence[Listed]
-    predicate: Predicate | None
+    condition: Condition | None
     schema: Any
     expected: frozenset[str] | None  # the names beyond which no file should have a column
 
@@ -43,11 +39,11 @@ def run(task: Task, threads: int = 1) -> Any:
     def read(file: DataFile) -> Iterable[Any]:
         if task.expected and (unknown := file.positions.keys() - task.expected):
             raise ColumnError(f"{file.label} has columns that its table lacks: {unknown}")
-        if task.predicate:
-            return file.select(task.predicate, task.schema, threads)
+        if task.condition:
+            return file.select(task.condition, task.schema, threads)
         return [file.read(task.schema, threads=threads)]
 
-    found = list(read_each(task.files, read))
+    found = read_all(task.files, read)
     return pa.concat_tables(found) if found else task.schema.empty_table()
 
 
@@ -67,143 +63,70 @@ def _local_groups(entries: Sequence[Entry]) -> list[slice]:
 
 
 class _Projection:
-    """The columns that a call gives, and those that put its rows in order."""
+    """The columns that a call gives, and those that choose its rows and put them in order."""
 
-    def __init__(self, table: TableIndex, columns: Columns, first: str, names: Any) -> None:
-        self._places, known = table._places, columns.schema
+    def __init__(self, table: TableIndex, chosen: Chosen, names: Any) -> None:
+        self._places, self._chosen, columns = table._places, chosen, chosen.columns
+        known = columns.schema
         self._expected = frozenset(known.names) if names is None and not columns.is_asked else None
-        self.names, self.order = known.names, columns.roles.sorting(first, known)
+        self.names, self.order = known.names, columns.roles.sorting(chosen.leading, known)
         if names is not None:
             self.names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
             if not self.names:
                 raise ArgumentError("columns must name a column, or be None for all")
             for name in self.names:
                 table_schema.field_of(known, name, columns.label)
-        self.schema = table_schema.narrowed(known, [*self.names, *self.order])
+        timed = chosen.period.columns if chosen.period else []
+        self.schema = table_schema.narrowed(known, [*self.names, *self.order, *timed])
 
-    def task(self, entries: Sequence[Entry], predicate: Predicate | None) -> Task:
-        files = [Listed.of(self._places, entry) for entry in entries]
-        return Task(files, predicate, self.schema, self._expected)
+    def task(self, part: slice) -> Task:
+        files = [Listed.of(self._places, entry) for entry in self._chosen.entries[part]]
+        return Task(files, self._chosen.condition(part), self.schema, self._expected)
 
-    def answer(self, tasks: Sequence[Task], executor: Executor | None = None) -> Table:
+    def answer(self, executor: Executor | None = None) -> Table:
+        entries = self._chosen.entries
         if executor is not None:
+            tasks = list(map(self.task, _groups_of(entries, WORKER_TASK_FILES, WORKER_TASK_BYTES)))
             tables = list(Executor.map(executor, run, tasks))  # which needs only its `submit`
-        elif len(tasks) == 1:
+        elif len(tasks := list(map(self.task, _local_groups(entries)))) == 1:
             tables = [run(tasks[0], thread_count(0))]
         else:
-            tables = list(in_order(run, tasks, 0))
+            threads = waiting_threads((task.files[0] for task in tasks), 0) // 4
+            tables = list(in_order(run, tasks, threads))
         rows = pa.concat_tables(tables) if tables else self.schema.empty_table()
         rows = rows.combine_chunks() if len(rows) <= ordering.FEW_ROWS else rows
         rows = ordering.in_order(rows, self.order).select(self.names).replace_schema_metadata()
-        return open_table(rows, self.order[0] if self.order[0] in self.names else None)
+        key = list(takewhile(self.names.__contains__, self._chosen.leading))
+        return open_table(rows, key or None)
 
 
-def _persistently(table: TableIndex, attempt: Callable[[bool], Table]) -> Table:
-    """attempt(thorough) is first made without asking every file for its columns."""
-    thorough = False
-    while True:
-        try:
-            return attempt(thorough)
-        except ColumnError:
-            if thorough:
-                raise
-            thorough = True
-        except NoFilesError as error:  # if merged and dropped meanwhile, its rows are elsewhere
-            path = getattr(error, "path", None)
-            if path is None or path in map(table._places.of, table.entries()):
-                raise
-
-
-def _with_changed(table: TableIndex, view: View, entries: list[Entry]) -> list[Entry]:
-    """Registered files that have changed come last, and without their bounds."""
-    if not view.state.get(WATCHED):
-        return entries
-    suspects = table._store.read(Selection(pruner=may_have_changed)).entries()
-    unbounded: dict[str, Any] = dict.fromkeys(["min_time", "max_time", "min", "max"])
-    changed = [entry._replace(**unbounded) for entry in suspects if has_changed(entry)]
-    sources = {entry.source for entry in changed}
-    return [e for e in entries if e.source not in sources] + changed
-
-
-class _Range(_Projection):
-    """The files and columns of a range of time."""
-
-    def __init__(
-        self, table: TableIndex, columns: Columns, after: int, before: int, names: Any
-    ) -> None:
-        self._is_described = columns.roles.time == columns.roles.described
-        if not self._is_described:
-            columns = Columns(table, table._store.read(Selection()), None, columns.is_asked)
-        time = columns.roles.time
-        super().__init__(table, columns, time, names)
-        if not columns.schema.names:
-            return
-        if self._is_described:
-            entries = entries_during(columns.view, after, before)
-        else:
-            ranges = {time: (after, before)}
-            entries = [e for e in entries_during(columns.view) if may_hold(e, ranges)]
-        self.entries = _with_changed(table, columns.view, entries)
-        tick = table_schema.time_tick(columns.schema, time, columns.label)
-        self._period = Period(time, tick, after, before)
-
-    def task_for(self, entries: Sequence[Entry]) -> Task:
-        period = self._period
-        inside = [self._is_described and period.covers(e.min_time, e.max_time) for e in entries]
-        is_certain = all(inside) and not any(entry.source for entry in entries)
-        is_needless = is_certain or period.covers(EARLIEST, LATEST)
-        return self.task(entries, None if is_needless else period)
+def _answer(table: TableIndex, chosen: Chosen, names: Any, executor: Executor | None) -> Table:
+    if not chosen.columns.schema.names:
+        return open_table(pa.table({}))
+    return _Projection(table, chosen, names).answer(executor)
 
 
 def read(table: TableIndex, after: int, before: int, names: Any) -> Table:
     def attempt(thorough: bool) -> Table:
-        view = table._store.read(Selection(clamped(after), clamped(before)))
-        columns = Columns(table, view, None if thorough else (after, before), thorough)
-        chosen = _Range(table, columns, after, before, names)
-        if not chosen.order:
-            return open_table(pa.table({}))
-        parts = _local_groups(chosen.entries)
-        return chosen.answer([chosen.task_for(chosen.entries[part]) for part in parts])
+        return _answer(table, Chosen.during(table, after, before, thorough), names, None)
 
-    return _persistently(table, attempt)
+    return persistently(table, attempt)
 
 
 def lookup(
-    table: TableIndex, column: str, keys: Any, names: Any, executor: Executor | None
+    table: TableIndex,
+    column: Any,
+    keys: Any,
+    names: Any,
+    times: tuple[int, int],
+    executor: Executor | None,
 ) -> Table:
-    keys = list(keys) if isinstance(keys, (tuple, Set)) or hasattr(keys, "__next__") else keys
+    wanted = Wanted.of(column, keys)
 
     def attempt(thorough: bool) -> Table:
-        columns = Columns(table, thorough=thorough)
-        if not columns.schema.names:
-            return open_table(pa.table({}))
-        type = table_schema.field_of(columns.schema, column, columns.label).type
-        wanted, view = Keys.of(column, keys, type, columns.label), columns.view
-        if not columns.is_asked:
-            view = table._store.read(Selection(pruner=wanted.prune))
-            if view.state.get("schema", "") != columns.text:  # the keys may need another type
-                return attempt(thorough)
-        entries = _with_changed(table, view, entries_during(view))
-        is_time = column == columns.roles.described
-        starts, stops = wanted.route([e[1:3] if is_time else bounds_of(e, column) for e in entries])
-        is_hit = stops > starts
-        entries = list(compress(entries, is_hit.tolist()))
-        starts, stops = starts[is_hit], stops[is_hit]
-        chosen, tasks = _Projection(table, columns, column, names), []
-        remote = _groups_of(entries, REMOTE_TASK_FILES, REMOTE_TASK_BYTES)
-        for part in _local_groups(entries) if executor is None else remote:
-            own = wanted.part(int(starts[part].min()), int(stops[part].max()))
-            tasks.append(chosen.task(entries[part], own))
-        return chosen.answer(tasks, executor)
+        return _answer(table, ChosenByKeys(table, wanted, *times, thorough), names, executor)
 
-    return _persistently(table, attempt)
-
-
-def rows_with_keys(table: TableIndex, column: str, keys: Column, names: Any) -> Table:
-    found = lookup(table, column, pyarrow_bridge.to_chunked(gather.take(keys, None)), names, None)
-    if not found.columns:
-        raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
-    return found
+    return persistently(table, attempt)
 
 
 class _DaskPart:
@@ -227,7 +150,8 @@ def _pandas_type(type: Any) -> Any:
 def _load(part: _DaskPart, columns: Sequence[str] | None = None) -> Any:
     """Dask passes the columns that the rest of its work needs."""
     names = part.task.schema.names if columns is None else list(columns)
-    schema = table_schema.narrowed(part.task.schema, [*names, *part.order])
+    tested = part.task.condition.columns if part.task.condition else []
+    schema = table_schema.narrowed(part.task.schema, [*names, *part.order, *tested])
     rows = run(part.task._replace(schema=schema))
     rows = ordering.in_order(rows, part.order).select(names)
     return rows.to_pandas(types_mapper=_pandas_type)
@@ -235,15 +159,15 @@ def _load(part: _DaskPart, columns: Sequence[str] | None = None) -> Any:
 
 def to_dask(table: TableIndex, after: int, before: int) -> Any:
     frames = require("dask.dataframe", "to_dask")
-    view = table._store.read(ONLY_STATE)
-    columns = Columns(table, view, (after, before) if "schema" in view.state else None, True)
-    chosen = _Range(table, columns, after, before, None)
-    if not chosen.order:
-        raise NoFilesError(f"{table!r} has no rows, so its columns are unknown")
-    hours = (list(own) for _, own in groupby(chosen.entries, lambda e: hour_folder(e.path)))
-    parts = [hour[at] for hour in hours for at in _groups_of(hour, len(hour), REMOTE_TASK_BYTES)]
-    loads = [_DaskPart(chosen.task_for(part), chosen.order) for part in parts or [[]]]
-    meta = _load(_DaskPart(chosen.task_for([]), chosen.order))
+    chosen = Chosen.for_other_readers(table, after, before)
+    projection, parts, start = _Projection(table, chosen, None), [], 0
+    for _, own in groupby(chosen.entries, lambda entry: hour_folder(entry.path)):
+        hour = list(own)
+        groups = _groups_of(hour, len(hour), WORKER_TASK_BYTES)
+        parts += [slice(start + part.start, start + part.stop) for part in groups]
+        start += len(hour)
+    loads = [_DaskPart(projection.task(part), projection.order) for part in parts or [slice(0)]]
+    meta = _load(_DaskPart(projection.task(slice(0)), projection.order))
     # Dask would make text of every column of objects: decimals, bytes and lists too.
     with require("dask", "to_dask").config.set({"dataframe.convert-string": False}):
         return frames.from_map(_load, loads, meta=meta, label="binsearch", enforce_metadata=False)

@@ -8,12 +8,15 @@ from ..._dataset.folder_columns import folder_values
 from ..._runtime.messages import printable
 from ..._runtime.parallel import in_order
 from ..._runtime.progress import Progress
-from ..._storage.blob import Version, is_path
+from ..._storage.blob import is_path
+from ..._storage.bulk import stamps_of
 from ..._storage.listing import is_shards, list_shards
 from ..._storage.table_folders import refuse_table_folders
+from ..._storage.urls import Url, located
 from ...errors import ArgumentError, ConflictError, FileChangedError, NoFilesError
 from ..index.table_index import WATCHED, TableIndex
-from ..model.bounds import has_changed
+from ..model.bounds import changed_among
+from ..model.layers import Places
 from ..model.names import folder_at, folder_of
 from ..model.records import Entry
 from ..model.store import Draft, Selection
@@ -21,10 +24,18 @@ from . import table_schema
 from .appending import Addition
 from .data_files import Listed, opened, schema_of
 from .measuring import Measure
+from .writing import REMOTE_WRITERS
 
 
 def _real_path(path: str) -> str:
     """An entry names the file itself, and takes its folders' columns from there."""
+    if isinstance(path, Url):
+        if path.options.address:
+            raise ArgumentError(
+                f"{printable(path)} is given with a password or a query, which a catalog does not "
+                "store; register its s3://, gs:// or az:// URL, or append it"
+            )
+        return path.at(path.key)
     real = os.path.realpath(path)
     if lost := dict(folder_values(path).items() - folder_values(real).items()):
         raise ArgumentError(
@@ -41,7 +52,7 @@ def _files_of(paths: Any) -> list[str]:
             raise ArgumentError(f"register takes paths, not {type(path).__name__}")
         if is_shards(path):
             found += list_shards(path, most=None)[0]
-        elif os.path.isfile(path):
+        elif isinstance(path, Url) or os.path.isfile(path):
             found.append(os.fsdecode(path))
         else:
             raise NoFilesError(f"there is no file {printable(os.fsdecode(path))}")
@@ -50,16 +61,22 @@ def _files_of(paths: Any) -> list[str]:
     return list(dict.fromkeys(map(_real_path, found)))
 
 
-def _check_unchanged(merged: Entry) -> None:
-    if has_changed(merged) or Version.at(merged.source or "").size != merged.size_bytes:
+def _check_unchanged(merged: Entry, places: Places) -> None:
+    if changed_among([merged], places) or stamps_of([places.of(merged)])[0, 0] != merged.size_bytes:
         raise FileChangedError(
-            f"{merged.source!r} changed after its rows were merged into the table; append just "
+            f"{merged.source!r} changed after its rows were merged or deleted; append just "
             "the new rows, and move the file away"
         )
 
 
-def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> list[Entry]:
-    sources, places = _files_of(paths), table._places
+def register(
+    table: TableIndex, paths: Any, manage: bool, immutable: bool, storage_options: Any
+) -> list[Entry]:
+    stores = table._configuration.options.stores
+    given = paths if is_path(paths) else list(paths)
+    sources, places = _files_of(located(given, storage_options or stores.default)), table._places
+    urls = [source for source in sources if isinstance(source, Url)]
+    stores.by_root |= {url.root: url.options for url in urls if storage_options}
     asked, live = set(sources), dict[str, Entry]()
     taken: set[str] = set()  # their rows are, or were, in the table by other means
     for partition in table._store.read(Selection()).partitions.values():
@@ -71,7 +88,7 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
         for entry, _, by_plan in partition.retired.values() if places.folders else ():
             taken.update([places.of(entry)] * (by_plan or not entry.source))
             if by_plan and entry.source in asked and entry.size_bytes:
-                _check_unchanged(entry)
+                _check_unchanged(entry, places)
         for lease in partition.leases.values() if places.folders else ():
             taken.update([places.at(lease.layer, lease.path)] if lease.path else ())
     files = [Listed(source, (0, 0)) for source in sources if source not in taken]
@@ -93,13 +110,13 @@ def register(table: TableIndex, paths: Any, manage: bool, immutable: bool) -> li
         first, last = measure.ends[addition.roles.time]
         name = hashlib.sha256(os.fsencode(listed.path)).hexdigest()[:32]
         path = f"{folder_at(first)}/{name}.1.{file.suffix}"
-        fields = {"source": listed.path, "managed": bool(manage), **measure.fields()}
-        mtime = None if immutable else file.version.modified
-        return Entry(path, first, last, file.version.size, source_mtime=mtime, **fields)
+        fields = {"source": str(listed.path), "managed": bool(manage), **measure.fields()}
+        mtime = None if immutable else file.blob.version.modified
+        return Entry(path, first, last, file.blob.size, source_mtime=mtime, **fields)
 
     entries = []
     with Progress("Registering", "files") as progress:
-        for done, found in enumerate(in_order(adopt, files, 0), 1):
+        for done, found in enumerate(in_order(adopt, files, REMOTE_WRITERS * bool(urls)), 1):
             entries += [found] if found else []
             progress(done, len(files))
     paths_now = {entry.path for entry in entries}

@@ -179,6 +179,6 @@ class Roles(NamedTuple):
         key = state.get("key") or given.get("key", described)
         return cls(time, described, key, state.get("order", [time]))
 
-    def sorting(self, first: str, schema: Any) -> list[str]:
+    def sorting(self, first: Sequence[str], schema: Any) -> list[str]:
         """The columns to sort by, of those in the schema."""
-        return [name for name in dict.fromkeys([first, *self.order]) if name in schema.names]
+        return [name for name in dict.fromkeys([*first, *self.order]) if name in schema.names]

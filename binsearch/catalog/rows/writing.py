@@ -5,15 +5,22 @@ The file work of a merge or a move may run on any worker, and more than once.
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
 
 from ..._build.sink import arrow_writer
-from ..._columns.types import KEY_METADATA
+from ..._columns.types import KEY_METADATA, Array
 from ..._search.key import Part, key_record
-from ..._storage.atomic import make_folders, replacing
+from ..._storage.atomic import make_folders, replacing, spill_folder
+from ..._storage.blob import BlobFile
+from ..._storage.urls import Url
 from ...errors import ColumnError
+from ..index.table_index import TableIndex
+from ..model.records import Entry
 from . import pa, table_schema
 from .data_files import DataFile, Listed, opened, read_each, schema_of
 from .measuring import Measure
@@ -22,6 +29,15 @@ from .table_schema import Roles
 
 GROUP_ROWS = 1 << 17  # a lookup by another column than the key decodes that in a whole group
 BATCH_BYTES = 32 << 20
+COPIED_BYTES = 8 << 20
+MOST_THREADS = 4  # each holds one merge's memory
+REMOTE_WRITERS = 16  # of small files or of copies, which mostly wait for the store
+
+
+def _replacing(path: str, durable: bool) -> AbstractContextManager[BinaryIO]:
+    if not isinstance(path, Url):
+        make_folders(os.path.dirname(path), durable)
+    return replacing(path, durable=durable)
 
 
 def write_file(
@@ -30,8 +46,7 @@ def write_file(
     """The tables are in order of the key. Gives their measure and the file's size."""
     format, measure = path.rpartition(".")[2], Measure()
     schema = schema.with_metadata({KEY_METADATA: key_record([key], [Part(0)])})
-    make_folders(os.path.dirname(path), durable)
-    with replacing(path, durable=durable) as file:
+    with _replacing(path, durable) as file:
         with arrow_writer(file, format, schema, [key]) as writer:
             for table in slabs(tables, BATCH_BYTES):
                 measure.add(table)
@@ -48,15 +63,35 @@ class Job(NamedTuple):
     settings: dict[str, Any]
     given: dict[str, str]
     durable: bool
+    left_out: Array | None = None  # rows of the only input, which rise
+
+    @classmethod
+    def of(
+        cls, table: TableIndex, state: Mapping[str, Any], inputs: Sequence[Entry], target: str
+    ) -> Job:
+        settings = {name: value for name, value in state.items() if name != "checkpoints"}
+        files = list(map(partial(Listed.of, table._places), inputs))
+        return cls(
+            files, target, settings, dict(table._given), table._configuration.options.durable
+        )
 
 
 def copy_file(job: Job) -> dict[str, Any]:
-    make_folders(os.path.dirname(job.target), job.durable)
-    with opened(job.inputs[0]):
-        source = open(job.inputs[0].path, "rb")  # noqa: SIM115
-    with source, replacing(job.target, durable=job.durable) as target:
-        shutil.copyfileobj(source, target, 1 << 20)
+    with opened(job.inputs[0]) as file:
+        source = file.blob
+    with _replacing(job.target, job.durable) as target:
+        shutil.copyfileobj(BlobFile(source), target, COPIED_BYTES)
+        source.check()
     return {}
+
+
+def _without(rows: Array, tables: Iterable[Any]) -> Iterator[Any]:
+    start = 0
+    for table in tables:
+        is_kept = np.ones(len(table), bool)
+        is_kept[rows[slice(*rows.searchsorted([start, start + len(table)]))] - start] = False
+        start += len(table)
+        yield table if is_kept.all() else table.filter(is_kept)
 
 
 def _merge(job: Job, known: Any) -> dict[str, Any]:
@@ -70,11 +105,11 @@ def _merge(job: Job, known: Any) -> dict[str, Any]:
     def batches(file: DataFile) -> Iterator[Any]:
         if not table_schema.joined(known, file.own_schema, file.label).equals(known):
             raise ColumnError(f"{file.label} has columns that its table lacks")
-        return file.batches(schema)
+        tables = file.batches(schema)
+        return tables if job.left_out is None else _without(job.left_out, tables)
 
-    folder = os.path.dirname(job.target)
-    make_folders(folder, job.durable)
-    merged = sorted_rows(read_each(job.inputs, batches), roles.sorting(roles.key, schema), folder)
+    make_folders(folder := spill_folder(job.target), job.durable)
+    merged = sorted_rows(read_each(job.inputs, batches), roles.sorting([roles.key], schema), folder)
     measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
     return {"size_bytes": size, **measure.fields()}
 
