@@ -19,7 +19,7 @@ SANITIZED = PYTHONSAFEPATH=1 PYTHONPATH=$(CURDIR)/build/sanitized:$(CURDIR)/test
 	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:handle_sigbus=0:allocator_may_return_null=1 \
 	LD_PRELOAD=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
 
-.PHONY: help all demo test lint sanitize fuzz sanitized bench clean
+.PHONY: help all demo test lint docs sanitize fuzz sanitized bench clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
@@ -40,6 +40,9 @@ lint: $(VENV)/built $(VENV)/with-lint ## Run ruff, import-linter, mypy, clang-fo
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 4 -I {} \
 		$(BIN)/clang-tidy --quiet {} -- -std=c11 -D_GNU_SOURCE -Icsrc $(INCLUDES)
+
+docs: $(VENV)/built $(VENV)/with-docs ## Build the manual in build/site
+	$(BIN)/mkdocs build
 
 build/sanitized/objects/%.o: csrc/%.c $(wildcard csrc/*/*.h)
 	@mkdir -p $(@D)

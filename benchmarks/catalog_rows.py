@@ -22,9 +22,9 @@ START = 484_008 * HOUR
 ZONED = pa.timestamp("us", "UTC")
 
 
-def fill(root, rng, hours, files_an_hour, rows):
+def fill(root, rng, hours, files_an_hour, rows, layers=None):
     """Ids rise with time, but for some overlap between neighbouring files."""
-    table = bs.catalog.open(root, durable=False).table("db", "t")
+    table = bs.catalog.open(root, layers=layers, durable=False).table("db", "t")
     for first in range(0, hours, 24):
         for part in range(files_an_hour):
             files = np.arange(first, min(first + 24, hours)) * files_an_hour + part
@@ -48,14 +48,18 @@ def as_delta(table, folder):
     """A Delta log over the same files, with their statistics."""
     if not find_spec("deltalake"):
         return None
-    import deltalake
-
     shutil.copytree(
         table._places.folder(None) + "/data",
         folder,
         copy_function=os.link,
         ignore=shutil.ignore_patterns("*.json"),
     )
+    return converted(folder)
+
+
+def converted(folder):
+    import deltalake
+
     parts = deltalake.Schema.from_arrow(pa.schema([("date", pa.string()), ("hour", pa.string())]))
     deltalake.convert_to_deltalake(folder, partition_by=parts, partition_strategy="hive")
     deltalake.DeltaTable(folder).create_checkpoint()

@@ -1,10 +1,12 @@
-"""python -m benchmarks.first_call ENGINE FOLDER NAME times one query in a process of its own.
+"""python -m benchmarks.first_call ENGINE FOLDER NAME [URL] times one query in a process of its own.
 
 Each engine first answers on a file of 1,000 rows, so that it has loaded all its code. It prints
-the seconds that the query took, and a fingerprint of its rows.
+when the query began, the seconds that it took, and a fingerprint of its rows. With a URL, the
+files lie below that.
 """
 
 import json
+import os
 import pickle
 import sys
 import time
@@ -27,6 +29,10 @@ def duckdb(path, keys, rows):
     import duckdb
 
     database, (name, *more) = duckdb.default_connection(), keys.column_names
+    if "://" in path and not database.filesystem_is_registered("s3"):  # httpfs needs a download
+        from obstore.fsspec import FsspecStore
+
+        database.register_filesystem(FsspecStore("s3"))
     if len(keys) > 100 or more:
         database.register("wanted", keys)
         condition = f"SEMI JOIN wanted USING ({', '.join(keys.column_names)})"
@@ -46,6 +52,17 @@ def polars(path, keys, rows):
     return (
         scan.join(wanted.lazy(), wanted.columns, "semi") if wanted.width > 1 else scan
     ).collect()
+
+
+def pyarrow(path, keys, rows):
+    import pyarrow.dataset as ds
+    import pyarrow.fs
+
+    store = pyarrow.fs.S3FileSystem(
+        endpoint_override=os.environ["AWS_ENDPOINT_URL"], region=os.environ["AWS_REGION"]
+    )
+    dataset = ds.dataset(path.removeprefix("s3://"), filesystem=store)
+    return dataset.to_table(filter=ds.field(keys.column_names[0]).isin(keys[0]))
 
 
 def datafusion(path, keys, rows):
@@ -114,8 +131,8 @@ def fingerprint(found):
 if __name__ == "__main__":
     engine, folder, name = globals()[sys.argv[1]], Path(sys.argv[2]), sys.argv[3]
     warming, query = pickle.loads((folder / "queries").read_bytes())
-    pa.table(engine(str(folder / f"small {name}"), *warming))
-    started = time.perf_counter()
-    found = engine(str(folder / name), *query)
-    taken = time.perf_counter() - started
-    print(json.dumps([taken, fingerprint(found)]))
+    base = sys.argv[4] if sys.argv[4:] else folder
+    pa.table(engine(f"{base}/small {name}", *warming))
+    started = time.monotonic()
+    found = engine(f"{base}/{name}", *query)
+    print(json.dumps([started, time.monotonic() - started, fingerprint(found)]))

@@ -200,7 +200,7 @@ def secondary(folder, rng):
 
     def in_new_process(engine):
         command = [sys.executable, "-m", "benchmarks.first_call", engine, folder, "f"]
-        return min(json.loads(subprocess.check_output(command)) for _ in range(3))
+        return min(json.loads(subprocess.check_output(command))[1:] for _ in range(3))
 
     for column in ("number", "text"):
         own = seconds(lambda: bs.open(folder / "f").by(column).verify(), budget=0, least=1)[0]

@@ -46,19 +46,26 @@ def written(folder, writer, table, key="key"):
     return folder / writer
 
 
-def first_calls(folder, rng, name, table, count, engines, key=("key",)):
-    """Each engine's median time. Every round has other keys, as their place in a page counts."""
-    times = {engine: [] for engine in installed(dict.fromkeys(engines))}
-    for _ in range(9 if count == 1 else 3):
+def first_runs(folder, rng, name, table, count, engines, rounds, key=("key",), url=None):
+    """Each engine, when it began and how long it took. Every round has other keys, as their place
+    in a page counts."""
+    for _ in range(rounds):
         queries = [rng.choice(rows, min(count, rows), replace=False) for rows in (1000, len(table))]
         pairs = [(table.select(key).take(rows), np.sort(rows)) for rows in queries]
         (folder / "queries").write_bytes(pickle.dumps(pairs))
         expected = fingerprint(table.take(queries[1]))
-        for engine, own in times.items():
+        for engine in installed(dict.fromkeys(engines)):
             command = [sys.executable, "-m", "benchmarks.first_call", engine.lower(), folder, name]
-            taken, found = json.loads(subprocess.check_output(command))
+            *times, found = json.loads(subprocess.check_output([*command, *filter(None, [url])]))
             assert found == expected, engine
-            own.append(taken)
+            yield engine, *times
+
+
+def first_calls(folder, rng, name, table, count, engines, **options):
+    """Each engine's median time."""
+    times, rounds = {}, 9 if count == 1 else 3
+    for engine, _, taken in first_runs(folder, rng, name, table, count, engines, rounds, **options):
+        times.setdefault(engine, []).append(taken)
     return {engine: statistics.median(own) for engine, own in times.items()}
 
 

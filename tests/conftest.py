@@ -79,9 +79,10 @@ def redis(start_redis):
 
 @pytest.fixture(scope="session")
 def minio(program):
+    from redis_server import free_port
     from stores import Minio
 
-    with Minio(os.environ.get("BINSEARCH_TEST_MINIO") or program("minio")) as server:
+    with Minio(os.environ.get("BINSEARCH_TEST_MINIO") or program("minio"), free_port()) as server:
         yield server
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 import obstore
-from redis_server import free_port
 
 USER, PASSWORD, BUCKET = "tester", "a-secret-of-the-tests", "bucket"
 
@@ -31,9 +30,9 @@ def variables(endpoint):
 
 
 class Minio:
-    def __init__(self, program, folder=None):
+    def __init__(self, program, port, folder=None):
         self._program, self._folder = program, tempfile.TemporaryDirectory(dir=folder)
-        self.port = free_port()
+        self.port = port
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.options = {name.lower(): value for name, value in variables(self.endpoint).items()}
 

@@ -102,7 +102,7 @@ def joined(folder: str, path: str) -> str:
     """`path` is relative, with slashes. A Url gives a Url."""
     if isinstance(folder, Url):
         return folder.at(f"{folder.key.rstrip('/')}/{path}".lstrip("/"))
-    return os.path.join(folder, path.replace("/", os.sep))
+    return f"{folder.rstrip(os.sep)}{os.sep}{path.replace('/', os.sep)}"
 
 
 def _is_plain_host(host: str) -> bool:

@@ -45,6 +45,8 @@ def database(program, tmp_path, monkeypatch):
 def test_examples(page, tmp_path, monkeypatch, run_python, request):
     if "$ mysql" in page.read_text():
         request.getfixturevalue("database")
+    if '"s3://bucket/' in page.read_text():
+        request.getfixturevalue("bucket")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "logs").symlink_to(ROOT / "tests/binlogs/8.0.33-rotation")
     names = {}

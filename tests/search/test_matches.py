@@ -59,7 +59,8 @@ def test_find_all_and_get(tmp_path, rng, container, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_startswith(tmp_path, rng, name, seed):
     names = ["u1", name][seed % 2 :]
-    container = rng.choice([own for own, held in CONTAINERS.items() if name in held])
+    local = [own for own in CONTAINERS if not own.startswith("remote")]
+    container = rng.choice([own for own in local if name in CONTAINERS[own]])
     table, model, keys = random_table(rng, tmp_path, container, names, 200)
     for *leading, value in keys[::3]:
         start = value[: max(len(value) - rng.choice([0, 1, 3, 7, 18, 200]), 0)]

@@ -103,11 +103,7 @@ def levels_of(merge_levels: Iterable[Any]) -> Levels:
 
 
 def path_in(folder: str) -> str:
-    return (
-        joined(folder, SETTINGS_FILE)
-        if isinstance(folder, Url)
-        else f"{folder}{os.sep}{SETTINGS_FILE}"
-    )
+    return joined(folder, SETTINGS_FILE)
 
 
 def text_in(folder: str) -> bytes | None:
