@@ -26,6 +26,7 @@ from . import (
     scale,
     search,
     sweep,
+    sweep_joins,
 )
 from .harness import OPTIONAL_PEERS, heading, installed
 
@@ -51,6 +52,7 @@ for module in (
     catalog_rows,
     remote,
     sweep,
+    sweep_joins,
     commands,
     scale,
 ):

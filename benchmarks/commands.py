@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
 
 import binsearch as bs
 
+from .catalog_rows import HOUR, START, as_delta, fill
 from .harness import MILLION, Contest, label
 from .jobs import COMMAND
 
@@ -24,13 +26,28 @@ rows = duckdb.read_parquet(sys.argv[1])
 duckdb.execute("SET enable_progress_bar = false")
 duckdb.sql("{}").write_csv("/dev/stdout")
 """
+DELTA = """
+import sys
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
+t, show = DeltaTable(sys.argv[1]), lambda rows: print("id", *rows["id"].to_pylist(), sep="\\n")
+{}
+"""
+APPEND = """
+import pyarrow.compute as pc, pyarrow.parquet as pq
+rows = pq.ParquetFile('{}').read()
+for name, format in ("date", "%F"), ("hour", "%H"):
+    rows = rows.append_column(name, pc.strftime(rows["time"], format))
+write_deltalake(t, rows, mode="append")
+"""
 KEYS = "(FROM read_csv('/dev/stdin', auto_detect = false, columns = {id: 'BIGINT'}))"
 
 
-def contest(title, path, words, polars, sql, given=b"", check=hash):
-    def run(*command):
-        return lambda: check(subprocess.check_output(command, input=given))
+def runner(given=b"", check=hash):
+    return lambda *command: lambda: check(subprocess.check_output(command, input=given))
 
+
+def contest(title, path, words, polars, sql, given=b"", check=hash):
+    run = runner(given, check)
     peers = {"polars": run(sys.executable, "-c", POLARS.format(polars), path)}
     if sql and path.suffix == ".parquet":
         peers["DuckDB"] = run(sys.executable, "-c", DUCKDB.format(sql), path)
@@ -59,6 +76,20 @@ def commands(folder, rng):
                 sql = f"SELECT rows.* FROM (SELECT *, row_number() OVER () AS n FROM {KEYS})"
                 sql += " JOIN rows USING (id) ORDER BY n"
                 contest(f"find, {label(count)} in {where}", path, ["find"], joined, sql, given)
+            (left := folder / "left.csv").write_text(
+                "id\n" + given[: 8 << 16].decode().rpartition("\n")[0]
+            )
+            joined = f"pl.scan_csv('{left}').join(rows, 'id', 'left', maintain_order='left')"
+            run = runner()
+            Contest({"polars": run(sys.executable, "-c", POLARS.format(joined), path)}).enter(
+                f"join, 512 KiB of CSV with {where}", run(COMMAND, "join", left, path), 1
+            )
+
+            def has_count(printed):
+                return str(rows).encode() in printed.replace(b",", b"")
+
+            counted = "rows.select(pl.len())", "SELECT count(*) FROM rows"
+            contest(f"info, {where}", path, ["info"], *counted, check=has_count)
             rising = "rows.select(ascending=(pl.col('id').diff() >= 0).all()).filter('ascending')"
 
             def ascends(printed):
@@ -67,4 +98,38 @@ def commands(folder, rng):
             contest(f"verify, {where}", path, ["verify"], rising, None, check=ascends)
 
 
-GROUPS = [commands]
+def catalog_commands(folder, rng):
+    """The catalog's commands, beside scripts on a Delta table of the same files"""
+    for hours in (3, 720) if find_spec("deltalake") else ():
+        root, delta = folder / f"lake{hours}", folder / f"delta{hours}"
+        table = fill(root, rng, hours, 7, 1000)
+        as_delta(table, delta)
+        rows = table.read(1000 * (START + HOUR), 1000 * (START + 2 * HOUR) - 1)
+        bs.write(more := folder / "more.parquet", rows)
+        key, hour = int(rows["id"][2345]), "2025-03-20T01:%s+00:00"
+        first, last = hour % "00:00", hour % "59:59.999999"
+        during = ["--after", first, "--before", last]
+
+        def selected(condition):
+            query = f"SELECT id FROM t WHERE {condition} ORDER BY time"
+            return f"show(QueryBuilder().register('t', t).execute({query!r}).read_all())"
+
+        def lines(printed):
+            return len(printed.splitlines())
+
+        for words, script, check in [
+            (["lookup", "id", str(key), "-c", "id"], selected(f"id = {key}"), hash),
+            (["read", *during, "-c", "id"], selected(f"time BETWEEN '{first}' AND '{last}'"), hash),
+            (["query", "--paths"], "print(*t.file_uris(), sep='\\n')", lines),
+            (["maintain", "--dry-run"], "t.vacuum(dry_run=True)", type),
+            (["delete", "id", str(key)], f"t.delete('id = {key}')", type),
+            (["append", more], APPEND.format(more), type),
+        ]:
+            run = runner(check=check)
+            ours = run(COMMAND, "catalog", words[0], root, "db.t", *words[1:])
+            theirs = run(sys.executable, "-c", DELTA.format(script), delta)
+            once = {"budget": 0, "least": 1} if words[0] == "delete" else {}
+            Contest({"deltalake": theirs}, **once).enter(f"{words[0]}, {7 * hours} files", ours, 1)
+
+
+GROUPS = [commands, catalog_commands]

@@ -9,6 +9,7 @@ import json
 import os
 import pickle
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -25,14 +26,34 @@ def binsearch(path, keys, rows):
     return table.take(table.find(sought))
 
 
+def s3_for_duckdb():
+    from fsspec.implementations.arrow import ArrowFSWrapper
+
+    class Cursor(threading.local):
+        """DuckDB's threads seek and read one file at once, so each needs a position."""
+
+        def __init__(self, file):
+            self.file, self.position, self.close = file, 0, file.close
+
+        def seek(self, position):
+            self.position = position
+
+        def read(self, size):
+            return self.file.read_at(size, self.position)
+
+    class Store(ArrowFSWrapper):
+        def _open(self, path, **_):
+            return Cursor(self.fs.open_input_file(path))
+
+    return Store(s3())
+
+
 def duckdb(path, keys, rows):
     import duckdb
 
     database, (name, *more) = duckdb.default_connection(), keys.column_names
     if "://" in path and not database.filesystem_is_registered("s3"):  # httpfs needs a download
-        from obstore.fsspec import FsspecStore
-
-        database.register_filesystem(FsspecStore("s3"))
+        database.register_filesystem(s3_for_duckdb())
     if len(keys) > 100 or more:
         database.register("wanted", keys)
         condition = f"SEMI JOIN wanted USING ({', '.join(keys.column_names)})"
@@ -54,14 +75,18 @@ def polars(path, keys, rows):
     ).collect()
 
 
-def pyarrow(path, keys, rows):
-    import pyarrow.dataset as ds
+def s3():
     import pyarrow.fs
 
-    store = pyarrow.fs.S3FileSystem(
+    return pyarrow.fs.S3FileSystem(
         endpoint_override=os.environ["AWS_ENDPOINT_URL"], region=os.environ["AWS_REGION"]
     )
-    dataset = ds.dataset(path.removeprefix("s3://"), filesystem=store)
+
+
+def pyarrow(path, keys, rows):
+    import pyarrow.dataset as ds
+
+    dataset = ds.dataset(path.removeprefix("s3://"), filesystem=s3())
     return dataset.to_table(filter=ds.field(keys.column_names[0]).isin(keys[0]))
 
 

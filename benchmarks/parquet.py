@@ -171,7 +171,7 @@ assert (table.take(table.find(keys))["key"] == keys).all()
             pa.table({"key": 3 * np.arange(at, at + step), **block}) for at in range(0, rows, step)
         )
         first = next(parts)
-        with ParquetWriter(str(folder / "f"), first.schema, ["key"]) as writer:
+        with ParquetWriter(str(folder / "f"), first.schema, ["key"], {}) as writer:
             for part in chain([first], parts):
                 writer.write_table(part)
         times.append(capped(folder / "f", setup, {"keys": work})["keys"])

@@ -1,12 +1,14 @@
 """Files and catalogs in a real MinIO, through a relay that delays each request by 20 ms."""
 
 import datetime
+import multiprocessing
 import os
 import shutil
 import statistics
 import time
 from contextlib import contextmanager
 from importlib.util import find_spec
+from multiprocessing.managers import BaseManager
 from unittest.mock import patch
 
 import pyarrow as pa
@@ -29,20 +31,24 @@ def reaching(endpoint):
     return patch.dict(os.environ, variables(endpoint) | {"AWS_ALLOW_HTTP": "true"})
 
 
+class Apart(BaseManager):
+    """The relay has its own process, as deltalake waits for replies while it holds the GIL."""
+
+
+Apart.register("Relay", lambda *settings: Relay(*settings).__enter__())
+
+
 @contextmanager
 def servers(folder):
     """Until the relay is reached, what is set up goes straight to the store."""
     with (
+        Apart(ctx=multiprocessing.get_context("fork")) as apart,
         Minio(MINIO, free_port(), folder) as minio,
-        Relay(minio.port, DELAY) as relay,
         reaching(minio.endpoint),
     ):
+        relay = apart.Relay(minio.port, DELAY, port := free_port())
+        relay.endpoint = f"http://127.0.0.1:{port}"
         yield minio, relay
-
-
-def tally_since(relay, started):
-    relay.requests = [each for each in relay.requests if each["start"] >= started]
-    return relay.tally()
 
 
 def traffic(requests, in_a_row, size):
@@ -70,14 +76,14 @@ def one_file(folder, rng):
             title = f"{(folder / name).stat().st_size / 1e9:.2g} GB by {writer}"
             started = time.monotonic()
             bs.open(f"{URL}/{name}").verify()
-            taken, sent = time.monotonic() - started, traffic(*tally_since(relay, started))
+            taken, sent = time.monotonic() - started, traffic(*relay.tally(started))
             print(f"| {title}: the proof ({sent}) | {taken:.3g} s | | | |", flush=True)
             for count in 1, 100:
                 runs, engines = {}, ["binsearch", "polars", "DuckDB", "pyarrow"]
                 for engine, started, taken in first_runs(
                     folder, rng, name, table, count, engines, 3, url=URL
                 ):
-                    runs.setdefault(engine, []).append((taken, *tally_since(relay, started)))
+                    runs.setdefault(engine, []).append((taken, *relay.tally(started)))
                 compare(f"{title}: {keys_in_words(count)}", runs, target if count > 1 else None)
 
 
@@ -99,7 +105,7 @@ def race(title, relay, works, target, rounds):
         for engine, work in works.items():
             started = time.monotonic()
             answers.add(work(number))
-            own = time.monotonic() - started, *tally_since(relay, started)
+            own = time.monotonic() - started, *relay.tally(started)
             runs.setdefault(engine, []).append(own)
         assert len(answers) == 1, answers
     compare(title, runs, target)

@@ -76,6 +76,26 @@ def _search(folder, name, times):
     return title, capped(path, SEARCH.format(key), works)
 
 
+def _joins(folder, times):
+    path, rows = folder / "right.arrow", 20 * MILLION * times
+
+    def columns(n):
+        return pa.table({"a": 3 * n, "end": 3 * n + 4, "code": n * 2654435761 % 2**32})
+
+    with pa.ipc.new_file(path, columns(np.arange(1)).schema) as writer:
+        for start in range(0, rows, STEP):
+            writer.write_table(columns(np.arange(start, start + STEP)))
+    window = "before=30, after=30, aggregates={'m': ('code', 'max')}"
+    works = {
+        "join": "assert len(bs.join({'a': keys[0]}, path)) == len(rows)",
+        "as-of join": "assert len(bs.join_asof({'a': keys[0]}, path)) == len(rows)",
+        "window join": f"assert len(bs.join_window({{'a': keys[0]}}, path, {window})) == len(rows)",
+        "overlaps": "assert len(table.overlaps(keys[0], keys[0] + 1, 'end')[0]) >= len(rows)",
+        "by": "assert table.by('code').contains(table.take(rows, 'code')['code']).all()",
+    }
+    return f"1M rows with {label(rows)}", capped(path, SEARCH.format("a"), works)
+
+
 def _binlog(folder, log, times):
     path = binlog.repeated(log, folder / "large", times)
     works = {
@@ -106,7 +126,7 @@ def _catalog(folder, rng, times):
 
 def tenfold(folder, rng):
     """Ten times the data. The target is work that grows no faster than the data"""
-    sized = [partial(_search, folder, name) for name in SEARCHES]
+    sized = [partial(_search, folder, name) for name in SEARCHES] + [partial(_joins, folder)]
     if binlog.program("mysqld"):
         sized.append(partial(_binlog, folder, binlog.written(folder, "shop")))
     for measure in [*sized, partial(_build, folder), partial(_catalog, folder, rng)]:

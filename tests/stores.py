@@ -137,9 +137,9 @@ class WebServer(http.server.ThreadingHTTPServer):
 class Relay:
     """Delays each request on its way to a port, and notes when it began and ended."""
 
-    def __init__(self, port, delay=0.0):
+    def __init__(self, port, delay=0.0, own_port=0):
         self._port, self._delay, self.requests = port, delay, []
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self._listener = socket.create_server(("127.0.0.1", own_port), backlog=1024)
         self.port = self._listener.getsockname()[1]
         self.endpoint = f"http://127.0.0.1:{self.port}"
 
@@ -182,9 +182,9 @@ class Relay:
             threading.Thread(target=forward, args=[server, client, answered], daemon=True).start()
             forward(client, server, asked)
 
-    def tally(self):
+    def tally(self, since=0):
         """Since the last one: the requests, the most of them in a row, and the bytes received."""
-        requests, self.requests = self.requests, []
+        requests, self.requests = [each for each in self.requests if each["start"] >= since], []
         in_a_row = free_from = 0
         for request in sorted(requests, key=lambda each: each["end"]):
             if request["start"] >= free_from:

@@ -29,14 +29,16 @@ Batches = Iterable[Sequence[Column]]
 
 
 @contextmanager
-def arrow_writer(file: BinaryIO, format: str, schema: Any, key: Sequence[str]) -> Iterator[Any]:
-    """`key` names the columns by which the rows rise."""
+def arrow_writer(
+    file: BinaryIO, format: str, schema: Any, key: Sequence[str], layouts: Any = None
+) -> Iterator[Any]:
+    """`key` names the columns by which the rows rise. `layouts` is as for `ParquetWriter`."""
     pyarrow = require("pyarrow", f"writing .{format}")
     try:
         if format == "parquet":
             from .._formats.parquet.writer import ParquetWriter  # which needs pyarrow
 
-            writer: Any = ParquetWriter(file, schema, key)
+            writer: Any = ParquetWriter(file, schema, key, {} if layouts is None else layouts)
         else:
             options = pyarrow.ipc.IpcWriteOptions(emit_dictionary_deltas=True)
             writer = pyarrow.ipc.new_file(file, schema, options=options)

@@ -41,19 +41,22 @@ def write(
 ) -> None:
     """Writes data in ascending order of its key. Equal keys keep their order.
 
-    data: anything that `open` takes, or the path of a CSV, TSV or JSON Lines file. Files may be
-        larger than memory. A list may mix all of these, and its sorted members are merged.
-    key: as for `open`. Arrow and Parquet record it; elsewhere it must lead the columns.
-    keep: "first" or "last" keeps one row for each key, by the order of the inputs. So
-        `write(path, [path, updates], key, keep="last")` is an upsert.
-    columns: the only columns to write, in that order.
-    format: "binsrc", "arrow", "feather", "npy", "parquet" or "bin". The default is the suffix.
-    types: for a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
-    memory: how much sorting a file may use, such as "2GiB".
-    names: new names for the columns.
-    storage_options: as for `open`, where the output or an input is a URL.
+    The options from `delimiter` to `comment` describe a text file. The manual's page on text files
+    explains them.
 
-    The other options describe a text file; docs/building.md explains them.
+    Args:
+        path: The file or the URL to write.
+        data: Anything that `open` takes, or the path of a CSV, TSV or JSON Lines file. Files may be
+            larger than memory. A list may mix all of these, and its sorted members are merged.
+        key: As for `open`. Arrow and Parquet record it. In other formats it must lead the columns.
+        keep: "first" or "last" keeps one row for each key, by the order of the inputs. So
+            `write(path, [path, updates], key, keep="last")` is an upsert.
+        columns: The only columns to write, in that order.
+        format: "binsrc", "arrow", "feather", "npy", "parquet" or "bin". The default is the suffix.
+        types: For a file, the type of some columns, such as `{"sha1": "hex", "address": "ip"}`.
+        memory: How much sorting a file may use, such as "2GiB".
+        names: New names for the columns.
+        storage_options: As for `open`, where the output or an input is a URL.
     """
     if not is_path(path) and not isinstance(path, bytes):
         raise ArgumentError(f"write takes a path first, not {type(path).__name__}")

@@ -98,7 +98,7 @@ class RangedBlob(Blob, ABC):
             self._kept.add(start, view)
             _kept.append((weakref.ref(self._kept), start, len(view) + HEADER_BYTES))
             _kept_bytes += _kept[-1][2]
-            while _kept_bytes > KEPT_BYTES:
+            while _kept_bytes > KEPT_BYTES or (_kept and _kept[0][0]() is None):
                 owner, start, size = _kept.popleft()
                 _kept_bytes -= size
                 if extents := owner():

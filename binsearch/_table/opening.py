@@ -31,15 +31,19 @@ def open(
 ) -> Table:
     """Opens sorted data for searching, without reading it.
 
-    source: a path, a URL, an open binary file, a buffer, an array, a dict of arrays, a data frame
-        or other Arrow data; or a list, glob or folder of shards.
-    key: a column's name or position, `Bits`, or a tuple of these. The default is the key that
-        `write` recorded, or else the first column.
-    dtype, offset: the records of a file with no header, and the bytes before them.
-    names: new names for the columns, as a list or as a dict from old to new.
-    assume_sorted: skip the pass that proves the order.
-    threads: how many a large batch may use. The default is every available core.
-    storage_options: for a URL, the store's settings. The default is the environment's.
+    Args:
+        source: A path, a URL, an open binary file, a buffer, an array, a dict of arrays, a data
+            frame or other Arrow data. A list, a pattern or a folder names shards.
+        key: A column's name or position, `Bits`, or a tuple of these. The default is the key that
+            `write` recorded, or else the first column.
+        dtype: The records of a file with no header, as in NumPy.
+        offset: The number of bytes before those records.
+        names: New names for the columns, as a list or as a dict from old to new. Columns with no
+            stored name are `f0`, `f1` and so on.
+        assume_sorted: Skip the pass that checks the order.
+        threads: How many threads a large batch may use. The default is `BINSEARCH_THREADS`, or else
+            every available core.
+        storage_options: For a URL, the store's settings. The default is the environment's.
     """
     options: dict[str, Any] = {"dtype": dtype, "offset": offset, "names": names}
     workers = thread_option(threads)

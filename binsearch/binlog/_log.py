@@ -52,13 +52,16 @@ MOST_PLOTTED_BYTES = 4 << 30  # by a notebook, unasked
 class Binlog:
     """A log as it was when it was opened. `binsearch.binlog.open` makes one.
 
-    `start` and `stop` are aware datetimes, GTIDs or Positions, and the range is half-open.
+    `table` is "database.table", or a list of such names, in which `*` stands for any text.
+
+    `start` and `stop` are datetimes with a zone, GTIDs or Positions. The range leaves out `stop`.
 
     The methods that give rows take these filters:
-    ops: the ops to keep, such as ["update", "delete"].
-    where: values by column, which a row must have before or after its change.
-    gtids: a GTID set, as the server prints it.
-    thread_id: the id of a session.
+
+    * `ops`: the ops to keep, such as `["update", "delete"]`.
+    * `where`: values by column, which a row must have before or after its change.
+    * `gtids`: a GTID set, as the server prints it.
+    * `thread_id`: the id of a session.
     """
 
     __module__ = "binsearch.binlog"
@@ -89,7 +92,10 @@ class Binlog:
 
     @cached_property
     def events(self) -> Table:
-        """The header of every top-level event, keyed by file and position."""
+        """The header of every top-level event, keyed by file and position.
+
+        Its other columns are `end_position`, `time`, `type`, `server_id` and `flags`.
+        """
         return event_table(self._engine.outer_index.files)
 
     def seek(self, where: Where) -> Position | None:
@@ -179,10 +185,7 @@ class Binlog:
         stop: Where | None = None,
         **filters: Unpack[FilterOptions],
     ) -> Iterator[Change]:
-        """Every committed change of a row, in commit order.
-
-        table: "database.table", or a list of such names, in which * stands for any text.
-        """
+        """Every committed change of a row, in commit order."""
         return chain.from_iterable(self._batches(table, start, stop, filters, as_objects))
 
     def _batches[Batch](
@@ -354,9 +357,10 @@ class Binlog:
     ) -> Iterator[str]:
         """Statements that redo the changes, or that undo them in reverse order.
 
-        on_conflict: at a row that is no longer as the log has it, "stop" with nothing changed,
-            "skip" and report it, or "overwrite" it.
-        ignore_cascades: undo even where foreign keys may have changed rows that the log lacks.
+        Args:
+            on_conflict: What happens at a row that is no longer as the log has it: "stop" with
+                nothing changed, "skip" and report it, or "overwrite" it.
+            ignore_cascades: Undo even where foreign keys may have changed rows that the log lacks.
         """
         chosen = self._chosen(table, start, stop, filters)
         return scripts.script(*chosen, undo, on_conflict, ignore_cascades)
@@ -377,7 +381,10 @@ class Binlog:
         return activity.stats(engine, done, ["table"])
 
     def read(self, start: Where | None = None, stop: Where | None = None) -> Iterator[Event]:
-        """Every event, decoded, with those of a compressed transaction after it."""
+        """Every event, decoded, with those of a compressed transaction after it.
+
+        This includes events that were rolled back.
+        """
         return event_reader.read(self._engine, start, stop)
 
     def __repr__(self) -> str:
@@ -394,13 +401,14 @@ def open(
 ) -> Binlog:
     """Opens MySQL or MariaDB binlogs.
 
-    source: a file; a list, folder or pattern of files; an index file; or a server, as
-        "mysql://user@host:3306". Any file may be compressed with gzip, zstd, xz or bzip2.
-    schema: the text or path of CREATE TABLE statements, for what the log itself does not say.
-    assume_signed: read an integer of unknown sign as signed, where it would be an error.
-    rows_only: pass over changes that are logged as statements, where they would be an error,
-        and leave out the markers of TRUNCATE, DROP and RENAME.
-    since: a time, or a file's name. A server's files from before it are not fetched.
+    Args:
+        source: A file, an index file, or a list, folder or pattern of files. Any file may be
+            compressed with gzip, zstd, xz or bzip2. A server is `"mysql://user@host:3306"`.
+        schema: The text or path of CREATE TABLE statements, for what the log itself does not say.
+        assume_signed: Read an integer of unknown sign as signed, where it would be an error.
+        rows_only: Pass over changes that are logged as statements, where they would be an error. It
+            also leaves out the markers of TRUNCATE, DROP and RENAME.
+        since: A time, or a file's name. A server's files from before it are not fetched.
     """
     options = dump_text(schema), assume_signed, rows_only
     if isinstance(source, str) and source.lower().startswith(SCHEMES):

@@ -109,9 +109,12 @@ class Catalog:
     ) -> CatalogTable:
         """A table, which comes into being with its first commit.
 
-        time_column: the default is the stored one, else "__timestamp" in GigAPI's files, else
-            "time".
-        key: the column that files are sorted by. The default is the stored one, else the time.
+        Args:
+            db: The database's name.
+            name: The table's name.
+            time_column: The default is the stored one, else "__timestamp" in GigAPI's files, else
+                "time".
+            key: The column that files are sorted by. The default is the stored one, else the time.
         """
         names = check_name(db, "database"), check_name(name, "table")
         settings = {"time_column": time_column, "key": key}
@@ -160,18 +163,26 @@ def open(
 ) -> Catalog:
     """Opens a catalog. Nothing is created until something is stored.
 
-    The first write stores the index, layers, merge levels and grace, and later openers may omit
-    them. Another index or other layers are refused; other merge levels or grace hold for this
-    opener alone. `Catalog.configure` changes what is stored.
+    The first write stores the index, layers, merge levels and grace, so later calls may omit them.
+    Another index or other layers are refused. Other merge levels or another grace hold for this
+    call's catalog alone. `Catalog.configure` changes what is stored.
 
-    root: the folder of the files. With layers, it says where the settings and kv.json lie.
-    index: a redis:// or rediss:// URL. A new catalog with none keeps its index beside the files.
-    layers: from the one that new files go to, to the one that they expire from.
-    merge_levels: for the files of level 1, level 2, and so on.
-    durable: False lets a commit return before it is safe from a power cut.
-    grace: seconds from a file's removal until it may be deleted; at first, an hour.
-    lease: seconds for which a plan is one worker's, unless it is renewed.
-    storage_options: as for `binsearch.open`, for remote layers and files. They are never stored.
+    Durations are seconds or timedeltas.
+
+    Args:
+        root: The folder of the files. With layers, it says where the settings and kv.json lie.
+        index: A `redis://` or `rediss://` URL. A new catalog with none keeps its index beside the
+            files.
+        layers: From the one that new files go to, to the one that they expire from. The default is
+            one layer in `root`, named "default".
+        merge_levels: For the files of level 1, level 2, and so on. The default delays are 10, 100,
+            1,000 and 4,200 seconds, with 100, 400, 4,000 and 4,000 MiB.
+        durable: False lets a commit return before it is safe from a power cut.
+        grace: How long a removed file stays, so that running readers finish. The default is an
+            hour.
+        lease: How long a plan is one worker's, unless it is renewed.
+        storage_options: As for `binsearch.open`, for remote layers and files. They are never
+            stored.
     """
     folder = None if root is None else folder_or_prefix(root)
     checked = _checked(layers, merge_levels, grace)

@@ -62,7 +62,9 @@ class CatalogTable(TableIndex):
     def append(self, data: Any, *, format: Literal["parquet", "arrow"] = "parquet") -> list[Entry]:
         """Writes the rows as a sorted file for each UTC hour, and commits them once.
 
-        data: a data frame, a dict of arrays, any Arrow source, or a file that `open` takes.
+        Args:
+            data: A data frame, a dict of arrays, any Arrow source, or a file that `open` takes.
+            format: That of the new files.
         """
         return appending.append(self, data, format)
 
@@ -103,8 +105,13 @@ class CatalogTable(TableIndex):
     ) -> Table:
         """Every row whose `column` is one of the keys, in order of that column and then time.
 
-        column: a name, or a tuple of names with keys as for a composite key.
-        after, before: keep only the rows in that range of time, with both bounds included.
+        Args:
+            column: A name, or a tuple of names.
+            keys: One key or many. For a tuple of names, they are given as for a composite key.
+            columns: The only columns to give.
+            after: The earliest time to keep, itself included.
+            before: The latest time to keep, itself included.
+            executor: Searches the files, such as a Dask client's `get_executor()`.
         """
         times = time_range(after, before)
         return reading.lookup(self, column, keys, columns, times, _checked(executor))

@@ -299,12 +299,15 @@ static PyMethodDef methods[] = {
     {"lookup", AS_METHOD(table_lookup), FAST,
      "lookup($self, /, k, column, default=...)\n--\n\n"
      "The column's value in each key's first row, in the column's own type.\n\n"
-     "A miss raises KeyError unless there is a default. A default of None gives a null."},
+     "A miss raises KeyError unless there is a default. A default of None gives a null.\n"
+     "A default that the type cannot hold is an error."},
     {"asof", AS_METHOD(table_asof), FAST,
      "asof($self, /, k, direction='backward', tolerance=None, allow_exact_matches=True, *, "
      "missing=None)\n--\n\n"
      "The row nearest in value to each key, as pandas.merge_asof chooses it.\n\n"
-     "The last part given is the one that may differ; those before it must match exactly."},
+     "The last part given is the one that may differ; those before it must match exactly.\n"
+     "`direction` may also be 'forward' or 'nearest'. Among equal rows, it takes the one next to\n"
+     "the key's insertion point."},
     {"find_interval", AS_METHOD(table_find_interval), FAST,
      "find_interval($self, /, k, end, inclusive='both', *, keep=None, missing=None)\n--\n\n"
      "The row whose range, from its key to its `end` column, holds each key.\n\n"
@@ -312,7 +315,8 @@ static PyMethodDef methods[] = {
      "composite key must match exactly."},
     {"between", AS_METHOD(table_between), FAST,
      "between($self, /, lo=None, hi=None, inclusive='both')\n--\n\n"
-     "The rows whose key lies from `lo` to `hi`, without a copy. None is unbounded."},
+     "The rows whose key lies from `lo` to `hi`, without a copy. None is unbounded.\n\n"
+     "`inclusive` may also be 'left', 'right' or 'neither'."},
     {"take", AS_METHOD(table_take), FAST,
      "take($self, /, rows, columns=None, fill_value=...)\n--\n\n"
      "A copy of these rows. A negative row is missing: an error, or else `fill_value`.\n\n"

@@ -49,9 +49,20 @@ def sort(table, folder):
             raise AssertionError("write left rows out of order") from error
 
 
+def by_ranges(data):
+    """Opens the bytes as a remote file is opened."""
+    with mock.patch("binsearch._storage.opening.WHOLE_BYTES", 0):
+        return bs.open(io.BufferedReader(io.BytesIO(data)))
+
+
 def file(data, folder):
+    for opener in [bs.open, by_ranges][: 1 + zlib.crc32(data) % 2]:
+        use_file(opener, data, folder)
+
+
+def use_file(opener, data, folder):
     with suppress(bs.Error), warnings.catch_warnings(action="ignore"):
-        table = bs.open(data)
+        table = opener(data)
         for position in range(min(len(table.columns), 6)):
             with suppress(bs.Error):
                 search(table, position)

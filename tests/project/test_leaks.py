@@ -155,6 +155,21 @@ def test_sorting_leaves_nothing_behind(key, tmp_path):
     assert_holds_nothing(lambda: bs.write(tmp_path / "f.arrow", rows, key), [rows], 30, CALLS // 30)
 
 
+@pytest.mark.parametrize("suffix", ["arrow", "parquet"])
+def test_reading_by_ranges_and_joining_leave_nothing_behind(suffix, tmp_path):
+    rows = pa.table({"k": range(5000), "end": range(1, 5001), "s": ["text" * 9] * 5000})
+    bs.write(path := tmp_path / f"f.{suffix}", rows)
+    data, left = path.read_bytes(), rows.select(["k"])[::50]
+
+    def work():
+        table = targets.by_ranges(data)
+        assert bs.join_asof(left, table)["end"] == bs.join(left, table)["end"]
+        assert len(bs.join_overlap(left, table, end=(None, "end"), inclusive="left")) == len(left)
+        targets.by_ranges(data[:-9])
+
+    assert_holds_nothing(work, [data], 100, CALLS // 30)
+
+
 @pytest.mark.parametrize("suffix", ["arrow", "npy", "parquet"])
 def test_closing_unmaps_the_file_with_no_help_from_the_collector(suffix, tmp_path):
     path = tmp_path / f"t.{suffix}"

@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import numpy as np
@@ -349,6 +350,21 @@ def test_a_file_object_is_read_by_ranges(tmp_path):
     with gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(data, 1))) as file:
         table = bs.open(file)  # which is read whole, as it seeks slowly
     assert pa.table(table) == rows
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow"])
+def test_threads_share_a_remote_table(tmp_path, web, small_ranges, monkeypatch, format):
+    monkeypatch.setattr("binsearch._storage.ranged.KEPT_BYTES", 20_000)  # so they evict each other
+    bs.write(path := tmp_path / f"f.{format}", rows := numbered(3000))
+    table = bs.open(web.url(path))
+
+    def ask(seed):
+        wanted = rows.take(np.random.default_rng(seed).integers(0, len(rows), 5))
+        for found in table.take(table.find(wanted["k"])), bs.join(wanted.select(["k"]), table):
+            assert pa.table(found).to_pylist() == wanted.to_pylist()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(ask, range(12)))
 
 
 def test_a_long_pass_shows_progress(large, bucket, monkeypatch, capsys):

@@ -20,6 +20,10 @@ MOST_GROWTH = 1.08  # over pyarrow's default file, in the sample
 MOST_DISTINCT = 0.6  # of the sample, for a dictionary
 LEAST_SAVING = 0.12  # for a page to be stored compressed
 
+# The options for each schema. Choosing costs more than writing a file of some megabytes, so the
+# files of one job share them.
+type Layouts = dict[tuple[Any, ...], dict[str, Any]]
+
 
 class Style(NamedTuple):
     text_encoding: str
@@ -94,10 +98,15 @@ class Layout:
             "write_page_checksum": True,
         }
 
-    def options(self) -> dict[str, Any]:
-        """Those of the quickest style that is small enough."""
+    def options(self, layouts: Layouts) -> dict[str, Any]:
         if len(self._sample) < LEAST_SAMPLE_ROWS:
             return self._options(USUAL_STYLE) | SMALL_FILE_PAGES
+        if (fields := tuple(self._sample.schema)) not in layouts:
+            layouts[fields] = self._chosen()
+        return layouts[fields]
+
+    def _chosen(self) -> dict[str, Any]:
+        """The options of the quickest style that is small enough."""
         # In a sample, every dictionary is small enough to be kept. In a whole row group it is not.
         limit = (1 << 20) * len(self._sample) // GROUP_ROWS
         sizes = (
@@ -118,14 +127,14 @@ def _sorting_columns(schema: Any, key: Sequence[str]) -> Any:
 class ParquetWriter:
     """`key` names the columns by which the rows rise."""
 
-    def __init__(self, file: Any, schema: Any, key: Sequence[str]) -> None:
-        self._file, self._schema, self._key = file, schema, key
+    def __init__(self, file: Any, schema: Any, key: Sequence[str], layouts: Layouts) -> None:
+        self._file, self._schema, self._key, self._layouts = file, schema, key, layouts
         self._writer: Any = None
 
     def write_table(self, table: Any, group_rows: int = GROUP_ROWS) -> None:
         if self._writer is None:
             sorting = _sorting_columns(self._schema, self._key)
-            options = Layout(table).options()
+            options = Layout(table).options(self._layouts)
             self._writer = parquet.ParquetWriter(
                 self._file, self._schema, sorting_columns=sorting, **options
             )

@@ -149,15 +149,17 @@ def join(
 ) -> Any:
     """Each row of `left` beside every row of `right` that has the same key.
 
-    left: a pandas, polars or pyarrow frame in any order, which gives a frame of that library.
-        Anything else that `open` takes gives a Table.
-    right: a Table, anything that `open` takes, or a catalog's table.
-    on: a name, a list of names, or a dict from left's names to right's. The default is right's key.
-    how: "left" keeps rows with no match, beside nulls, and "inner" drops them. "semi" gives just
-        left's rows that have a match, and "anti" those that have none.
-    columns: those of right's to add. The default is all.
-    suffix: for a name that left has already.
-    storage_options: as for `open`, where a side is a URL.
+    Args:
+        left: A pandas, polars or pyarrow frame in any order, which gives a frame of that library.
+            Anything else that `open` takes gives a Table.
+        right: A Table, anything that `open` takes, or a catalog's table.
+        on: A name, a list of names, or a dict from left's names to right's. The default is right's
+            key.
+        how: "left" keeps rows with no match, beside nulls, and "inner" drops them. "semi" gives
+            just left's rows that have a match, and "anti" those that have none.
+        columns: Those of right's columns to add. The default is all.
+        suffix: Ends a name that left has already.
+        storage_options: As for `open`, where a side is a URL.
     """
     choice("how", how, HOWS)
     left, right = located(left, storage_options), located(right, storage_options)
@@ -239,11 +241,12 @@ def join_window(
 ) -> Any:
     """Each row of `left` beside aggregates of right's rows from `time - before` to `time + after`.
 
-    aggregates: from each new column's name to right's column and "count", "sum", "mean", "min",
-        "max", "first" or "last". Nulls are passed over; `(None, "count")` counts the rows.
-
     The last column of `on` is the time, and the others must match exactly. The rest is as for
     `join`.
+
+    Args:
+        aggregates: From each new column's name to right's column and "count", "sum", "mean", "min",
+            "max", "first" or "last". Nulls are passed over. `(None, "count")` counts the rows.
     """
     left, right = located(left, storage_options), located(right, storage_options)
     right = collected(right)
@@ -284,12 +287,14 @@ def join_overlap(
 ) -> Any:
     """Each row of `left` beside every row of `right` whose range meets its own.
 
-    on: its last column is where a range starts, and the others must match exactly.
-    end: the column at which ranges end, or `(left_end, right_end)`. A `left_end` of None makes
-        left's rows points.
-    inclusive: which ends the ranges of both sides hold. BED's are "left".
+    The options that are not listed here are as for `join`.
 
-    The rest is as for `join`.
+    Args:
+        on: Its last column is where a range starts. The others must match exactly.
+        end: The column at which ranges end, or `(left_end, right_end)`. A `left_end` of None makes
+            left's rows points.
+        inclusive: Which ends the ranges of both sides hold: "both", "left", "right" or "neither". A
+            BED file's are "left".
     """
     choice("how", how, HOWS)
     included_ends(inclusive)

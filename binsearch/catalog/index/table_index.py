@@ -175,9 +175,12 @@ class TableIndex:
     ) -> list[Entry]:
         """The entries that may hold such rows, in order of min_time. All bounds are inclusive.
 
-        folder: an hour's folder or a day's, such as "date=2025-04-10".
-        level: the number in the names of the files, as in "NAME.2.parquet".
-        where: for some columns, the lowest and highest value wanted; None is no bound.
+        Args:
+            after: The earliest time wanted.
+            before: The latest time wanted.
+            folder: An hour's folder or a day's, such as "date=2025-04-10".
+            level: The number in the names of the files, as in "NAME.2.parquet".
+            where: For some columns, the lowest and highest value wanted. None is no bound.
         """
         first, last = time_range(after, before)
         if level is not None and not is_whole(level):

@@ -31,14 +31,19 @@ class MergeLevel(NamedTuple):
 class Entry(NamedTuple):
     """A file of a table. The catalog gives times back as Unix nanoseconds.
 
-    path: `date=YYYY-MM-DD/hour=HH/NAME`, below the table's `data` folder.
-    min_time, max_time: the times of its earliest and latest rows.
-    chunk_time: when it was written; the default is the time of the commit.
-    min, max: for some columns, a bound on their values.
-    source: where a registered file really lies.
-    managed: whether plans may merge, move and delete it.
-    source_mtime: in nanoseconds, or for an object a digest of its ETag. With the size, it tells
-        whether a registered file has changed.
+    Attributes:
+        path: `date=YYYY-MM-DD/hour=HH/NAME`, below the table's `data` folder.
+        min_time: The time of its earliest row, which may lie outside the folder's hour.
+        max_time: The time of its latest row.
+        layer: The default is the first. One path may be live in several layers.
+        chunk_time: When it was written. Delays and TTLs count from then. The default is the time of
+            the commit.
+        min: For some columns, a lower bound on their values.
+        max: For some columns, an upper bound.
+        source: Where a registered file really lies.
+        managed: Whether plans may merge, move and delete it.
+        source_mtime: In nanoseconds, or for an object a digest of its ETag. With the size, it tells
+            whether a registered file has changed.
     """
 
     path: str

@@ -159,11 +159,12 @@ def append(table: TableIndex, data: Any, format: str, hook: Hook | None = None) 
     choice("format", format, ("parquet", "arrow"))
     addition, journal, entries = Addition(table), journal_of(table), list[Entry]()
     roles, durable = addition.roles, table._configuration.options.durable
+    layouts: dict[Any, Any] = {}
 
     def write(part: tuple[str, str, Any]) -> Entry:
         path, target, rows = part
         rows = ordering.in_order(rows, roles.sorting([roles.key], rows.schema))
-        measure, size = write_file(target, rows.schema, [rows], roles.key, durable)
+        measure, size = write_file(target, rows.schema, [rows], roles.key, durable, layouts)
         return Entry(path, *measure.ends[roles.time], size, layer=journal.layer, **measure.fields())
 
     try:

@@ -93,12 +93,13 @@ class Deletion:
 
     def _rewrite(self, chosen: Chosen, entries: Sequence[Entry]) -> None:
         paths, timed = self._note(entries), chosen.columns.roles.described
+        layouts: dict[Any, Any] = {}
 
         def rewrite(entry: Entry) -> None:
             job = Job.of(
                 self._table, chosen.columns.view.state, [entry], self._targets[paths[entry]]
             )
-            fields = merge_files(job._replace(left_out=self._found[entry].rows))
+            fields = merge_files(job._replace(left_out=self._found[entry].rows, layouts=layouts))
             self._successors[entry] = entry._replace(  # its TTL runs on
                 path=paths[entry],
                 min_time=fields["min"].get(timed, entry.min_time),

@@ -41,13 +41,13 @@ def _replacing(path: str, durable: bool) -> AbstractContextManager[BinaryIO]:
 
 
 def write_file(
-    path: str, schema: Any, tables: Iterable[Any], key: str, durable: bool
+    path: str, schema: Any, tables: Iterable[Any], key: str, durable: bool, layouts: Any
 ) -> tuple[Measure, int]:
     """The tables are in order of the key. Gives their measure and the file's size."""
     format, measure = path.rpartition(".")[2], Measure()
     schema = schema.with_metadata({KEY_METADATA: key_record([key], [Part(0)])})
     with _replacing(path, durable) as file:
-        with arrow_writer(file, format, schema, [key]) as writer:
+        with arrow_writer(file, format, schema, [key], layouts) as writer:
             for table in slabs(tables, BATCH_BYTES):
                 measure.add(table)
                 if format == "parquet":
@@ -64,6 +64,7 @@ class Job(NamedTuple):
     given: dict[str, str]
     durable: bool
     left_out: Array | None = None  # rows of the only input, which rise
+    layouts: Any = None  # of Parquet, which several jobs may share
 
     @classmethod
     def of(
@@ -105,12 +106,14 @@ def _merge(job: Job, known: Any) -> dict[str, Any]:
     def batches(file: DataFile) -> Iterator[Any]:
         if not table_schema.joined(known, file.own_schema, file.label).equals(known):
             raise ColumnError(f"{file.label} has columns that its table lacks")
+        if file.blob.is_remote:
+            file.blob.prefetch(0, file.blob.size)  # in fewer requests than column by column
         tables = file.batches(schema)
         return tables if job.left_out is None else _without(job.left_out, tables)
 
     make_folders(folder := spill_folder(job.target), job.durable)
     merged = sorted_rows(read_each(job.inputs, batches), roles.sorting([roles.key], schema), folder)
-    measure, size = write_file(job.target, schema, merged, roles.key, job.durable)
+    measure, size = write_file(job.target, schema, merged, roles.key, job.durable, job.layouts)
     return {"size_bytes": size, **measure.fields()}
 
 
