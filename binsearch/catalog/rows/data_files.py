@@ -83,6 +83,12 @@ class DataFile:
     def blob(self) -> Any:
         return self._reader.files[0]
 
+    def fetch_whole(self) -> None:
+        """That takes fewer requests than column by column."""
+        for blob in self._reader.files:
+            if blob.is_remote:
+                blob.prefetch(0, blob.size)
+
     @property
     def is_plain(self) -> bool:
         """Whether pyarrow reads the file's own columns just as we do."""

@@ -106,8 +106,7 @@ def _merge(job: Job, known: Any) -> dict[str, Any]:
     def batches(file: DataFile) -> Iterator[Any]:
         if not table_schema.joined(known, file.own_schema, file.label).equals(known):
             raise ColumnError(f"{file.label} has columns that its table lacks")
-        if file.blob.is_remote:
-            file.blob.prefetch(0, file.blob.size)  # in fewer requests than column by column
+        file.fetch_whole()
         tables = file.batches(schema)
         return tables if job.left_out is None else _without(job.left_out, tables)
 
