@@ -199,7 +199,7 @@ def build(
         if types:
             from .text import sorting
 
-            inputs = open_inputs(files, Wanted(key), options.names)
+            inputs = open_inputs(files, Wanted(key, keep=keep), options.names)
             sorting.write_converted(path, format, inputs, wanted, types, scratch, budget)
         else:
             _write_inputs(path, format, open_inputs(files, wanted, options.names), keep, budget)

@@ -1,6 +1,7 @@
 """The inputs of a write that need no parsing: files with a header, and rows in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .._columns.column import Column
@@ -9,10 +10,12 @@ from .._dataset.sources import read_source
 from .._dataset.views import Names, View
 from .._formats.reader import Reader, Schema
 from .._formats.runs import Runs
+from .._runtime.messages import option
 from .._search.key import Bits, KeySpec, Part, resolve_key
 from .._search.shards import Shards
 from .._storage.listing import is_shards
 from .._table.table import Table
+from ..errors import ColumnError
 from .options import Wanted
 
 
@@ -56,6 +59,20 @@ def _own_key(sources: Sequence[Any], readers: Sequence[Reader]) -> list[str | Bi
     return None
 
 
+def _check_replacements(readers: Sequence[Reader], used: Set[str]) -> None:
+    """A mistyped name would put nulls in place of a replaced row's values."""
+    named = sorted(
+        ((used & {*each.names}, each.label) for each in readers), key=lambda n: len(n[0])
+    )
+    for (few, one), (more, other) in pairwise(named):
+        if few - more:
+            raise ColumnError(
+                f"{one} has the columns {sorted(few - more)} where {other} has "
+                f"{sorted(more - few)}; with {option('keep')}, give them the same names, or give "
+                "one input all of them"
+            )
+
+
 def open_inputs(data: Any, wanted: Wanted, names: Names | None) -> Inputs:
     shards = Shards(data, {"names": names}) if is_shards(data) else None
     whole = shards.whole if shards else read_source(data, names=names)
@@ -65,5 +82,7 @@ def open_inputs(data: Any, wanted: Wanted, names: Names | None) -> Inputs:
     places = wanted._replace(key=key).places(whole.names, whole.label)
     if wanted.columns is not None:
         whole = Selected(whole, places)
+    if shards and wanted.keep != "all":
+        _check_replacements(shards.given, {*whole.names})
     members = [Selected(member, places) for member in members] if members[1:] else [whole]
     return Inputs(whole, members, key, shards)

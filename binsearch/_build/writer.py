@@ -63,10 +63,9 @@ def write(
     path, data = located(path, storage_options), located(data, storage_options)
     chosen = (format or os.path.splitext(os.fsdecode(path))[1]).lower().removeprefix(".")
     if chosen not in FORMATS:
-        raise ArgumentError(
-            f"{chosen!r} is not a format that binsearch writes; use the suffix or the format "
-            f"{', '.join(FORMATS)}"
-        )
+        fault = f"{chosen!r} is not a format that binsearch writes"
+        fault = fault if chosen else "the output's name has no suffix"
+        raise ArgumentError(f"{fault}; use the suffix or the format {', '.join(FORMATS)}")
     options = TextOptions(
         names, delimiter, quote, header, skip, encoding, date_format, decimal, null, comment
     )

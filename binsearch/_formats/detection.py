@@ -81,12 +81,14 @@ def _unknown(blob: Blob) -> FormatError:
             f"records, describe them with {option('dtype')}"
         )
     is_text = all(byte >= 32 or byte in b"\t\r\n" for byte in head)
-    also = f"; if it is CSV or JSON Lines, convert it with {writing()}" if is_text else ""
     example = either("dtype=[('key', '>u4'), ('value', '>u4')]", "--dtype 'key:>u4,value:>u4'")
-    return FormatError(
-        f"{blob.label} has no header that binsearch knows; "
-        f"describe its records with {option('dtype')}, such as {example}{also}"
-    )
+    records = f"describe its records with {option('dtype')}, such as {example}"
+    if is_text:
+        return FormatError(
+            f"{blob.label} looks like text; if it is CSV or JSON Lines, convert it with "
+            f"{writing()}, or else {records}"
+        )
+    return FormatError(f"{blob.label} has no header that binsearch knows; {records}")
 
 
 def read_blob(blob: Blob, dtype: DTypeLike | None = None, offset: int = 0) -> Reader:

@@ -29,6 +29,7 @@ CLIENT_OPTIONS |= {"proxy_url", "proxy_ca_certificate", "proxy_excludes"}
 VARIABLES = {"s": "AWS_", "g": "GOOGLE_", "a": "AZURE_"}  # by the scheme's first letter
 ENDPOINTS = ("endpoint_url_s3", "endpoint_url", "endpoint")
 SIGNATURE = re.compile(r"(?i)x-amz-.*|x-goog-.*|awsaccesskeyid|signature|expires|sig|s[etp]|token")
+SENT_IN_HEADERS = re.compile(r"(?i)(access_key(_id)?|account_key|token|region)$")
 MOST_PUT_BYTES = 5 * 10**9  # in one request
 PART_BYTES, MOST_PARTS, PARTS_AT_ONCE = 8 << 20, 9000, 4
 SLOWEST_UPLOAD = 100_000  # bytes a second
@@ -60,6 +61,10 @@ def _failure(url: Url, error: BaseException) -> Error:
     status = re.search(r"status code: (\d+)([\w ]*)", text)
     code = re.search(r"<Code>(\w+)</Code>", text)
     cause = f"{status[1]}{status[2]}" + (f", {code[1]}" if code else "") if status else ""
+    if cause.endswith("NoSuchBucket"):
+        return NoFilesError(f"the bucket of {name} does not exist ({cause})")
+    if cause.endswith(("SignatureDoesNotMatch", "InvalidAccessKeyId")):
+        return AccessDeniedError(f"access to {name} is denied ({cause}); check the keys")
     if isinstance(error, FileNotFoundError) or cause.startswith("404"):
         return NoFilesError(f"{name} does not exist ({cause or 'not found'})")
     if cause.startswith(("401", "403")):
@@ -126,6 +131,15 @@ def _store(settings: _Settings) -> Any:
     return store.from_url(settings.address, config=config, **shared)
 
 
+def _check_patience(config: Mapping[str, Any], client: Mapping[str, Any]) -> None:
+    """obstore's errors for these name no option."""
+    if not str(config.get("max_retries", 0)).isdecimal():
+        raise ArgumentError("max_retries must be a whole number, from 0 up")
+    for name, value in client.items():
+        if name.endswith("timeout") and isinstance(value, (int, float)):
+            raise ArgumentError(f"{name} needs a unit, as in '{value}s'")
+
+
 class Object:
     """A URL, and the client that reaches it."""
 
@@ -134,6 +148,7 @@ class Object:
         config = dict(url.options.values)
         for name in [name for name in config if bare_name(name) in CLIENT_OPTIONS]:
             client[bare_name(name)] = config.pop(name)
+        _check_patience(config, client)
         settings = self._on_web(config, client) if url.is_web else self._in_store(config, client)
         with _lock:
             self._store = _attempt(url, lambda: _store(settings))
@@ -141,6 +156,9 @@ class Object:
     def _in_store(self, config: dict[str, Any], client: dict[str, Any]) -> _Settings:
         url, prefix = self.url, VARIABLES[self.url[0]]
         variables = [(name, os.environ[name]) for name in os.environ if name.startswith(prefix)]
+        for name, value in [*config.items(), *variables]:
+            if SENT_IN_HEADERS.search(name) and not str(value).isprintable():
+                raise ArgumentError(f"{name} holds a line end or another control character")
         known = [{bare_name(n.lower()): v for n, v in each} for each in (config.items(), variables)]
         endpoint = next((str(own[n]) for own in known for n in ENDPOINTS if own.get(n)), "")
         if endpoint and not re.fullmatch(r"https?://[^@\s]+", endpoint):

@@ -12,7 +12,7 @@ from .._storage.blob import Path
 from .._table.table import Table
 from ..errors import ArgumentError, KeyTypeError, NoFilesError
 from .backends.json_catalog import SHARED
-from .index.table_index import BY_HAND, TableIndex, time_range
+from .index.table_index import BY_HAND, TableIndex
 from .model.records import Entry, Plan, Time
 
 
@@ -91,7 +91,7 @@ class CatalogTable(TableIndex):
         columns: Sequence[str] | str | None = None,
     ) -> Table:
         """The rows in a range of time, with both bounds included, in order of time."""
-        return reading.read(self, *time_range(after, before), columns)
+        return reading.read(self, *self._time_range(after, before), columns)
 
     def lookup(
         self,
@@ -113,7 +113,7 @@ class CatalogTable(TableIndex):
             before: The latest time to keep, itself included.
             executor: Searches the files, such as a Dask client's `get_executor()`.
         """
-        times = time_range(after, before)
+        times = self._time_range(after, before)
         return reading.lookup(self, column, keys, columns, times, _checked(executor))
 
     def delete(
@@ -129,23 +129,27 @@ class CatalogTable(TableIndex):
         Give the range, the keys, or both; they mean what they do in `lookup`. It is one commit.
         The old files stay until `maintain` drops them, after the grace period.
         """
+        if isinstance(after, (str, tuple, list)) and column is None and before is not None:
+            raise KeyTypeError("delete takes times first; give keys as column= and keys=")
         if (column is None) != (keys is None):
             raise ArgumentError("delete takes a column and its keys together")
         if after is None and before is None and column is None:
             raise ArgumentError(
                 f"delete needs {option('after')}, {option('before')}, or a column and keys"
             )
-        return deleting.delete(self, time_range(after, before), column, keys)
+        self._check_exists()  # or a mistyped name would pass for rows that are gone
+        return deleting.delete(self, self._time_range(after, before), column, keys)
 
     def to_arrow_dataset(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The live rows in a range of time as a pyarrow Dataset, for DuckDB and polars.
 
         It names the files that are live now, so use it within the grace period.
         """
-        return arrow_dataset.to_arrow_dataset(self, *time_range(after, before))
+        return arrow_dataset.to_arrow_dataset(self, *self._time_range(after, before))
 
     @property
     def _key(self) -> str:
+        self._check_exists()
         return reading.Columns(self).roles.key
 
     def _rows_with_keys(
@@ -154,6 +158,7 @@ class CatalogTable(TableIndex):
         """What `binsearch.join` needs of the table."""
         found = self.lookup(on, tuple(keys), columns)
         if not found.columns:
+            self._check_exists()
             raise NoFilesError(f"{self!r} has no rows, so its columns are unknown")
         return found
 
@@ -169,4 +174,4 @@ class CatalogTable(TableIndex):
 
     def to_dask(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The rows as a Dask DataFrame, with a partition for each hour folder's files."""
-        return reading.to_dask(self, *time_range(after, before))
+        return reading.to_dask(self, *self._time_range(after, before))

@@ -252,12 +252,11 @@ def lookup(options: Namespace) -> int:
 @option("column", nargs="?", help="as for lookup")
 @option("keys", nargs="*", help="for one a line from standard input, -")
 def delete(options: Namespace) -> int:
-    if options.column and not options.keys:
+    has_column = options.column is not None  # even an empty one, as from an unset variable
+    if has_column and not options.keys:
         raise ArgumentError("give the keys after the column, or - for standard input")
     with given.open_tables(options) as (table,):
-        names, keys = (
-            _keys_of(table, options.column, options.keys) if options.column else (None, None)
-        )
+        names, keys = _keys_of(table, options.column, options.keys) if has_column else (None, None)
         deleted = table.delete(column=names, keys=keys, **given.times(options))
     print_records(options.format, ["rows"], [(deleted,)])
     return 0 if deleted else 1

@@ -226,3 +226,12 @@ def test_refusals(tmp_path):
         with pytest.raises(bs.errors.ColumnError, match="'id', which is a part of the key"):
             bs.write(path, [path, updates], "id", keep="last")
     assert read(path).to_pydict() == {"id": [1], "v": [1]}
+
+
+def test_a_mistyped_column_blanks_no_row(tmp_path):
+    bs.write(path := tmp_path / "f.arrow", old := {"id": [1, 2], "price": [3, 4]})
+    (text := tmp_path / "new.csv").write_text("id,Price\n1,5\n")
+    for updates in {"id": [1], "Price": [5]}, text:
+        with pytest.raises(bs.Error, match=r"\['price'\] where .* has \['Price'\]"):
+            bs.write(path, [path, updates], keep="last")
+    assert read(path).to_pydict() == old

@@ -109,8 +109,17 @@ def test_whole_files_are_dropped_and_the_rest_keep_their_age(catalog, tmp_path):
 
 def test_bad_calls_change_nothing(catalog):
     table = catalog().table("db", "t")
-    assert table.delete(column="id", keys=1) == 0
     table.append(tagged(range(9)))
+    for mistyped in catalog().table("db", "tt"), catalog().table("d", "t"):
+        with pytest.raises(ArgumentError, match=r"has no table .* it has \['db.t'\]"):
+            mistyped.delete(column="id", keys=1)
+        for on in None, "id":
+            with pytest.raises(ArgumentError, match="has no table"):
+                bs.join({"id": [1]}, mistyped, on)
+    for scale, unit in (10**9, "seconds"), (10**6, "milliseconds"), (1000, "microseconds"):
+        for call in table.delete, table.read, table.query:
+            with pytest.raises(ArgumentError, match=f"counts {unit}"):
+                call(after=START // scale)
     for arguments, error in [
         ({}, ArgumentError),
         ({"keys": [1]}, ArgumentError),
@@ -120,6 +129,7 @@ def test_bad_calls_change_nothing(catalog):
         ({"column": ("id", "tag"), "keys": ([1, 2], ["a", "b", "c"])}, ArgumentError),
         ({"column": ("id", "tag"), "keys": (1, "a", 2)}, ArgumentError),
         ({"before": "2025-04-11"}, TypeError),
+        ({"after": "id", "before": [1]}, TypeError),
     ]:
         with pytest.raises(error):
             table.delete(**arguments)
@@ -276,6 +286,7 @@ def test_commands(catalog, index, tmp_path, capsys):
     assert run("lookup", "id,tag", "3,a", "3,b", "-c", "n")[1].out == "n\n3\n13\n"
     assert run("lookup", "id", "3", "-c", "n", "--after", "2025-04-10T01:00Z")[1].out == "n\n13\n"
     assert run("delete")[0] == run("delete", "id")[0] == 2
+    assert run("delete", "", "3", "--before", "2025-04-10T01:00Z")[0] == 2
     assert run("delete", "id,tag", "3,b") == (0, ("rows\n1\n", ""))
     assert run("delete", "id", "99")[0] == 1
     assert run("delete", "--before", "2025-04-10T01:00Z")[1].out == "rows\n9\n"

@@ -8,6 +8,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from ..._runtime.messages import option
 from ...errors import ArgumentError, KeyTypeError
 from ..backends.forking import no_fork
 from ..configuration.configured_table import ConfiguredTable
@@ -18,7 +19,7 @@ from ..model.names import folder_of, is_folder, level_of
 from ..model.partition import LAYER
 from ..model.records import Entry, Plan, Time
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection, TableStore, View
-from ..model.times import EARLIEST, LATEST, clamped, is_whole, moment
+from ..model.times import EARLIEST, EARLY, LATEST, clamped, is_whole, likely_unit, moment
 from .planning import Planner
 from .submitting import Submission, Submitter
 
@@ -26,13 +27,6 @@ Hook = Callable[[Draft], None]  # makes further changes in the same commit
 IN_ORDER = itemgetter(1, 0, LAYER)
 BY_HAND = "by_hand"  # in the state: some files may have columns that the schema lacks
 WATCHED = "watched"  # in the state: some file was registered with no promise that it stays so
-
-
-def time_range(after: Time | None, before: Time | None) -> tuple[int, int]:
-    return (
-        EARLIEST if after is None else moment(after, "after"),
-        LATEST if before is None else moment(before, "before"),
-    )
 
 
 def entries_during(view: View, after: int = EARLIEST, before: int = LATEST) -> list[Entry]:
@@ -88,6 +82,30 @@ class TableIndex:
     def _planner(self) -> Planner:
         self._configuration.check_open()
         return self._own_planner
+
+    def _time_range(self, after: Time | None, before: Time | None) -> tuple[int, int]:
+        for name, bound in ("after", after), ("before", before):
+            if (unit := likely_unit(bound)) and self._is_all_after(EARLY):
+                raise ArgumentError(
+                    f"{option(name)} takes Unix nanoseconds, so {bound} is a time in 1970; if it "
+                    f"counts {unit}, pass a date and time instead"
+                )
+        return (
+            EARLIEST if after is None else moment(after, "after"),
+            LATEST if before is None else moment(before, "before"),
+        )
+
+    def _is_all_after(self, time: int) -> bool:
+        early = entries_during(self._store.read(Selection(EARLIEST, time)), before=time)
+        return not early and bool(self.folders)
+
+    def _check_exists(self) -> None:
+        known = self._configuration.table_names()
+        if (self.database, self.name) not in known:
+            raise ArgumentError(
+                f"the catalog has no table {f'{self.database}.{self.name}'!r}; "
+                f"it has {[*map('.'.join, known)]}"
+            )
 
     def _batch(self, add: Any, remove: Any, checkpoint: Any = None) -> Batch:
         setup = self._own_store.current().setup
@@ -182,7 +200,7 @@ class TableIndex:
             level: The number in the names of the files, as in "NAME.2.parquet".
             where: For some columns, the lowest and highest value wanted. None is no bound.
         """
-        first, last = time_range(after, before)
+        first, last = self._time_range(after, before)
         if level is not None and not is_whole(level):
             raise ArgumentError(f"level must be a whole number, not {level!r}")
         ranges = ranges_of(where or {})

@@ -14,6 +14,8 @@ from ...errors import ArgumentError, KeyTypeError
 EPOCH = datetime.datetime(1970, 1, 1)
 HOUR = 3600 * SECOND
 EARLIEST, LATEST = -(2**63), 2**63 - 1
+EARLY = 10**16  # in April 1970
+COARSER_UNITS = {10: "seconds", 13: "milliseconds", 16: "microseconds"}  # by a time's digits
 ATTOSECONDS = 10**9  # in a nanosecond
 
 
@@ -39,6 +41,11 @@ def moment(value: Any, what: str) -> int:
             f"not {value!r:.80}"
         )
     return found[0]
+
+
+def likely_unit(value: Any) -> str | None:
+    """Another unit than nanoseconds, in which a number is a time from 2001 to 2286."""
+    return COARSER_UNITS.get(len(str(value))) if is_whole(value) and 0 < value < EARLY else None
 
 
 def span(value: Any, what: str) -> int:

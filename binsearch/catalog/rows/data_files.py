@@ -85,9 +85,8 @@ class DataFile:
 
     def fetch_whole(self) -> None:
         """That takes fewer requests than column by column."""
-        for blob in self._reader.files:
-            if blob.is_remote:
-                blob.prefetch(0, blob.size)
+        if self._reader.is_remote and self._reader.files:
+            self.blob.prefetch(0, self.blob.size)
 
     @property
     def is_plain(self) -> bool:
