@@ -100,7 +100,7 @@ def commands(folder, rng):
 
 def catalog_commands(folder, rng):
     """The catalog's commands, beside scripts on a Delta table of the same files"""
-    for hours in (3, 720) if find_spec("deltalake") else ():
+    for hours in (3, 240) if find_spec("deltalake") else ():
         root, delta = folder / f"lake{hours}", folder / f"delta{hours}"
         table = fill(root, rng, hours, 7, 1000)
         as_delta(table, delta)

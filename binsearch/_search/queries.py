@@ -27,6 +27,7 @@ SCALAR_ITERABLES = (str, bytes, bytearray, memoryview, np.generic)
 FAMILIES = dict.fromkeys(NUMBER_KINDS, _core.NUMBERS)
 FAMILIES |= {Kind.TEXT: _core.STRINGS, Kind.BINARY: _core.STRINGS, Kind.DIGEST: _core.DIGESTS}
 FAMILIES |= dict.fromkeys(TIME_KINDS, _core.TIMES)
+POLARS_AS_NUMPY = {"Int32", "Int64", "UInt32", "UInt64", "Float64", "Datetime"}
 TICKS_A_SECOND = {(unit, 1): 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 
 
@@ -116,6 +117,14 @@ def as_parts(keys: Any, part_names: Sequence[str] = ()) -> Any:
     return ([],) * len(part_names) if isinstance(keys, list) and not keys else keys
 
 
+def _is_plain_polars(keys: Any) -> bool:
+    """Whether NumPy holds a Series exactly. That way in is much quicker than Arrow's."""
+    if not scalars.is_instance(keys, "polars", "Series") or keys.null_count():
+        return False
+    dtype = keys.dtype
+    return type(dtype).__name__ in POLARS_AS_NUMPY and not getattr(dtype, "time_zone", None)
+
+
 class Adapter:
     """The adapt function of csrc/python/keys.h, for one column."""
 
@@ -130,6 +139,8 @@ class Adapter:
     def __call__(self, keys: Any) -> Any:
         if is_pandas(keys, "Series", "Index") and isinstance(keys.dtype, np.dtype):
             return self._array(keys.values)
+        if _is_plain_polars(keys):
+            return self._array(keys.to_numpy())
         if isinstance(keys, np.ndarray) and keys.ndim == 0 and not scalars.is_null(keys):
             keys = keys[()]
         if isinstance(keys, tuple):

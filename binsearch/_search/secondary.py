@@ -32,9 +32,9 @@ CACHED_ROWS = 1 << 16  # with fewer, sorting is about as quick as reading its re
 BATCH_ROWS = 1 << 20
 
 
-def rows_at(column: Column, rows: Column) -> Column:
+def rows_at(column: Column, rows: Column, copy: bool = False) -> Column:
     """Without a copy where it can be, so that a change to the data is still noticed."""
-    if column.entries:
+    if copy or column.entries:
         return gather.take(column, gather.flat_values(rows)[0].astype(np.int64))
     return with_entries(rows, column).labelled(column.label)
 
@@ -115,7 +115,9 @@ class IndirectSearcher(MappedSearcher):
     def _column(self, position: int) -> Column:
         if position not in self._indirect:
             stored = self.reader.inner.column(position, self.threads)
-            self._indirect[position] = rows_at(stored, self.reader.order)
+            # A copy is much quicker to search, and a file's changes show in other ways.
+            copy = self.reader.rows < CACHED_ROWS and bool(self.reader.provenance)
+            self._indirect[position] = rows_at(stored, self.reader.order, copy)
         return self._indirect[position]
 
 

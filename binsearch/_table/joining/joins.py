@@ -119,13 +119,16 @@ class Join:
     def filtered(self, how: str, has_match: Array) -> Any:
         return self.beside(np.flatnonzero(has_match == (how == "semi")), [])
 
+    def check_room(self, copies: Array) -> None:
+        size = 24 + self.left.row_bytes() + row_bytes(self._sorted._reader, self._positions)
+        check_room(copies, size, "the joined rows")
+
     def with_matches(self, how: str, counts: Array, matches: Callable[[], Array]) -> Any:
         """`matches` gives the rows of each of left's in turn, once they are known to fit."""
         if how in ("semi", "anti"):
             return self.filtered(how, counts > 0)
         copies = np.maximum(counts, 1) if how == "left" else counts
-        size = 24 + self.left.row_bytes() + row_bytes(self._sorted._reader, self._positions)
-        check_room(copies, size, "the joined rows")
+        self.check_room(copies)
         rows, is_one_each = matches(), bool((copies == 1).all())
         if how == "left" and not counts.all():
             found, rows = rows, np.full(int(copies.sum()), -1)
@@ -178,8 +181,12 @@ def join(
     if how in ("semi", "anti"):
         return work.filtered(how, _in_one(list(map(table.contains, work.batches()))))
     starts, stops = map(_in_one, zip(*map(table.equal_range, work.batches())))
-    counts = stops - starts
+    counts = np.subtract(stops, starts, out=stops)
     is_unique = counts.max(initial=0) < 2
+    if is_unique and how == "left":
+        work.check_room(np.broadcast_to(1, len(counts)))
+        np.copyto(starts, -1, where=counts == 0)
+        return work.with_rows(None, starts)
     return work.with_matches(
         how, counts, lambda: starts[counts > 0] if is_unique else rows_in(starts, stops)
     )
