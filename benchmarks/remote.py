@@ -24,7 +24,7 @@ from .parquet import WRITERS, first_runs, keys_in_words, rows_of
 MINIO = os.environ.get("BINSEARCH_TEST_MINIO") or shutil.which("minio")
 DELAY = 0.02
 URL = f"s3://{BUCKET}/bench"
-ROWS = int(os.environ.get("BENCH_REMOTE_ROWS", 50 * MILLION))  # about 1 GB
+ROWS = 50 * MILLION  # about 1 GB
 
 
 def reaching(endpoint):
