@@ -178,7 +178,7 @@ static void expect_wants(void *context) {
         if (want->is_at_hand) {
             continue;
         }
-        if (chunk != coded && want->page < chunk->coded_pages) {
+        if (want->page < chunk->coded_pages && chunk != coded) {
             BS_APPEND(ranges, chunk->dictionary.start, chunk->dictionary.size);
             coded = chunk;
         }
