@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import FormatError, KeyRangeError
 from . import pyarrow_bridge
 from .column import DATA, HEAP, ROWS, Column
 from .gather import flat_values, gather_raw, renumbered, take_as_stored
@@ -29,10 +30,21 @@ def _masked(values: Array, valid: Array) -> Array:
     return np.ma.MaskedArray(values, np.broadcast_to(mask, values.shape).copy())
 
 
+def _nested_items(column: Column) -> list[Any]:
+    values = pyarrow_bridge.to_chunked(column)
+    try:
+        return list(values.to_pylist())
+    except (OverflowError, ValueError, LookupError) as error:
+        raise (KeyRangeError if isinstance(error, OverflowError) else FormatError)(
+            f"{column.label} holds a value that Python's types cannot ({error}); "
+            "take it as Arrow, with pyarrow.table"
+        ) from None
+
+
 def to_array(column: Column, rows: Array | None = None, threads: int = 0) -> Array:
     """A new array of the values, masked if any is null."""
     if column.type.is_nested:
-        items = pyarrow_bridge.to_chunked(take_as_stored(column, rows)).to_pylist()
+        items = _nested_items(take_as_stored(column, rows))
         valid = np.array([item is not None for item in items], bool)
         return mask_nulls(np.fromiter(items, OBJECT, len(items)), valid)
     if column.entries is not None and column.type.values.dtype == OBJECT:

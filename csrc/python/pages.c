@@ -61,13 +61,14 @@ static PyObject *pages_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     return (PyObject *)self;
 }
 
-/* On any thread. The library lets go of the GIL again while it works. */
+/* On any thread. The library lets go of the GIL again while it works. On free-threaded Python it
+ * refuses to write to a memoryview. */
 static int64_t decompress(void *context, pq_codec codec, bs_text input, uint8_t *output,
                           int64_t size) {
     const page_call *call = context;
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *views[] = {PyMemoryView_FromMemory((char *)input.bytes, input.size, PyBUF_READ),
-                         PyMemoryView_FromMemory((char *)output, size, PyBUF_WRITE)};
+                         PyArray_SimpleNewFromData(1, &(npy_intp){size}, NPY_UINT8, output)};
     PyObject *made =
         views[0] && views[1] ? PyObject_Vectorcall(call->codecs[codec], views, 2, NULL) : NULL;
     int64_t count = made ? PyLong_AsLongLong(made) : -1;

@@ -112,7 +112,9 @@ def assert_holds_nothing(work, arguments, warm_up_calls, calls):
     before = held_after(warm_up_calls)
     for _ in range(3):  # an allocator may take more pages once, but a leak grows in every round
         after = held_after(calls)
-        assert after[:2] == before[:2] and after[2] - before[2] < min(calls, 1000)
+        # An earlier test's idle connections may close meanwhile.
+        assert after[0] == before[0] and after[1] <= before[1]
+        assert after[2] - before[2] < min(calls, 1000)
         growth, before = after[3] - before[3], after
         if growth < 6 << 20:
             break
