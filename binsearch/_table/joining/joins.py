@@ -181,7 +181,7 @@ def join(
     if how in ("semi", "anti"):
         return work.filtered(how, _in_one(list(map(table.contains, work.batches()))))
     starts, stops = map(_in_one, zip(*map(table.equal_range, work.batches())))
-    counts = np.subtract(stops, starts, out=stops)
+    counts = stops - starts
     is_unique = counts.max(initial=0) < 2
     if is_unique and how == "left":
         work.check_room(np.broadcast_to(1, len(counts)))
