@@ -114,7 +114,13 @@ def _list_inputs(data: Any, output: Path, scratch: str) -> list[Any]:
 
 
 def _write_inputs(path: Path, format: str, inputs: Inputs, keep: str, budget: int) -> None:
-    parts = resolve_key(inputs.whole, inputs.key)
+    parts, names = resolve_key(inputs.whole, inputs.key), inputs.whole.names
+    is_guessed = keep != "all" and inputs.key is None and len(names) > 1
+    if is_guessed and any(_is_same_file(path, f.path) for f in inputs.whole.files if f.path):
+        raise ArgumentError(
+            f"no input records a key, and rows that share a {names[0]!r} would be lost for good; "
+            f"name the key with {option('key')}"
+        )
     inputs.check_key(inputs.whole.names, parts)
     batching.write_rows(path, format, inputs.whole, inputs.members, parts, budget, keep)
 

@@ -149,8 +149,10 @@ class CatalogTable(TableIndex):
 
     @property
     def _key(self) -> str:
-        self._check_exists()
-        return reading.Columns(self).roles.key
+        columns = reading.Columns(self)
+        if not columns.schema.names:
+            self._check_exists()
+        return columns.roles.key
 
     def _rows_with_keys(
         self, on: list[str], keys: list[Column], columns: Sequence[str] | None

@@ -11,7 +11,6 @@ from .. import catalog
 from .._runtime.units import SECOND, TERM, parse_duration, parse_size
 from ..catalog import Catalog, CatalogTable, Layer, MergeLevel
 from ..catalog.backends.redis_server import is_url
-from ..catalog.model.names import full_name
 from ..errors import ArgumentError, NoFilesError
 from .arguments import Parser
 from .keys import parse_time
@@ -154,13 +153,12 @@ def split_name(text: str) -> tuple[str, str]:
 def open_tables(options: Namespace, **settings: Any) -> Iterator[list[CatalogTable]]:
     """The table that the options name, or else all of them."""
     with open_catalog(options) as opened:
-        known = opened._configuration.table_names()
-        chosen = known if options.table is None else [split_name(options.table)]
-        if not set(chosen) <= set(known):
-            raise ArgumentError(
-                f"the catalog has no table {options.table!r}; it has {[*map(full_name, known)]}"
-            )
-        yield [opened.table(*names, **settings) for names in chosen]
+        if options.table is None:
+            yield [opened.table(*n, **settings) for n in opened._configuration.table_names()]
+        else:
+            table = opened.table(*split_name(options.table), **settings)
+            table._check_exists()
+            yield [table]
 
 
 @contextmanager

@@ -135,6 +135,8 @@ def test_settings_of_the_connection(server):
         ("ssl_ca=", "ssl_ca must name a file"),
         ("ssl_ca=absent.pem", "ssl_ca must name a file"),
         (f"ssl_ca={__file__}&ssl_disabled=true", "contradicts"),
+        (f"ssl_ca={__file__}&ssl_verify_cert=false", "contradicts"),
+        (f"ssl_ca={__file__}", "must be PEM files"),
         (f"ssl_key={__file__}", "go together"),
     ]:
         with pytest.raises(bs.Error, match=message):
@@ -144,6 +146,16 @@ def test_settings_of_the_connection(server):
         assert bs.binlog.open(f"{checked}&ssl_verify_identity=false").tables()
         with pytest.raises(bs.Error, match="certificate"):
             bs.binlog.open(checked)
+
+
+def test_a_server_on_a_network_must_prove_who_it_is(server):
+    server.run(TABLE + inserts(0, 1))
+    url = server.url.replace("@127.0.0.1", "@127.1")  # our own server, but not by its looks
+    with pytest.raises(bs.Error, match="ssl_ca=FILE"):
+        bs.binlog.open(url)
+    assert bs.binlog.open(f"{url}?ssl_disabled=true").tables()
+    if server.kind == "mysql":
+        assert bs.binlog.open(f"{url}?ssl_verify_cert=false").tables()
 
 
 @pytest.mark.parametrize("source", ["url", "data"])

@@ -152,3 +152,13 @@ def test_a_first_row_with_numbers_is_a_header_only_for_years_or_a_count(tmp_path
     else:
         with pytest.raises(bs.FormatError, match="may be a header or values"):
             bs.write(tmp_path / "f.arrow", tmp_path / "f.csv")
+
+
+def test_keys_that_differ_only_as_text_are_not_merged(build):
+    filler = "".join(f"{n}.5,a\n" for n in range(30_000))  # past the rows that choose the types
+    text = f"version,name\n1.1,b\n{filler}1.10,c\n"
+    with pytest.raises(FormatError, match=r"line 30003: .*'1.10' and also '1.1'"):
+        build(text, "version")
+    assert len(build(text, "version", types={"version": "text"}, keep="last")) == 30_002
+    assert len(build(text, "name")) == 30_002
+    assert build("price\n2.50\n1.5\n2.50\n")["price"].to_pylist() == [1.5, 2.5, 2.5]

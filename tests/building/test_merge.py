@@ -235,3 +235,12 @@ def test_a_mistyped_column_blanks_no_row(tmp_path):
         with pytest.raises(bs.Error, match=r"\['price'\] where .* has \['Price'\]"):
             bs.write(path, [path, updates], keep="last")
     assert read(path).to_pydict() == old
+
+
+def test_a_file_that_replaces_itself_has_no_key_guessed(tmp_path):
+    rows, path = {"country": ["de", "de"], "id": [1, 2]}, tmp_path / "theirs.parquet"
+    pq.write_table(pa.table(rows), path)
+    for data in path, [path, {"country": ["fr"], "id": [3]}]:
+        with pytest.raises(bs.Error, match="share a 'country' would be lost"):
+            bs.write(path, data, keep="last")
+    assert pq.read_table(path).to_pydict() == rows

@@ -107,6 +107,27 @@ def test_whole_files_are_dropped_and_the_rest_keep_their_age(catalog, tmp_path):
     assert data_files(tmp_path) == sorted(map(table.locate, after))
 
 
+def test_a_slip_in_a_name_is_no_empty_table(catalog):
+    catalog().table("web", "clicks").append(tagged(range(3)))
+    for names in ("web", "click"), ("web", "Clicks"), ("wbe", "clicks"):
+        with pytest.raises(ArgumentError, match=r"it has \['web.clicks'\]"):
+            catalog().table(*names).read()
+        with pytest.raises(ArgumentError, match="has no table"):
+            catalog().table(*names).lookup("id", 1)
+    for yet_to_come in "views", "clicks2":
+        assert len(catalog().table("web", yet_to_come).read()) == 0
+
+
+def test_times_in_a_coarser_unit_are_not_filed_under_1970(catalog):
+    table = catalog().table("db", "t")
+    for scale, unit in (10**9, "seconds"), (10**6, "milliseconds"), (1000, "microseconds"):
+        with pytest.raises(ArgumentError, match=f"counts {unit}"):
+            table.append({"time": [START // scale]})
+    assert not table.entries()
+    table.append({"time": [5]})
+    assert table.append({"time": [START // 10**9]})
+
+
 def test_bad_calls_change_nothing(catalog):
     table = catalog().table("db", "t")
     table.append(tagged(range(9)))

@@ -16,6 +16,7 @@ GROUPED = {
     decimal: rf"-?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\{decimal}\d*)?"
     for decimal, marks in THOUSANDS.items()
 }
+FRACTION = r"-?\d*\.\d+"
 
 Trial = tuple[int, Reading, str | None]  # a column, a reading and a decimal mark
 
@@ -271,6 +272,26 @@ class Columns:
                     f"correct or remove it, pass {option('null')} if it stands for a null, pass "
                     f"{option('skip')} and {option('names')} if it is above the values, or make "
                     f"the column text with {option('types')}"
+                )
+
+    def check_distinct(self, rows: str, at: int) -> None:
+        """Versions and codes such as 1.1 and 1.10 would become one key."""
+        reading = self.readings[at]
+        has_fractions = reading.is_number and not reading.attempt
+        if self.is_json or self.names[at] in self.types or not has_fractions:
+            return
+        number = self._cleaned(f"c{at}", at, reading, self.decimal)
+        texts = f"(SELECT {number} AS text FROM {rows} WHERE regexp_full_match(text, '{FRACTION}'))"
+        digits = "strlen(split_part(text, '.', 2))"
+        is_padded_unevenly = f"""SELECT bool_or(suffix(text, '0') AND {digits} > 1)
+            AND min({digits}) < max({digits}) FROM {texts}"""
+        twins = f"""SELECT min(text), max(text) FROM {texts}
+            GROUP BY rtrim(text, '0') HAVING min(text) < max(text) LIMIT 1"""
+        if self.connection.sql(is_padded_unevenly).fetchall()[0][0]:  # which is quicker to rule out
+            for short, long in self.connection.sql(twins).fetchall():
+                raise FormatError(
+                    f"{self._holds(at, long)} and also {short!r}, which as numbers are one key; "
+                    f"make it text or float64 with {option('types')}"
                 )
 
     def _holds(self, at: int, value: str) -> str:

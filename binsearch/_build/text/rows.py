@@ -127,11 +127,15 @@ class TextRows:
                 )
 
     def check_key(self, key: Sequence[str]) -> None:
-        """Each CSV file must have these columns, where any has."""
+        """Each CSV file must have these columns, where any has, and keep their values apart."""
         if not self._is_json and self._names is self._own_names:
             for table in self._tables:
                 shared = [name for name in key if name in self._names]
                 self._check_has(shared, table.names, table.file.label)
+        with self._reporting():
+            for at, name in enumerate(self._columns.names):
+                if name in key:
+                    self._columns.check_distinct(self._rows, at)
 
     def _infer(self, more: list[str]) -> None:
         first = self._tables[0]

@@ -23,7 +23,12 @@ HEARTBEAT_SECONDS = 0.5
 PIECE_BYTES = 1 << 20
 BINLOG_DUMP, ENDS_AT_PRESENT, WITH_ANNOTATIONS = 0x12, 1, 2
 END, ERROR = 0xFE, 0xFF  # how a packet with no event begins
-DENIED, NO_BINLOG, NO_SUCH_PLACE = (1045, 1227), 1381, 1236
+DENIED, NO_BINLOG, NO_SUCH_PLACE, NO_TLS = (1045, 1227), 1381, 1236, 2026
+UNPROVED = (
+    "name the certificate's authority with ?ssl_ca=FILE, and add &ssl_verify_identity=false if it "
+    "is for another host; on a network that you trust, use ?ssl_verify_cert=false, or "
+    "?ssl_disabled=true for a server with no TLS"
+)
 # Too many connections, a shutdown, the network's errors, a kill, and the client's own.
 PASSING = (1040, 1053, 1158, 1159, 1160, 1161, 1317, 1927, 2002, 2003, 2006, 2013, 4031)
 WITHIN_TRANSACTION = ("Table_map", "Write_rows", "Update_rows", "Delete_rows")
@@ -62,6 +67,8 @@ class Connection:
             message = f"{self.label}: the user needs the privilege {privilege} on *.*"
         if code == NO_BINLOG:
             message = f"{self.label} keeps no binlog; start it with --log-bin"
+        if "CERTIFICATE_VERIFY_FAILED" in message or code == NO_TLS:
+            message, is_passing = f"{message}; {UNPROVED}", False
         kind = (
             ConnectionLost if is_passing else NoSuchPlace if code == NO_SUCH_PLACE else ServerError
         )

@@ -15,7 +15,7 @@ from ..configuration.configured_table import ConfiguredTable
 from ..model.batch import Batch
 from ..model.bounds import may_hold, may_pass, ranges_of
 from ..model.layers import Places
-from ..model.names import folder_of, is_folder, level_of
+from ..model.names import folder_of, full_name, is_folder, is_slip_for, level_of
 from ..model.partition import LAYER
 from ..model.records import Entry, Plan, Time
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection, TableStore, View
@@ -85,7 +85,7 @@ class TableIndex:
 
     def _time_range(self, after: Time | None, before: Time | None) -> tuple[int, int]:
         for name, bound in ("after", after), ("before", before):
-            if (unit := likely_unit(bound)) and self._is_all_after(EARLY):
+            if (unit := likely_unit(bound)) and not self._has_rows_before(EARLY) and self.folders():
                 raise ArgumentError(
                     f"{option(name)} takes Unix nanoseconds, so {bound} is a time in 1970; if it "
                     f"counts {unit}, pass a date and time instead"
@@ -95,16 +95,17 @@ class TableIndex:
             LATEST if before is None else moment(before, "before"),
         )
 
-    def _is_all_after(self, time: int) -> bool:
-        early = entries_during(self._store.read(Selection(EARLIEST, time)), before=time)
-        return not early and bool(self.folders)
+    def _has_rows_before(self, time: int) -> bool:
+        return bool(entries_during(self._store.read(Selection(EARLIEST, time)), before=time))
 
-    def _check_exists(self) -> None:
-        known = self._configuration.table_names()
-        if (self.database, self.name) not in known:
+    def _check_exists(self, only_if_mistyped: bool = False) -> None:
+        """A reader may come before a table's first commit, so it is refused only a near name."""
+        own, known = (self.database, self.name), self._configuration.table_names()
+        meant = [names for names in known if all(map(is_slip_for, own, names))]
+        if own not in known and (meant or not only_if_mistyped):
             raise ArgumentError(
-                f"the catalog has no table {f'{self.database}.{self.name}'!r}; "
-                f"it has {[*map('.'.join, known)]}"
+                f"the catalog has no table {full_name(own)!r}; "
+                f"it has {[*map(full_name, meant or known)]}"
             )
 
     def _batch(self, add: Any, remove: Any, checkpoint: Any = None) -> Batch:

@@ -6,6 +6,7 @@ import datetime
 import os
 import re
 import uuid
+from collections import Counter
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -36,6 +37,14 @@ def check_name(name: Any, what: str) -> str:
 
 def full_name(names: tuple[str, str]) -> str:
     return ("/" if "." in names[0] else ".").join(names)
+
+
+def is_slip_for(typed: str, name: str) -> bool:
+    """The same letters in any case and order, or in a longer name with one more or fewer."""
+    letters = Counter(typed.casefold())
+    letters.subtract(name.casefold())
+    is_numbered_alike = re.findall(r"\d", typed) == re.findall(r"\d", name)
+    return is_numbered_alike and sum(map(abs, letters.values())) <= (len(name) > 3)
 
 
 @lru_cache(1 << 13)

@@ -48,6 +48,12 @@ def likely_unit(value: Any) -> str | None:
     return COARSER_UNITS.get(len(str(value))) if is_whole(value) and 0 < value < EARLY else None
 
 
+def unit_of_recent(first: int, last: int) -> str | None:
+    """Another unit than nanoseconds, in which both are times and the last is from 2008 to 2039."""
+    unit = likely_unit(last)
+    return unit if unit == likely_unit(first) and "12" <= str(last) < "22" else None
+
+
 def span(value: Any, what: str) -> int:
     is_seconds = is_whole(value) or (isinstance(value, float) and math.isfinite(value))
     found = (round(float(value) * SECOND),) if is_seconds else measured(value, Kind.DURATION)

@@ -21,7 +21,7 @@ from ..index.table_index import BY_HAND, Hook, TableIndex
 from ..model.names import folder_at, new_path
 from ..model.records import Entry
 from ..model.store import Draft
-from ..model.times import EARLIEST, HOUR, LATEST
+from ..model.times import EARLIEST, EARLY, HOUR, LATEST, unit_of_recent
 from . import ordering, table_schema
 from .data_files import Columns
 from .journal import journal_of
@@ -73,8 +73,15 @@ class Addition(Columns):
         tick = table_schema.time_tick(rows.schema, name, label)
         is_integer = pa.types.is_integer(values.type)
         ticks = (values if is_integer else table_schema.as_ticks(values)).to_numpy()
-        if not EARLIEST < int(ticks.min()) * tick <= int(ticks.max()) * tick <= LATEST:
+        first, last = int(ticks.min()), int(ticks.max())
+        if not EARLIEST < first * tick <= last * tick <= LATEST:
             raise ArgumentError(f"{label} has a {name!r} outside the years 1678 to 2261")
+        unit = is_integer and unit_of_recent(first, last)
+        if unit and not self._table._has_rows_before(EARLY):
+            raise ArgumentError(
+                f"{label} has a {name!r} of {last}, which as Unix nanoseconds is in 1970; if it "
+                f"counts {unit}, convert it to timestamps or to nanoseconds"
+            )
         return ticks.astype(np.int64, copy=False), tick
 
     def commit(self, add: Iterable[Entry], folders: Iterable[str], hook: Hook | None) -> None:

@@ -102,6 +102,7 @@ class _Projection:
 
 def _answer(table: TableIndex, chosen: Chosen, names: Any, executor: Executor | None) -> Table:
     if not chosen.columns.schema.names:
+        table._check_exists(only_if_mistyped=True)
         return open_table(pa.table({}))
     return _Projection(table, chosen, names).answer(executor)
 
