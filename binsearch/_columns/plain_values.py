@@ -1,14 +1,18 @@
 """Values as text, for people and for other programs."""
 
+__lazy_modules__ = ["binsearch._columns.arrow_export", "binsearch._columns.gather"]
+
 import datetime
 import re
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .column import Column
+from .arrow_export import arrow_field
+from .column import Column, column_of_strings
+from .gather import take_as_stored
 from .scalars import is_instance
-from .types import Kind
+from .types import Field, Kind, type_of_field
 from .values import python_values, to_array
 
 NO_FRACTION = re.compile(r"\.0+(?=Z?$)")
@@ -36,9 +40,35 @@ def plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, (datetime.date, datetime.time)) else str(value)
 
 
+def _has_nanoseconds(field: Field | None) -> bool:
+    return field is not None and (
+        field.format[:3] in ("tsn", "tDn", "ttn")
+        or any(map(_has_nanoseconds, [*field.children, field.dictionary]))
+    )
+
+
+def _with_nanoseconds_as_text(column: Column) -> Column:
+    """pyarrow gives such values within nested ones only through pandas."""
+    field = column.type.field
+    if field is None or not _has_nanoseconds(field):
+        return column
+    if not column.type.is_nested:
+        return cast(Column, column_of_strings(plain_values(column), column.label))
+    children = list(map(_with_nanoseconds_as_text, column.children))
+    entries = column.entries and _with_nanoseconds_as_text(column.entries)
+    fields = [
+        arrow_field(child.type, own.name)._replace(flags=own.flags)
+        for child, own in zip(children, field.children)
+    ]
+    field = field._replace(children=tuple(fields), dictionary=entries and entries.type.field)
+    return Column(type_of_field(field), column.chunks, column.owner, column.label, entries, children)
+
+
 def plain_values(column: Column) -> list[Any]:
     """Numbers, text, lists, dicts and None. Bytes become hex, and times ISO 8601."""
     type = column.type.values
+    if column.type.is_nested and _has_nanoseconds(column.type.field):
+        column = _with_nanoseconds_as_text(take_as_stored(column, None))
     array = to_array(column)
     if type.kind is Kind.TIME:
         zone: Any = "naive" if type.zone is None else "UTC"

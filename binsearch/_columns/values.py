@@ -55,6 +55,10 @@ def to_array(column: Column, rows: Array | None = None, threads: int = 0) -> Arr
             picked, valid = flat_values(numbered, rows, threads)
             if len(entries):
                 return mask_nulls(entries[picked], valid & entry_valid[picked])
+    elif column.type.is_variable and rows is not None and 0 < 2 * column.rows < len(rows):
+        strings, valid = flat_values(column, None, threads)  # likewise
+        picked = np.maximum(rows, 0)
+        return mask_nulls(strings[picked], valid[picked] & (rows >= 0))
     return mask_nulls(*flat_values(column, rows, threads))
 
 

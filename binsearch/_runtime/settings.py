@@ -49,11 +49,15 @@ def memory_option(memory: int | str | None) -> int:
 
 
 def check_room(counts: Any, row_bytes: int, what: str) -> None:
-    """`counts` is an array, with the rows that each key would give."""
-    rows = counts.sum(dtype=float)
-    if rows * row_bytes > available_memory():
-        raise TooLargeError(
-            f"{what} would be {rows:,.0f} rows of {rows * row_bytes / 2**30:,.1f} GiB, which is "
-            f"more than the memory; the key at position {counts.argmax()} alone has "
-            f"{counts.max():,}. Match on more columns, or pass fewer keys at a time"
-        )
+    """`counts` is a number of rows, or an array with the rows that each key would give."""
+    rows = counts if isinstance(counts, int) else counts.sum(dtype=float)
+    if rows * row_bytes <= available_memory():
+        return
+    advice = "pass fewer keys at a time"
+    if not isinstance(counts, int):
+        most = f"the key at position {counts.argmax()} alone has {counts.max():,}"
+        advice = f"{most}. Match on more columns, or {advice}"
+    raise TooLargeError(
+        f"{what} would be {rows:,.0f} rows of {rows * row_bytes / 2**30:,.1f} GiB, which is more "
+        f"than the memory; {advice}"
+    )

@@ -28,6 +28,7 @@ FAMILIES = dict.fromkeys(NUMBER_KINDS, _core.NUMBERS)
 FAMILIES |= {Kind.TEXT: _core.STRINGS, Kind.BINARY: _core.STRINGS, Kind.DIGEST: _core.DIGESTS}
 FAMILIES |= dict.fromkeys(TIME_KINDS, _core.TIMES)
 POLARS_AS_NUMPY = {"Int32", "Int64", "UInt32", "UInt64", "Float64", "Datetime"}
+FEW_TEXTS = 500
 TICKS_A_SECOND = {(unit, 1): 1000**power for power, unit in enumerate(["s", "ms", "us", "ns"])}
 
 
@@ -125,6 +126,15 @@ def _is_plain_polars(keys: Any) -> bool:
     return type(dtype).__name__ in POLARS_AS_NUMPY and not getattr(dtype, "time_zone", None)
 
 
+def _few_texts(keys: Any) -> list[Any] | None:
+    """A short Series of text as a list, which is quicker than the way through Arrow."""
+    if scalars.is_instance(keys, "polars", "Series") and len(keys) <= FEW_TEXTS:
+        return list(keys.to_list()) if type(keys.dtype).__name__ == "String" else None
+    if is_pandas(keys, "Series") and is_pandas(keys.dtype, "StringDtype") and len(keys) <= FEW_TEXTS:
+        return [text if type(text) is str else None for text in keys.array.tolist()]
+    return None
+
+
 class Adapter:
     """The adapt function of csrc/python/keys.h, for one column."""
 
@@ -139,6 +149,8 @@ class Adapter:
     def __call__(self, keys: Any) -> Any:
         if is_pandas(keys, "Series", "Index") and isinstance(keys.dtype, np.dtype):
             return self._array(keys.values)
+        if self.type.kind is Kind.TEXT and (texts := _few_texts(keys)):
+            return texts, (len(texts),), 1, 1
         if _is_plain_polars(keys):
             return self._array(keys.to_numpy())
         if isinstance(keys, np.ndarray) and keys.ndim == 0 and not scalars.is_null(keys):

@@ -25,11 +25,12 @@ from .._storage.atomic import spill_folder
 from .key import Part
 from .mapped import MappedSearcher
 from .routing import RoutedSearcher
-from .searcher import Searcher
+from .searcher import Order, Searcher
 from .sorter import SORT_BYTES, Sorter
 
 CACHED_ROWS = 1 << 16  # with fewer, sorting is about as quick as reading its result
 BATCH_ROWS = 1 << 20
+ROWS_PER_KEY_TO_COPY = 10
 
 
 def rows_at(column: Column, rows: Column, copy: bool = False) -> Column:
@@ -107,6 +108,16 @@ class IndirectSearcher(MappedSearcher):
     def __init__(self, reader: Permuted, parts: Sequence[Part], threads: int) -> None:
         super().__init__(reader, parts, False, threads, None)
         self._indirect: dict[int, Column] = {}
+        # A copy is much quicker to search, and a file's changes show in other ways.
+        self._copies = reader.rows < CACHED_ROWS and bool(reader.provenance)
+
+    def prepare(self, key_count: int = 0) -> Order:
+        reader = self.reader
+        is_dense = key_count * ROWS_PER_KEY_TO_COPY >= reader.rows
+        if is_dense and not self._indirect and not self._copies and reader.provenance:
+            stored = (reader.inner.whole(part.position) for part in self.parts)
+            self._copies = piece_cache.reserve(self, sum(map(gather.size_of, filter(None, stored))))
+        return super().prepare(key_count)
 
     def _entry(self) -> cache.Entry | None:
         is_quick = self.reader.rows < CACHED_ROWS
@@ -115,9 +126,7 @@ class IndirectSearcher(MappedSearcher):
     def _column(self, position: int) -> Column:
         if position not in self._indirect:
             stored = self.reader.inner.column(position, self.threads)
-            # A copy is much quicker to search, and a file's changes show in other ways.
-            copy = self.reader.rows < CACHED_ROWS and bool(self.reader.provenance)
-            self._indirect[position] = rows_at(stored, self.reader.order, copy)
+            self._indirect[position] = rows_at(stored, self.reader.order, self._copies)
         return self._indirect[position]
 
 

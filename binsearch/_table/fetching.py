@@ -47,6 +47,8 @@ def _locate(
     reader: Reader, position: int, rows: Array, fill: Any, threads: int
 ) -> tuple[Column, Array]:
     """A column and rows of it that give the values, fills included."""
+    if fill is not NO_DEFAULT and is_null(fill):
+        return reader.select(position, rows, threads)
     any_missing = len(rows) > 0 and rows.min() < 0
     if any_missing and fill is NO_DEFAULT:
         raise RowError(
@@ -55,7 +57,7 @@ def _locate(
             f"{reader.names[position]!r}, or keep rows >= 0"
         )
     column, places = reader.select(position, rows, threads)
-    if fill is NO_DEFAULT or is_null(fill):
+    if fill is NO_DEFAULT:
         return column, places
     filler = _filler(fill, column)
     if not any_missing:

@@ -1,6 +1,8 @@
 """The command line. It exits with 0 for found, 1 for not found and 2 for an error."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -65,7 +67,19 @@ def _stop(number: int, _: object) -> NoReturn:
     raise SystemExit(128 + number)  # unwinding removes temporary files
 
 
+class _NoPandas:
+    """pyarrow and DuckDB import pandas wherever it is installed, which doubles a command's time."""
+
+    def find_spec(self, name: str, *place: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the commands do without pandas", name=name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        sys.meta_path.insert(0, _NoPandas())
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)  # the last collection would only delay the exit
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _stop)

@@ -1,5 +1,12 @@
 """binsearch catalog: the commands on a catalog's index, rows, plans and settings."""
 
+__lazy_modules__ = [
+    "binsearch._build.building",
+    "binsearch._build.options",
+    "binsearch.cli.commands",
+    "tempfile",
+]
+
 import json
 import os
 import sys
@@ -39,8 +46,8 @@ from .arguments import (
     listed,
     option,
 )
-from .commands import print_table, typed_keys
-from .keys import read_keys
+from .commands import print_table
+from .keys import read_keys, typed_keys
 from .output import print_records
 
 PLAN_FIELDS = ["table", "kind", "state", "folder", "from", "to", "files", "bytes"]

@@ -3,7 +3,6 @@
 __lazy_modules__ = ["binsearch._table.display", "binsearch.cli.joining"]
 
 import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from .. import _core
 from .._build.writer import FORMATS, write
 from .._columns import gather
 from .._columns.column import Column
-from .._columns.types import Array
+from .._columns.types import Array, Kind
 from .._formats.reader import Reader
 from .._runtime.messages import is_url, printable
 from .._runtime.system import cache_folder
@@ -40,10 +39,8 @@ from .arguments import (
     option,
 )
 from .joining import joined
-from .keys import read_key, read_keys
+from .keys import read_key, read_keys, typed_keys
 from .output import BATCH_ROWS, Printer
-
-BATCH_CHARACTERS = 1 << 19
 
 
 def _by_position(key: Any) -> Any:
@@ -142,18 +139,6 @@ def head(options: Namespace) -> int:
     return 0
 
 
-def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
-    if arguments and arguments != ["-"]:
-        yield arguments
-        return
-    size = 0 if sys.stdin.isatty() else BATCH_CHARACTERS
-    while text := sys.stdin.read(size) + sys.stdin.readline():
-        if "\r" in text or "\ufeff" in text:
-            text = re.sub("(?m)^\ufeff|\r+$", "", text)
-        if keys := list(filter(None, text.split("\n"))):
-            yield keys
-
-
 @command("print the rows that have these keys", add_rows)
 @option("keys", nargs="*", help=KEYS_HELP)
 @option("--keep", choices=["all", "first", "last"], default="all", help="default: all")
@@ -162,6 +147,7 @@ def typed_keys(arguments: list[str]) -> Iterator[list[str]]:
 def find(options: Namespace) -> int:
     table = _with_key(_open(options).by, options.by) if options.by else _open(options)
     key = table._searcher.prepare().key
+    are_integers = [type.kind for type in key.types] == [Kind.INTEGER] and not options.prefix
     all_found = True
 
     def ranges_of(texts: list[str]) -> Any:
@@ -171,11 +157,11 @@ def find(options: Namespace) -> int:
 
     def matches() -> Iterator[Array]:
         nonlocal all_found
-        for texts in typed_keys(options.keys):
+        for texts in typed_keys(options.keys, are_integers):
             starts, stops = ranges_of(texts)
             found = stops > starts
             all_found &= bool(found.all())
-            if options.keep == "all":
+            if options.keep == "all" and (stops - starts).max() > 1:
                 yield from _runs(starts, stops)
             elif found.any():
                 yield (starts if options.keep == "first" else stops - 1)[found]

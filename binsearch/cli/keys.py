@@ -5,7 +5,8 @@ __lazy_modules__ = ["binsearch._runtime.units", "csv", "decimal", "ipaddress"]
 import csv
 import datetime
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from ipaddress import ip_address
 from typing import Any
@@ -13,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._columns.scalars import UtcTime
-from .._columns.types import Kind, Type
+from .._columns.types import Array, Kind, Type
 from .._runtime.units import parse_duration
 from .._search.key import Key
 from ..errors import ArgumentError
 
+BATCH_CHARACTERS = 1 << 19
 PRINTED_DURATION = r"(?:(-?\d+) days?, )?(\d\d?):(\d\d):(\d\d(?:\.\d{1,6})?)"
 ISO_TIME = r"(\d{4}(?:-\d\d(?:-\d\d(?:[T ][\d:.]+)?)?)?) ?(Z|[-+]\d\d:?(?:\d\d)?)?"
 
@@ -81,17 +83,20 @@ READERS: dict[Kind, tuple[Callable[[str, Type], Any], str]] = {
 }
 
 
+def _whole_numbers(lines: str) -> Array | None:
+    """None unless each line has only digits."""
+    if not lines.encode(errors="replace").replace(b"\n", b"").isdigit():
+        return None
+    numbers = np.fromstring(lines, np.int64, sep=" ")
+    return numbers if numbers.max() < 2**63 - 1 else None  # where larger ones stop
+
+
 def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
     if type.kind is Kind.TEXT:
         return list(texts)
-    if (
-        type.kind is Kind.INTEGER
-        and all(texts)
-        and "".join(texts).encode(errors="replace").isdigit()
-    ):
-        numbers = np.fromstring(" ".join(texts), np.int64, sep=" ")
-        if numbers.max() < 2**63 - 1:  # where larger ones stop
-            return numbers
+    numbers = _whole_numbers("\n".join(texts)) if type.kind is Kind.INTEGER else None
+    if numbers is not None and len(numbers) == len(texts) and all(map(str.isdigit, texts)):
+        return numbers
     read, wanted = READERS.get(type.kind, (_number, "a number"))
     wanted = "an IP address" if type.holds_addresses else wanted
     values = []
@@ -105,8 +110,10 @@ def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
     return values
 
 
-def read_keys(texts: Sequence[str], key: Key) -> tuple[Any, ...]:
+def read_keys(texts: Sequence[str] | Array, key: Key) -> tuple[Any, ...]:
     """A list or an array for each part. The parts of a composite key are parted as in CSV."""
+    if isinstance(texts, np.ndarray):
+        return (texts,)
     columns: Sequence[Sequence[str]] = [texts]
     if len(key.parts) > 1:
         rows = [next(csv.reader([text])) or [""] for text in texts]
@@ -118,3 +125,21 @@ def read_keys(texts: Sequence[str], key: Key) -> tuple[Any, ...]:
 
 def read_key(text: str, key: Key) -> tuple[Any, ...]:
     return tuple(part[0] for part in read_keys([text], key))
+
+
+def _input_batches() -> Iterator[str]:
+    size = 0 if sys.stdin.isatty() else BATCH_CHARACTERS
+    while text := sys.stdin.read(size) + sys.stdin.readline():
+        yield re.sub("(?m)^\ufeff|\r+$", "", text) if "\r" in text or "\ufeff" in text else text
+
+
+def typed_keys(arguments: list[str], are_integers: bool = False) -> Iterator[Any]:
+    """Batches of the arguments, or else of the input's lines. Integers may come as an array."""
+    if arguments and arguments != ["-"]:
+        yield arguments
+        return
+    for text in _input_batches():
+        if are_integers and (numbers := _whole_numbers(text)) is not None:
+            yield numbers
+        elif keys := list(filter(None, text.split("\n"))):
+            yield keys

@@ -23,21 +23,23 @@ void bs_buffer_clear(bs_buffer *buffer) {
 }
 
 void bs_put_unsigned(bs_buffer *buffer, uint64_t number, int digits) {
-    char text[24];
+    enum { ROOM = 24 };
+    char text[2 * ROOM] = {0}; /* so that the copy can have a constant size */
     int count = 0;
     for (; number >= 10000; number /= 10000) { /* these divisions need not wait for each other */
         unsigned four = (unsigned)(number % 10000);
         count += 4;
-        char *at = text + sizeof text - count;
+        char *at = text + ROOM - count;
         at[0] = (char)('0' + four / 1000);
         at[1] = (char)('0' + four / 100 % 10);
         at[2] = (char)('0' + four / 10 % 10);
         at[3] = (char)('0' + four % 10);
     }
     for (; number || count < digits; number /= 10) {
-        text[sizeof text - (size_t)++count] = (char)('0' + number % 10);
+        text[ROOM - ++count] = (char)('0' + number % 10);
     }
-    bs_put(buffer, text + sizeof text - count, count);
+    memcpy(bs_extend(buffer, ROOM), text + ROOM - count, ROOM);
+    buffer->size -= ROOM - count;
 }
 
 void bs_put_signed(bs_buffer *buffer, int64_t number) {
@@ -74,11 +76,6 @@ static uint64_t exact_digits(double number, int *exponent) {
 
 /* The number as digits * 10^exponent. */
 static uint64_t shortest_digits(double number, int *exponent) {
-    double millionths = nearbyint(number * 1e6);
-    *exponent = -6;
-    if (millionths < 1e15 && millionths / 1e6 == number) {
-        return (uint64_t)millionths;
-    }
     uint64_t digits = number >= 1e-5 && number < 1e14 ? exact_digits(number, exponent) : 0;
     if (digits) {
         return digits;
@@ -102,14 +99,36 @@ static void insert_point(bs_buffer *buffer, int64_t digits_after) {
     *point = '.';
 }
 
-void bs_put_double(bs_buffer *buffer, double number) {
+bool bs_put_short_double(bs_buffer *buffer, double number) {
+    double size = fabs(number);
+    int64_t millionths = size < 1e9 ? ((int64_t)(size * 2e6) + 1) / 2 : 0;
+    if ((double)millionths / 1e6 != size) {
+        return false;
+    }
     bs_put(buffer, "-", signbit(number) != 0);
-    int exponent;
+    bs_put_unsigned(buffer, (uint64_t)millionths / 1000000, 1);
+    bs_put_char(buffer, '.');
+    uint32_t fraction = (uint32_t)(millionths % 1000000);
+    uint8_t *digits = bs_extend(buffer, 6);
+    int zeros = 0;
+    for (int at = 5; at >= 0; at--, fraction /= 10) {
+        digits[at] = (uint8_t)('0' + fraction % 10);
+        zeros += (at > 0) & (zeros == 5 - at) & (fraction % 10 == 0);
+    }
+    buffer->size -= zeros;
+    return true;
+}
+
+void bs_put_double(bs_buffer *buffer, double number) {
+    if (bs_put_short_double(buffer, number)) {
+        return;
+    }
+    bs_put(buffer, "-", signbit(number) != 0);
+    int exponent = 0;
     uint64_t digits = shortest_digits(fabs(number), &exponent);
     for (; digits && digits % 10 == 0; digits /= 10) {
         exponent++;
     }
-    exponent = digits ? exponent : 0;
     int count = 1;
     for (uint64_t rest = digits; rest > 9; rest /= 10) {
         count++;

@@ -40,6 +40,8 @@ void bs_put_unsigned(bs_buffer *buffer, uint64_t number, int digits);
 void bs_put_signed(bs_buffer *buffer, int64_t number);
 /* The fewest digits that read back as the same double, always with a point or an exponent. */
 void bs_put_double(bs_buffer *buffer, double number);
+/* The same, quickly, if it is under 10^9 and has up to six decimals. Otherwise false. */
+bool bs_put_short_double(bs_buffer *buffer, double number);
 void bs_put_hex(bs_buffer *buffer, const uint8_t *bytes, int64_t size);
 void bs_put_json_string(bs_buffer *out, const void *utf8, int64_t size);
 

@@ -12,9 +12,7 @@ typedef struct {
 } writing;
 
 static void put_float(bs_buffer *out, double number) {
-    double size = fabs(number);
-    if (size >= 1e-4 && size < 1e9 && nearbyint(size * 1e6) / 1e6 == size) {
-        bs_put_double(out, number); /* which is quick for these, and spells them as Python does */
+    if (fabs(number) >= 1e-4 && bs_put_short_double(out, number)) { /* as Python spells these */
         return;
     }
     char letters[32];

@@ -4,6 +4,7 @@
 #include "search/asof.h"
 #include "search/compare.h"
 #include "search/gather.h"
+#include "search/hashed.h"
 
 #define SLICE_KEYS (INT64_C(32) * BS_BATCH)
 #define READ_AHEAD_BYTES (64 << 10) /* with keys closer than this, reading it all is faster */
@@ -14,6 +15,8 @@ typedef struct {
     const bs_keys *keys;
     bool cold;
     uint8_t *answers;
+    bs_hashed hashed;
+    bool is_current;
 } work;
 
 BS_INLINE int64_t answer_width(const bs_request *request) {
@@ -22,11 +25,20 @@ BS_INLINE int64_t answer_width(const bs_request *request) {
                                               : (int64_t)sizeof(int64_t);
 }
 
-BS_INLINE void find_rows(bs_probe *probe, int64_t missing, int64_t *restrict rows) {
+BS_INLINE void match(const bs_probe *probe, const bs_hashed *hashed) {
+    if (hashed && hashed->slots) {
+        bs_locate_hashed(hashed, probe);
+    } else {
+        bs_locate(probe);
+    }
+}
+
+BS_INLINE void find_rows(bs_probe *probe, const bs_hashed *hashed, int64_t missing,
+                         int64_t *restrict rows) {
     bool matched[BS_BATCH];
     probe->positions = rows;
     probe->matched = matched;
-    bs_locate(probe);
+    match(probe, hashed);
     probe->matched = NULL;
     int64_t after = probe->after;
     for (int64_t i = 0, count = probe->count; i < count; i++) {
@@ -62,7 +74,7 @@ static void find_ranges(bs_probe probe, int64_t *restrict starts, int64_t *restr
     }
 }
 
-BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *answers) {
+BS_INLINE void answer_batch(bs_probe probe, const bs_hashed *hashed, const bs_request *request, void *answers) {
     int64_t rows[BS_BATCH];
     switch (request->question) {
     case BS_POSITION:
@@ -70,19 +82,19 @@ BS_INLINE void answer_batch(bs_probe probe, const bs_request *request, void *ans
         bs_locate(&probe);
         break;
     case BS_FIND:
-        find_rows(&probe, request->missing, answers);
+        find_rows(&probe, hashed, request->missing, answers);
         break;
     case BS_CONTAINS:
         probe.positions = rows;
         probe.matched = answers;
-        bs_locate(&probe);
+        match(&probe, hashed);
         break;
     case BS_RANGE:
         find_ranges(probe, answers, (int64_t *)answers + probe.all_keys);
         break;
     case BS_LOOKUP:
         probe.values = request->column;
-        find_rows(&probe, -1, rows);
+        find_rows(&probe, hashed, -1, rows);
         bs_gather_plain(request->column, rows, probe.count, request->fill, probe.cold, answers);
         break;
     case BS_ASOF:
@@ -112,18 +124,31 @@ static void answer_slice(void *context, int64_t start, int64_t stop) {
                                        keys->subset, first, count, &rooms[part]);
         }
         bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold,
-                          0,     0,     keys->count,      NULL};
-        answer_batch(probe, request, task->answers + first * answer_width(request));
+                          0,     0,     keys->count,      NULL, task->is_current};
+        answer_batch(probe, &task->hashed, request, task->answers + first * answer_width(request));
     }
+}
+
+static void check_index(void *context) {
+    work *task = context;
+    task->is_current = bs_index_is_current(task->index);
 }
 
 bs_status bs_answer(const bs_index *index, const bs_request *request, const bs_keys *keys,
                     bool cold, const bs_runner *runner, void *answers) {
-    work task = {index, request, keys, cold, answers};
+    work task = {index, request, keys, cold, answers, {0}, false};
+    bs_question question = request->question;
+    bs_guard_renew();
+    bs_status status = keys->count > index->fences / 2 ? bs_guarded(check_index, &task) : BS_OK;
+    if (status == BS_OK && (question == BS_FIND || question == BS_CONTAINS || question == BS_LOOKUP)) {
+        status = bs_hash_rows(index, keys->part_count, request->after, keys->count, &task.hashed);
+    }
     /* Comparing is slower than the kernels, and waiting for a disk slower still. */
     int64_t slice = cold ? BS_BATCH : index->roomy ? SLICE_KEYS : SLICE_KEYS / 8;
     bs_job job = {answer_slice, &task, keys->count, slice, cold ? slice : 4 * slice};
-    return bs_run(runner, &job);
+    status = status == BS_OK ? bs_run(runner, &job) : status;
+    free(task.hashed.slots);
+    return status;
 }
 
 typedef struct {
@@ -138,8 +163,8 @@ static void answer_one(void *context) {
     const one_key *task = context;
     const bs_request *request = task->request;
     bs_probe probe = {task->index, task->parts, task->part_count, 1, request->after, false, 0, 0,
-                      1,           NULL};
-    answer_batch(probe, request, task->answer);
+                      1,           NULL, false};
+    answer_batch(probe, NULL, request, task->answer);
 }
 
 bs_status bs_answer_one(const bs_index *index, const bs_request *request, const bs_values *parts,

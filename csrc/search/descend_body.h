@@ -102,7 +102,7 @@ BS_INLINE void foresee(const bs_index *index, int64_t node, uint64_t key, block_
 BS_INLINE void take_shortcut(const bs_index *index, int64_t count, const uint64_t *thresholds,
                              int64_t *restrict at) {
     const bs_shortcut shortcut = index->shortcut;
-    const uint64_t *nodes = level_nodes(index, shortcut.level, 1);
+    const uint64_t *nodes = level_nodes(index, bs_max(shortcut.level, 0), 1);
     for (int64_t i = 0; i < count; i++) {
         at[i] = (int64_t)bs_bucket_of(&shortcut, thresholds[i]);
     }
@@ -110,7 +110,9 @@ BS_INLINE void take_shortcut(const bs_index *index, int64_t count, const uint64_
     for (int64_t i = 0; i < count; i++) {
         int64_t passed = shortcut.buckets[at[i]];
         at[i] = passed + count_in_node(shortcut.bounds + passed, thresholds[i]);
-        BS_PREFETCH(nodes + at[i] * BS_NODE);
+        if (shortcut.level >= 0) {
+            BS_PREFETCH(nodes + at[i] * BS_NODE);
+        }
     }
 }
 
@@ -163,6 +165,26 @@ BS_INLINE void descend(const bs_probe *probe, int64_t count, tree_keys keys, blo
             at[i] = step_down(nodes, at[i], BS_NODE, last, keys, i);
             bs_fetch(rows.first + at[i] * rows.block_bytes, rows.bytes);
         }
+    }
+}
+
+/* These two serve every form of number, which keeps the code small. */
+BS_SHARED void descend_alone(const bs_probe *probe, const uint64_t *threshold,
+                             const block_rows *rows, int64_t *at) {
+    descend(probe, 1, (tree_keys){threshold, NULL, 1, false}, *rows, 0, at);
+}
+
+BS_SHARED void descend_together(const bs_probe *probe, const uint64_t *thresholds,
+                                const block_rows *rows, int last_level, int64_t *at) {
+    descend(probe, probe->count, (tree_keys){thresholds, NULL, 1, false}, *rows, last_level, at);
+}
+
+BS_INLINE void find_blocks(const bs_probe *probe, int64_t count, const uint64_t *thresholds,
+                           block_rows rows, int last_level, int64_t *at) {
+    if (count == 1) {
+        descend_alone(probe, thresholds, &rows, at);
+    } else {
+        descend_together(probe, thresholds, &rows, last_level, at);
     }
 }
 

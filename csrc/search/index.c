@@ -1,9 +1,11 @@
 #include "search/index.h"
 
-#include "search/digest.h"
+#include "search/kernels.h"
 
 #define SMALLEST_BLOCK 4
 #define PERCENT_OF_KEY 8
+#define FEW_ROWS (1 << 15)     /* these get a finer index than that share allows */
+#define FEW_DIGESTS (1 << 12) /* which take longer to make than the fences of numbers */
 
 void bs_index_plan(bs_index *index, int64_t most_fences) {
     bs_plan *plan = &index->plan;
@@ -19,6 +21,11 @@ void bs_index_plan(bs_index *index, int64_t most_fences) {
     plan->block = SMALLEST_BLOCK;
     while (100 * fence_bytes > PERCENT_OF_KEY * plan->block * bs_max(key_bytes, 1)) {
         plan->block *= 2;
+    }
+    bool is_number = index->part_count == 1 && bs_is_plain_number(index->parts[0]);
+    while (rows <= FEW_ROWS && plan->block > 1 &&
+           (is_number || 2 * rows / plan->block <= FEW_DIGESTS)) {
+        plan->block /= 2;
     }
     if (rows / plan->block > most_fences) {
         /* Odd, since rows that lie a power of two apart compete for the same places in a cache. */
@@ -196,4 +203,18 @@ void bs_index_check_ends(const bs_index *index) {
             bs_abort(BS_STALE);
         }
     }
+}
+
+bool bs_index_is_current(const bs_index *index) {
+    const bs_plan *plan = &index->plan;
+    bool is_current = plan->block == 1 && index->roomy && index->fences && !index->unchecked;
+    for (int64_t fence = 0; is_current && fence < index->fences; fence += BS_BATCH) {
+        uint64_t codes[BS_BATCH + 1];
+        int64_t count = bs_min(BS_BATCH, index->fences - fence);
+        bs_read_codes(index->parts[0], plan->descending, plan->first + fence, count + 1, codes);
+        is_current = bs_kernels->never_fall(codes, count + 1) &&
+                     memcmp(codes, bs_fence(index, fence), (size_t)count * sizeof *codes) == 0 &&
+                     (fence + count < index->fences || codes[count] == plan->ends[1][0]);
+    }
+    return is_current;
 }

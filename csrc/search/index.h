@@ -67,6 +67,9 @@ void bs_index_complete(bs_index *index);
 /* Aborts with BS_STALE if the first or the last row has changed. */
 void bs_index_check_ends(const bs_index *index);
 
+/* Whether every row is a fence, and still equals it. Guarded. */
+bool bs_index_is_current(const bs_index *index);
+
 /* Whether the last node of each level is padded, so that no walk leaves the tree. Guarded. */
 bool bs_index_is_closed(const bs_index *index);
 

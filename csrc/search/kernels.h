@@ -18,6 +18,7 @@ typedef struct {
     bool *matched;           /* whether any row equals the key; NULL if not wanted */
     int64_t all_keys;        /* of the call that this batch belongs to */
     const bs_column *values; /* that will be read at the matches, or NULL */
+    bool is_current;         /* as bs_index_is_current has found for this call */
 } bs_probe;
 
 typedef struct {

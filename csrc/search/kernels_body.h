@@ -129,14 +129,13 @@ BS_INLINE void find_windows(const bs_probe *probe, int64_t count, const uint64_t
                             const uint8_t **addresses) {
     const bs_index *index = probe->index;
     const bs_chunk *roomy = index->roomy;
-    tree_keys keys = {thresholds, NULL, 1, false};
     if (index->parts[0]->chunk_count > 1) {
-        descend(probe, count, keys, (block_rows){.first = (const uint8_t *)probe}, 0, blocks);
+        find_blocks(probe, count, thresholds, (block_rows){.first = (const uint8_t *)probe}, 0, blocks);
         open_windows(index, count, blocks, true, lead, bytes, starts, addresses);
         return;
     }
     const uint8_t *first = bs_row_address(roomy, index->plan.first) - roomy->stride + lead;
-    descend(probe, count, keys, (block_rows){first, index->plan.block * roomy->stride, bytes, NULL},
+    find_blocks(probe, count, thresholds, (block_rows){first, index->plan.block * roomy->stride, bytes, NULL},
             0, blocks);
     open_windows(index, count, blocks, false, 0, 0, starts, addresses);
 }
@@ -190,21 +189,25 @@ BS_INLINE void search_windows(const bs_probe *probe, int64_t count, const uint64
     }
 }
 
-/* A key's position is the number of rows whose code is below its threshold. */
-BS_INLINE const uint64_t *make_thresholds(const bs_probe *probe, int64_t count, uint64_t *room,
-                                          bool *any_wrapped) {
+/* Gives whether any has wrapped around. */
+BS_SHARED bool raise_thresholds(const bs_probe *probe, uint64_t *restrict room) {
     const uint64_t *codes = probe->parts->codes;
     const double *excess = probe->parts->excess;
     bool after = probe->after;
     uint64_t wrapped = 0;
-    if (!excess && !after) {
-        return codes;
-    }
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0, count = probe->count; i < count; i++) {
         room[i] = codes[i] + bs_goes_after(excess ? excess[i] : 0, after);
         wrapped |= room[i] < codes[i];
     }
-    *any_wrapped = wrapped;
+    return wrapped;
+}
+
+/* A key's position is the number of rows whose code is below its threshold. */
+BS_INLINE const uint64_t *make_thresholds(const bs_probe *probe, uint64_t *room, bool *any_wrapped) {
+    if (!probe->parts->excess && !probe->after) {
+        return probe->parts->codes;
+    }
+    *any_wrapped = raise_thresholds(probe, room);
     return room;
 }
 
@@ -214,8 +217,21 @@ BS_INLINE bool is_unconfirmed(int64_t offset, int64_t position, int64_t window, 
     return ((offset == 0) & (position != first)) | ((offset == window) & (position != stop));
 }
 
+/* A key with an excess is not the value that stood in for it. */
+BS_INLINE void unmatch_inexact(const bs_probe *probe, int64_t count) {
+    for (int64_t i = 0; probe->matched && probe->parts->excess && i < count; i++) {
+        probe->matched[i] &= probe->parts->excess[i] == 0;
+    }
+}
+
+#include "search/exact_body.h"
+
 BS_INLINE void locate(const bs_probe *probe, int64_t count, bs_form form) {
     const bs_index *index = probe->index;
+    if (index->plan.block == 1) {
+        locate_exactly(probe, count, form);
+        return;
+    }
     const bs_column *column = index->parts[0];
     const spaced_rows kind = {form, column->coding[index->plan.descending], index->roomy->stride};
     const uint64_t *codes = probe->parts->codes;
@@ -232,7 +248,7 @@ BS_INLINE void locate(const bs_probe *probe, int64_t count, bs_form form) {
     _Alignas(BS_CACHE_LINE) int64_t offsets[BS_BATCH];
     _Alignas(BS_CACHE_LINE) const uint8_t *addresses[BS_BATCH];
     bool any_wrapped = false;
-    const uint64_t *thresholds = make_thresholds(probe, count, room, &any_wrapped);
+    const uint64_t *thresholds = make_thresholds(probe, room, &any_wrapped);
     search_windows(probe, count, thresholds, kind, blocks, starts, offsets, addresses);
 
     int64_t any_unconfirmed = 0;
@@ -254,9 +270,7 @@ BS_INLINE void locate(const bs_probe *probe, int64_t count, bs_form form) {
         }
         bs_locate_in_blocks(probe, blocks);
     }
-    for (int64_t i = 0; matched && probe->parts->excess && i < count; i++) {
-        matched[i] &= probe->parts->excess[i] == 0;
-    }
+    unmatch_inexact(probe, count);
 }
 
 /* Compares every key with every row, which beats a search while the rows are few. */

@@ -7,7 +7,7 @@
 #define LEAST_MEAN_LINES 15 /* in a node, which keeps the index within 8% of the key */
 #define LEAST_ROWS 32768    /* fewer stay in the cache, where exact fences are as quick */
 #define LEAST_CHUNK_ROWS 2048
-#define MOST_STRIDE 40
+#define MOST_LINE_BYTES 320 /* between records, all of which a key has to fetch */
 #define MOST_TIES 1
 
 /* Where the nodes of the rows from this one on begin in the draft. */
@@ -97,7 +97,7 @@ void bs_plan_lines(bs_index *index, int64_t most_fences) {
     if (column->width < 4 || exact.words > 1 || exact.skip || rows / line_rows > most_fences ||
         rows < bs_max(LEAST_ROWS, LEAST_CHUNK_ROWS * column->chunk_count) ||
         exact.stop > INT32_MAX || most_bytes > BS_MAX_INDEX_BYTES - (1 << 22) ||
-        llabs(column->chunks->stride) > MOST_STRIDE) {
+        llabs(column->chunks->stride) > MOST_LINE_BYTES / line_rows) {
         return;
     }
     index->plan.block = line_rows;

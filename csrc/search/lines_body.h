@@ -212,7 +212,7 @@ BS_INLINE void locate_in_lines(const bs_probe *probe, int64_t count, bs_form for
         column,
         index->roomy,
         bs_line_nodes(index),
-        make_thresholds(probe, count, room, &any_wrapped),
+        make_thresholds(probe, room, &any_wrapped),
         {form, column->coding[index->plan.descending], index->roomy->stride},
         index->plan.first,
         index->plan.stop,
@@ -227,11 +227,10 @@ BS_INLINE void locate_in_lines(const bs_probe *probe, int64_t count, bs_form for
         offsets,
         addresses,
         probe->matched};
-    tree_keys keys = {search.thresholds, NULL, 1, false};
     block_rows nodes = {(const uint8_t *)search.nodes, BS_CACHE_LINE, BS_CACHE_LINE,
                         search.is_chunked ? NULL : bs_row_address(index->roomy, search.first)};
     bool rolls = count == BS_BATCH && !probe->cold && index->levels;
-    descend(probe, count, keys, nodes, rolls, blocks);
+    find_blocks(probe, count, search.thresholds, nodes, rolls, blocks);
     if (rolls) {
         roll(&search, level_nodes(index, 0, 1));
     } else {
@@ -271,7 +270,5 @@ BS_INLINE void locate_in_lines(const bs_probe *probe, int64_t count, bs_form for
         }
         bs_locate_within(probe, &open);
     }
-    for (int64_t i = 0; probe->matched && probe->parts->excess && i < count; i++) {
-        probe->matched[i] &= probe->parts->excess[i] == 0;
-    }
+    unmatch_inexact(probe, count);
 }

@@ -2,7 +2,8 @@
  *
  * A key's top bits choose a bucket, the bucket gives a place among the bounds of one level's nodes,
  * and the next 8 bounds settle the node. The level is the lowest at which no bucket holds more than
- * 8 bounds, so evenly spread keys skip the most and no key is searched twice. */
+ * 8 bounds, so evenly spread keys skip the most and no key is searched twice. Where each row is a
+ * fence, it may be -1: the blocks themselves. */
 #ifndef BS_SHORTCUT_H
 #define BS_SHORTCUT_H
 

@@ -271,3 +271,26 @@ def test_join_asof_and_overlap(run, tmp_path):
     (tmp_path / "ips.csv").write_text("ip\n10.1.2.3\n9.9.9.9\n")
     found = run("join ips.csv nets.arrow --on ip=net --overlap net_end --points -c ip,owner")
     assert found == ["ip,owner", "10.1.2.3,all", "10.1.2.3,lab"]
+
+
+def test_nested_nanoseconds_are_printed_without_pandas(tmp_path):
+    time = pa.timestamp("ns", "UTC")
+    columns = {
+        "id": [1, 2],
+        "times": pa.array([[1, None], None], pa.list_(time)),
+        "pair": pa.array([{"at": 10**9, "n": 3}, {}], pa.struct([("at", time), ("n", pa.int8())])),
+        "named": pa.array([[("a", 2)], []], pa.map_(pa.string(), pa.time64("ns"))),
+    }
+    bs.write(path := tmp_path / "nested.arrow", pa.table(columns))
+    command = [sys.executable, "-X", "importtime", "-m", "binsearch", "head", path, "-f", "jsonl"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "pandas.core" not in done.stderr
+    assert list(map(json.loads, done.stdout.splitlines())) == [
+        {
+            "id": 1,
+            "times": ["1970-01-01T00:00:00.000000001Z", None],
+            "pair": {"at": "1970-01-01T00:00:01Z", "n": 3},
+            "named": [["a", "00:00:00.000000002"]],
+        },
+        {"id": 2, "times": None, "pair": {"at": None, "n": None}, "named": []},
+    ]

@@ -1,4 +1,4 @@
-"""Tables that are large enough for 16-bit fences. test_isas.py repeats this on each ISA."""
+"""Tables with 16-bit fences, or with one for each row. test_isas.py repeats this on each ISA."""
 
 import numpy as np
 import pyarrow as pa
@@ -66,7 +66,7 @@ def check(table, column, keys, falls):
     backward = np.where(up_to > 0, start if falls else stop - 1, -1)
     assert np.array_equal(table.asof(keys, missing=-1), backward)
     assert [table.equal_range(key) for key in keys[250:400]] == [*zip(start, stop)][250:400]
-    assert memoryview(table._searcher.index).nbytes <= 0.085 * column.nbytes
+    assert memoryview(table._searcher.index).nbytes <= (0.085 * column.nbytes if rows > 2**15 else 2**19)
 
 
 @pytest.mark.parametrize("layout", ["plain", "records", "chunks"])
@@ -81,6 +81,31 @@ def test_every_question(shape, dtype, layout):
     assert np.array_equal(
         bs.searchsorted(column, np.tile(keys, 20)), np.tile(column.searchsorted(keys), 20)
     )
+
+
+@pytest.mark.parametrize("layout", ["plain", "records", "chunks"])
+@pytest.mark.parametrize("dtype", ["u8", "u4", "f4"])
+@pytest.mark.parametrize("shape", ["even", "exponential", "runs", "two values"])
+def test_small_tables(shape, dtype, layout):
+    rng = np.random.default_rng(list(f"{shape} {dtype} {layout}".encode()))
+    whole, keys = column_and_keys(shape, dtype, rng)
+    for step in 3, 29, 1700:  # with fewer keys than rows, and with more
+        column, falls = whole[::step].copy(), layout != "chunks" and step == 29
+        sought = np.concatenate([keys, rng.choice(column, 500), column[[0, -1]]])
+        table = bs.open(laid_out(column[::-1] if falls else column, layout, rng))
+        for count in 200, len(sought):
+            check(table, column, sought[-count:], falls)
+
+
+@pytest.mark.parametrize("count", [100, 3000])
+@pytest.mark.parametrize("changed", [slice(1, 2), slice(200, 700), slice(-1, None)])
+def test_changes_to_a_small_table_are_noticed(changed, count):
+    column = np.arange(0, 10_000, 10)
+    table = bs.open(column)
+    table.verify()
+    column[changed] += 3
+    keys = np.resize(column[changed], count) - np.arange(count) % 2
+    assert np.array_equal(table.searchsorted(keys, "right"), column.searchsorted(keys, "right"))
 
 
 @pytest.mark.parametrize("falls", [False, True])

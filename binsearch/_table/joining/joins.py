@@ -29,6 +29,7 @@ from .windows import Reach, Windows, check_aggregate
 type How = Literal["left", "inner", "semi", "anti"]
 HOWS = ("left", "inner", "semi", "anti")
 BATCH_ROWS = 1 << 21
+LEFT_ROWS_PER_CHECKED_ROW = 4
 
 
 class Join:
@@ -82,12 +83,26 @@ class Join:
             )
         return type
 
-    def right(self) -> Table:
-        """This may sort it, so all the checks come first."""
+    def _check_key_types(self) -> None:
         empty = self._given._keyed(resolve_key(self._given._reader, self.right_names))[:0]
         empty.contains(tuple(key.slice(0, min(key.rows, 1)) for key in self.keys))
-        self._sorted = sorted_by(self._given, self.right_names, **self._needs)
-        return self._sorted
+
+    def right(self) -> Table:
+        """This may sort it, so all the checks come first."""
+        table = sorted_by(self._given, self.right_names, **self._needs)
+        if table is None:
+            self._check_key_types()
+            table = self._given.by(self.right_names)
+        self._sorted = table
+        return table
+
+    def has_few_unique_rows(self) -> bool:
+        """Then one look at right saves a second one for each of left's rows."""
+        table = self._sorted
+        if not 0 < len(table) * LEFT_ROWS_PER_CHECKED_ROW <= self.left.rows:
+            return False
+        own = tuple(map(table._reader.column, self._exact))
+        return bool(table.count(own).max() < 2)
 
     def batches(self, *more: Column) -> Iterator[tuple[Column, ...]]:
         """The keys, and perhaps more of left's columns. There is at least one batch."""
@@ -119,9 +134,15 @@ class Join:
     def filtered(self, how: str, has_match: Array) -> Any:
         return self.beside(np.flatnonzero(has_match == (how == "semi")), [])
 
-    def check_room(self, copies: Array) -> None:
+    def check_room(self, copies: Array | int) -> None:
         size = 24 + self.left.row_bytes() + row_bytes(self._sorted._reader, self._positions)
         check_room(copies, size, "the joined rows")
+
+    def with_only_matches(self, how: str, rows: Array) -> Any:
+        """For "left" and "inner", where no row has two. A negative row is no match."""
+        which = None if how == "left" or rows.min(initial=0) >= 0 else np.flatnonzero(rows >= 0)
+        self.check_room(len(rows if which is None else which))
+        return self.with_rows(which, rows if which is None else rows[which])
 
     def with_matches(self, how: str, counts: Array, matches: Callable[[], Array]) -> Any:
         """`matches` gives the rows of each of left's in turn, once they are known to fit."""
@@ -180,16 +201,14 @@ def join(
     table = work.right()
     if how in ("semi", "anti"):
         return work.filtered(how, _in_one(list(map(table.contains, work.batches()))))
+    if work.has_few_unique_rows():
+        return work.with_only_matches(how, _in_one(list(map(table.find, work.batches()))))
     starts, stops = map(_in_one, zip(*map(table.equal_range, work.batches())))
     counts = stops - starts
-    is_unique = counts.max(initial=0) < 2
-    if is_unique and how == "left":
-        work.check_room(np.broadcast_to(1, len(counts)))
+    if counts.max(initial=0) < 2:
         np.copyto(starts, -1, where=counts == 0)
-        return work.with_rows(None, starts)
-    return work.with_matches(
-        how, counts, lambda: starts[counts > 0] if is_unique else rows_in(starts, stops)
-    )
+        return work.with_only_matches(how, starts)
+    return work.with_matches(how, counts, lambda: rows_in(starts, stops))
 
 
 def join_asof(

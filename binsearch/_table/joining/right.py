@@ -50,8 +50,10 @@ def in_key_order(pairs: dict[Any, Any], table: Table, fixed: int) -> dict[Any, A
     return dict([*map(exact.__getitem__, key[: len(exact)]), *items[len(exact) :]])
 
 
-def sorted_by(table: Table, names: Sequence[Any], *, is_whole_key: bool, must_rise: bool) -> Table:
-    """The table itself if its key serves. Otherwise its rows under that key, if need be by `by`."""
+def sorted_by(
+    table: Table, names: Sequence[Any], *, is_whole_key: bool, must_rise: bool
+) -> Table | None:
+    """The table itself if its key serves, or else its rows under that key, if they are in order."""
     parts = resolve_key(table._reader, list(names))
     own: Sequence[Part] = table._searcher.parts
     is_own = tuple(own if is_whole_key else own[: len(parts)]) == parts
@@ -59,4 +61,4 @@ def sorted_by(table: Table, names: Sequence[Any], *, is_whole_key: bool, must_ri
         with suppress(NotSortedError):
             if not (candidate._searcher.prepare().descending and must_rise):
                 return candidate
-    return table.by(list(names))
+    return None

@@ -1,5 +1,7 @@
 """The connection to Redis: its address, resending, and errors that hold no password."""
 
+__lazy_modules__ = ["hashlib"]
+
 import hashlib
 import time
 from collections.abc import Callable, Sequence
