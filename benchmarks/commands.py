@@ -1,5 +1,6 @@
 """Each command beside a script that prints the same, as whole processes."""
 
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 import binsearch as bs
+from tests.server import running
 
+from .binlog import OPTIONS, has_mysql, program
 from .catalog_rows import HOUR, START, as_delta, fill
-from .harness import MILLION, Contest, label
+from .harness import MILLION, Contest, label, report, seconds
 from .jobs import COMMAND
 
 TABLE_ROWS = (2_503, 3_000_017)
@@ -39,6 +42,12 @@ for name, format in ("date", "%F"), ("hour", "%H"):
     rows = rows.append_column(name, pc.strftime(rows["time"], format))
 write_deltalake(t, rows, mode="append")
 """
+ORDERS = """
+CREATE DATABASE shop; USE shop;
+CREATE TABLE n WITH RECURSIVE r(i) AS (SELECT 1 UNION SELECT i + 1 FROM r WHERE i < 500) TABLE r;
+CREATE TABLE orders (id INT AUTO_INCREMENT PRIMARY KEY, total DECIMAL(9, 2), note TEXT);
+"""
+MORE_ORDERS = "INSERT INTO shop.orders (total, note) SELECT i * 1.25, MD5(RAND(i)) FROM shop.n;"
 KEYS = "(FROM read_csv('/dev/stdin', auto_detect = false, columns = {id: 'BIGINT'}))"
 
 
@@ -132,4 +141,33 @@ def catalog_commands(folder, rng):
             Contest({"deltalake": theirs}, **once).enter(f"{words[0]}, {7 * hours} files", ours, 1)
 
 
-GROUPS = [commands, catalog_commands]
+def binlog_commands(folder, rng):
+    """The binlog's commands, beside `mysqlbinlog -vv` on the same log"""
+    logs = {}
+    for inserts in (2, 2000) if has_mysql() else ():
+        with running(program("mysqld"), program("mysql"), *OPTIONS) as server:
+            server.run(ORDERS)
+            name = server.record(MORE_ORDERS * inserts)["start"].file
+            logs[inserts] = shutil.copy(server.data / name, folder / f"of{inserts}.000001")
+    for inserts, path in logs.items():
+        rows, run, output = 500 * inserts, runner(check=bytes), folder / "out.parquet"
+        theirs, printed = seconds(run(program("mysqlbinlog"), "-vv", path))
+        assert printed.count(b"### INSERT INTO") == rows
+        for words, mark, expected in [
+            (["info"], b"shop.orders", 1),
+            (["events"], b"Xid", inserts),
+            (["transactions"], b"shop.orders,", inserts),
+            (["stats", "--by", "table"], b"shop.orders,%d," % rows, 1),
+            (["changes"], b",insert,", rows),
+            (["history", "-t", "shop.orders", "-k", "id=700"], b",insert,", 1),
+            (["sql"], b"INSERT INTO `shop`", rows),
+            (["export", "-t", "shop.orders", "-o", output], b"Error", 0),
+        ]:
+            ours, printed = seconds(run(COMMAND, "binlog", words[0], path, *words[1:]))
+            assert printed.count(mark) == expected, (words, printed[:400])
+            title = f"{words[0]}, {path.stat().st_size / 1e6:.2g} MB"
+            report(title, ours, "`mysqlbinlog -vv`", theirs, 1)
+        assert len(bs.open(output)) == rows
+
+
+GROUPS = [commands, catalog_commands, binlog_commands]

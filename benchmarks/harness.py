@@ -2,6 +2,8 @@
 
 import gc
 import os
+import subprocess
+import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +11,21 @@ from pathlib import Path
 import numpy as np
 
 MILLION = 1_000_000
+MEMORY_CAP = 1 << 30
+TIMING = f"""
+import resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
+import numpy as np, binsearch as bs
+path, setup, *works = sys.argv[1:]
+exec(setup)
+for work in works:
+    times = []
+    for _ in range(2):
+        started = time.perf_counter()
+        exec(work)
+        times.append(time.perf_counter() - started)
+    print(min(times))
+"""
 OPTIONAL_PEERS = (
     "pygm",
     "deltalake",
@@ -41,6 +58,13 @@ def seconds(work, before=None, budget=0.5, least=3):
         if sum(times) > 8 * budget:
             break
     return min(times), answer
+
+
+def capped(path, setup, works):
+    """The seconds of each work on a file, within the memory cap. The file is then deleted."""
+    printed = subprocess.check_output([sys.executable, "-c", TIMING, path, setup, *works.values()])
+    os.unlink(path)
+    return dict(zip(works, map(float, printed.split())))
 
 
 def shown(time):

@@ -15,11 +15,20 @@ import pyarrow.parquet as pq
 
 import binsearch as bs
 
-from .harness import MILLION, Contest, argsorted, installed, queries, report, seconds, sorted_keys
+from .harness import (
+    MEMORY_CAP,
+    MILLION,
+    Contest,
+    argsorted,
+    installed,
+    queries,
+    report,
+    seconds,
+    sorted_keys,
+)
 
 COMMAND = str(Path(sys.executable).with_name("binsearch"))
 CSV_ROWS = 113 * MILLION  # 5 GB
-MEMORY_CAP = 2**30
 
 
 def addresses(folder, rng):

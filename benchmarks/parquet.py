@@ -17,8 +17,7 @@ import binsearch as bs
 from binsearch._formats.parquet.writer import ParquetWriter
 
 from .first_call import fingerprint
-from .harness import MILLION, Contest, installed, report, seconds
-from .scale import capped
+from .harness import MILLION, Contest, capped, installed, report, seconds
 
 COUNTS = (1, 30, 1000, 100_000)
 ENGINES = ("DuckDB", "polars", "DataFusion")

@@ -8,23 +8,32 @@ import statistics
 import time
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import product
 from multiprocessing.managers import BaseManager
 from unittest.mock import patch
 
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import binsearch as bs
 from tests.redis_server import free_port
 from tests.stores import BUCKET, Minio, Relay, variables
 
 from .catalog_rows import HOUR, START, converted, fill, fingerprint
-from .harness import MILLION, report
+from .harness import MILLION, label, report
 from .parquet import WRITERS, first_runs, keys_in_words, rows_of
+from .sweep import TABLE_ROWS
 
 MINIO = os.environ.get("BINSEARCH_TEST_MINIO") or shutil.which("minio")
 DELAY = 0.02
 URL = f"s3://{BUCKET}/bench"
 ROWS = 50 * MILLION  # about 1 GB
+SWEPT = {
+    "own.parquet": pl.scan_parquet,
+    "pyarrow.parquet": pl.scan_parquet,
+    "own.arrow": pl.scan_ipc,
+}
 
 
 def reaching(endpoint):
@@ -87,6 +96,27 @@ def one_file(folder, rng):
                 compare(f"{title}: {keys_in_words(count)}", runs, target if count > 1 else None)
 
 
+def sweep_remote(folder, rng):
+    """The sweep of remote files: whole rows by key, with the opening included"""
+    with servers(folder) as (minio, relay), reaching(relay.endpoint):
+        for rows, (name, scan) in product(TABLE_ROWS, SWEPT.items()):
+            table, url = rows_of(rng, rows).combine_chunks(), f"{URL}/{rows}/{name}"
+            if name.startswith("pyarrow"):
+                pq.write_table(table, folder / name)
+            else:
+                bs.write(folder / name, table, "key")
+            minio.put(url, folder / name)
+            bs.open(url).verify()
+            for count in 1, 100, 10_000:
+                keys = pl.DataFrame({"key": rng.choice(table["key"].to_numpy(), count)}).unique()
+                wanted = pl.col("key").is_in(keys["key"].implode())
+                works = {
+                    "binsearch": lambda _: bs.join(keys, url).hash_rows().sum(),
+                    "polars": lambda _: scan(url).filter(wanted).collect().hash_rows().sum(),
+                }
+                race(f"{keys_in_words(count)} in {label(rows)} rows of {name}", relay, works, 1, 3)
+
+
 @contextmanager
 def lakes(folder, rng, *shape):
     """Our table and a Delta table of the same objects, each opened anew for a call."""
@@ -147,4 +177,5 @@ def deleting(folder, rng):
         race("100 keys", relay, works, 2, 1)
 
 
-GROUPS = [one_file, *[small_objects, deleting] * bool(find_spec("deltalake"))] * bool(MINIO)
+WITH_DELTA = [small_objects, deleting] * bool(find_spec("deltalake"))
+GROUPS = [one_file, sweep_remote, *WITH_DELTA] * bool(MINIO)

@@ -1,34 +1,18 @@
 """Ten times the size of the other benchmarks, in a process whose memory is capped."""
 
-import os
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from . import binlog, jobs
-from .catalog_rows import START, fill
-from .harness import MILLION, label, report, seconds
+import binsearch as bs
 
-MEMORY_CAP = 1 << 30
+from . import binlog, jobs, remote
+from .catalog_rows import START, fill
+from .harness import MEMORY_CAP, MILLION, capped, label, report, seconds
+
 STEP = 2 * MILLION
-TIMING = f"""
-import resource, sys, time
-resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
-import numpy as np, binsearch as bs
-path, setup, *works = sys.argv[1:]
-exec(setup)
-for work in works:
-    times = []
-    for _ in range(2):
-        started = time.perf_counter()
-        exec(work)
-        times.append(time.perf_counter() - started)
-    print(min(times))
-"""
 SEARCH = """
 table = bs.open(path, key={!r})
 rows = np.random.default_rng(1).integers(0, len(table), 1_000_000)
@@ -56,12 +40,6 @@ SEARCHES = {
     "ranges": (4 * MILLION, lambda n: {"a": 3 * n, "end": 3 * n + 1}, "find_interval(keys, 'end')"),
     "Parquet": (10 * MILLION, lambda n: {"a": 3 * n}, "find(keys)"),
 }
-
-
-def capped(path, setup, works):
-    printed = subprocess.check_output([sys.executable, "-c", TIMING, path, setup, *works.values()])
-    os.unlink(path)
-    return dict(zip(works, map(float, printed.split())))
 
 
 def _search(folder, name, times):
@@ -96,6 +74,20 @@ def _joins(folder, times):
     return f"1M rows with {label(rows)}", capped(path, SEARCH.format("a"), works)
 
 
+def _remote(folder, times):
+    path, url = folder / "remote.parquet", f"{remote.URL}/{times}.parquet"
+    numbers = np.arange(5 * MILLION * times)
+    bs.write(path, {"a": 3 * numbers, "b": numbers * 2654435761 % 2**32})
+    setup = f"url, rows = {url!r}, np.linspace(0, {len(numbers) - 1}, 100).astype(int)"
+    works = {
+        "first pass": "bs.open(url).verify()",
+        "100 keys": "assert all(bs.open(url).lookup(3 * rows, 'b') == rows * 2654435761 % 2**32)",
+    }
+    with remote.servers(folder) as (minio, relay), remote.reaching(relay.endpoint):
+        minio.put(url, path)
+        return f"remote Parquet of {label(len(numbers))} rows", capped(path, setup, works)
+
+
 def _binlog(folder, log, times):
     path = binlog.repeated(log, folder / "large", times)
     works = {
@@ -127,6 +119,8 @@ def _catalog(folder, rng, times):
 def tenfold(folder, rng):
     """Ten times the data. The target is work that grows no faster than the data"""
     sized = [partial(_search, folder, name) for name in SEARCHES] + [partial(_joins, folder)]
+    if remote.MINIO:
+        sized.append(partial(_remote, folder))
     if binlog.program("mysqld"):
         sized.append(partial(_binlog, folder, binlog.written(folder, "shop")))
     for measure in [*sized, partial(_build, folder), partial(_catalog, folder, rng)]:

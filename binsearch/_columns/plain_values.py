@@ -61,7 +61,9 @@ def _with_nanoseconds_as_text(column: Column) -> Column:
         for child, own in zip(children, field.children)
     ]
     field = field._replace(children=tuple(fields), dictionary=entries and entries.type.field)
-    return Column(type_of_field(field), column.chunks, column.owner, column.label, entries, children)
+    return Column(
+        type_of_field(field), column.chunks, column.owner, column.label, entries, children
+    )
 
 
 def plain_values(column: Column) -> list[Any]:

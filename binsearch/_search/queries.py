@@ -130,7 +130,11 @@ def _few_texts(keys: Any) -> list[Any] | None:
     """A short Series of text as a list, which is quicker than the way through Arrow."""
     if scalars.is_instance(keys, "polars", "Series") and len(keys) <= FEW_TEXTS:
         return list(keys.to_list()) if type(keys.dtype).__name__ == "String" else None
-    if is_pandas(keys, "Series") and is_pandas(keys.dtype, "StringDtype") and len(keys) <= FEW_TEXTS:
+    if (
+        is_pandas(keys, "Series")
+        and is_pandas(keys.dtype, "StringDtype")
+        and len(keys) <= FEW_TEXTS
+    ):
         return [text if type(text) is str else None for text in keys.array.tolist()]
     return None
 

@@ -13,7 +13,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -337,7 +337,8 @@ class Binlog:
     ) -> list[Change]:
         """The changes of each row that ever had this key, also while it had another."""
         names = self._one_table(name)
-        found = row_history.history(lambda: self.changes(names, start, stop), key)
+        where = row_history.narrowing(self._engine, self._engine.select(start, stop), names, key)
+        found = row_history.history(partial(self.changes, names, start, stop), key, where)
         if Filters.of(filters) == Filters():
             return found
         # A row is followed through all its changes, so the filters come afterwards.

@@ -1,7 +1,5 @@
 """binsearch binlog: the commands that read a log."""
 
-__lazy_modules__ = ["binsearch.cli.catalog_options"]
-
 import datetime
 import json
 import re

@@ -1,5 +1,7 @@
 """The options that say which catalog, and which table, a command is about."""
 
+__lazy_modules__ = ["binsearch", "binsearch.catalog", "binsearch.catalog.backends.redis_server"]
+
 import os
 import re
 from argparse import ArgumentTypeError, Namespace

@@ -74,7 +74,8 @@ static void find_ranges(bs_probe probe, int64_t *restrict starts, int64_t *restr
     }
 }
 
-BS_INLINE void answer_batch(bs_probe probe, const bs_hashed *hashed, const bs_request *request, void *answers) {
+BS_INLINE void answer_batch(bs_probe probe, const bs_hashed *hashed, const bs_request *request,
+                            void *answers) {
     int64_t rows[BS_BATCH];
     switch (request->question) {
     case BS_POSITION:
@@ -123,8 +124,8 @@ static void answer_slice(void *context, int64_t start, int64_t stop) {
             parts[part] = bs_read_keys(&keys->sources[part], target, index->plan.descending,
                                        keys->subset, first, count, &rooms[part]);
         }
-        bs_probe probe = {index, parts, keys->part_count, count, request->after, task->cold,
-                          0,     0,     keys->count,      NULL, task->is_current};
+        bs_probe probe = {index, parts, keys->part_count, count, request->after,  task->cold,
+                          0,     0,     keys->count,      NULL,  task->is_current};
         answer_batch(probe, &task->hashed, request, task->answers + first * answer_width(request));
     }
 }
@@ -140,7 +141,8 @@ bs_status bs_answer(const bs_index *index, const bs_request *request, const bs_k
     bs_question question = request->question;
     bs_guard_renew();
     bs_status status = keys->count > index->fences / 2 ? bs_guarded(check_index, &task) : BS_OK;
-    if (status == BS_OK && (question == BS_FIND || question == BS_CONTAINS || question == BS_LOOKUP)) {
+    if (status == BS_OK &&
+        (question == BS_FIND || question == BS_CONTAINS || question == BS_LOOKUP)) {
         status = bs_hash_rows(index, keys->part_count, request->after, keys->count, &task.hashed);
     }
     /* Comparing is slower than the kernels, and waiting for a disk slower still. */
@@ -162,8 +164,8 @@ typedef struct {
 static void answer_one(void *context) {
     const one_key *task = context;
     const bs_request *request = task->request;
-    bs_probe probe = {task->index, task->parts, task->part_count, 1, request->after, false, 0, 0,
-                      1,           NULL, false};
+    bs_probe probe = {task->index, task->parts, task->part_count, 1, request->after, false, 0, 0, 1,
+                      NULL,        false};
     answer_batch(probe, NULL, request, task->answer);
 }
 

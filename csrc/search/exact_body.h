@@ -40,10 +40,10 @@ BS_INLINE bool confirm_positions(const bs_probe *probe, int64_t count, const uin
         int64_t row = first + blocks[i];
         BS_OPAQUE(row); /* vectors would be slower, as they gather */
         int64_t before = row - (row > first);
-        const uint8_t *at[2] = {
-            is_chunked ? bs_row_address(bs_chunk_of(&column, before), before)
-                       : data + before * kind.stride,
-            is_chunked ? bs_row_address(bs_chunk_of(&column, row), row) : data + row * kind.stride};
+        const uint8_t *at[2] = {is_chunked ? bs_row_address(bs_chunk_of(&column, before), before)
+                                           : data + before * kind.stride,
+                                is_chunked ? bs_row_address(bs_chunk_of(&column, row), row)
+                                           : data + row * kind.stride};
         uint64_t earlier = bs_code_at(at[0], kind.form, kind.coding);
         uint64_t own = bs_code_at(at[1], kind.form, kind.coding);
         int64_t is_past = own < thresholds[i]; /* the last row is no fence */
@@ -75,9 +75,10 @@ BS_INLINE void locate_exactly(const bs_probe *probe, int64_t count, bs_form form
     } else {
         kind.coding.shift = 0;
         kind.coding.mask = UINT64_MAX;
-        is_confirmed = probe->matched
-                           ? confirm_positions(probe, count, thresholds, kind, false, true, blocks)
-                           : confirm_positions(probe, count, thresholds, kind, false, false, blocks);
+        is_confirmed =
+            probe->matched
+                ? confirm_positions(probe, count, thresholds, kind, false, true, blocks)
+                : confirm_positions(probe, count, thresholds, kind, false, false, blocks);
     }
     if (BS_UNLIKELY(!is_confirmed || any_wrapped)) {
         for (int64_t i = 0; i < count; i++) {

@@ -108,7 +108,8 @@ static void fill_slots(void *context) {
     }
 }
 
-bs_status bs_hash_rows(const bs_index *index, int part_count, bool after, int64_t key_count, bs_hashed *hashed) {
+bs_status bs_hash_rows(const bs_index *index, int part_count, bool after, int64_t key_count,
+                       bs_hashed *hashed) {
     int64_t rows = index->plan.stop - index->plan.first;
     /* The number kernels are as quick, and equal decimals may differ in their bytes. */
     bool pays = !index->roomy && key_count >= LEAST_KEYS && rows > 0 &&

@@ -12,7 +12,8 @@ typedef struct {
 } bs_hashed;
 
 /* Enters each key's first row, or with after its last, if that pays. The caller frees the slots. */
-bs_status bs_hash_rows(const bs_index *index, int part_count, bool after, int64_t key_count, bs_hashed *hashed);
+bs_status bs_hash_rows(const bs_index *index, int part_count, bool after, int64_t key_count,
+                       bs_hashed *hashed);
 
 /* As bs_locate, but only the positions of the keys that match mean anything. */
 void bs_locate_hashed(const bs_hashed *hashed, const bs_probe *probe);

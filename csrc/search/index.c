@@ -4,7 +4,7 @@
 
 #define SMALLEST_BLOCK 4
 #define PERCENT_OF_KEY 8
-#define FEW_ROWS (1 << 15)     /* these get a finer index than that share allows */
+#define FEW_ROWS (1 << 15)    /* these get a finer index than that share allows */
 #define FEW_DIGESTS (1 << 12) /* which take longer to make than the fences of numbers */
 
 void bs_index_plan(bs_index *index, int64_t most_fences) {

@@ -130,13 +130,14 @@ BS_INLINE void find_windows(const bs_probe *probe, int64_t count, const uint64_t
     const bs_index *index = probe->index;
     const bs_chunk *roomy = index->roomy;
     if (index->parts[0]->chunk_count > 1) {
-        find_blocks(probe, count, thresholds, (block_rows){.first = (const uint8_t *)probe}, 0, blocks);
+        find_blocks(probe, count, thresholds, (block_rows){.first = (const uint8_t *)probe}, 0,
+                    blocks);
         open_windows(index, count, blocks, true, lead, bytes, starts, addresses);
         return;
     }
     const uint8_t *first = bs_row_address(roomy, index->plan.first) - roomy->stride + lead;
-    find_blocks(probe, count, thresholds, (block_rows){first, index->plan.block * roomy->stride, bytes, NULL},
-            0, blocks);
+    find_blocks(probe, count, thresholds,
+                (block_rows){first, index->plan.block * roomy->stride, bytes, NULL}, 0, blocks);
     open_windows(index, count, blocks, false, 0, 0, starts, addresses);
 }
 
@@ -203,7 +204,8 @@ BS_SHARED bool raise_thresholds(const bs_probe *probe, uint64_t *restrict room) 
 }
 
 /* A key's position is the number of rows whose code is below its threshold. */
-BS_INLINE const uint64_t *make_thresholds(const bs_probe *probe, uint64_t *room, bool *any_wrapped) {
+BS_INLINE const uint64_t *make_thresholds(const bs_probe *probe, uint64_t *room,
+                                          bool *any_wrapped) {
     if (!probe->parts->excess && !probe->after) {
         return probe->parts->codes;
     }

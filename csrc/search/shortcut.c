@@ -40,7 +40,8 @@ static bool fill(bs_shortcut *shortcut, const bs_index *index, int level, int64_
 
 void bs_shortcut_build(bs_index *index) {
     bs_shortcut *shortcut = &index->shortcut;
-    for (int level = -(index->plan.block == 1); index->roomy && level + 2 < index->levels; level++) {
+    for (int level = -(index->plan.block == 1); index->roomy && level + 2 < index->levels;
+         level++) {
         int64_t count = bs_children_below(index, level + 1) - 1;
         if (count < MOST_NODES) {
             shortcut->bounds = malloc((size_t)(count + BS_NODE) * sizeof(uint64_t) +

@@ -12,7 +12,8 @@ static bool may_rise(const uint64_t *codes, int64_t count) {
 static void locate_ends(const bs_probe *probe, int64_t positions[2]) {
     uint64_t codes[2] = {probe->parts->codes[0], probe->parts->codes[probe->count - 1]};
     bs_values ends = {.codes = codes};
-    bs_probe both = {probe->index, &ends, 1, 2, probe->after, false, positions, NULL, 2, NULL, false};
+    bs_probe both = {probe->index, &ends, 1, 2,    probe->after, false,
+                     positions,    NULL,  2, NULL, false};
     bs_locate_numbers(&both);
 }
 

@@ -142,6 +142,18 @@ def test_a_table_with_only_a_marker_so_far(server, lake):
     assert lake.table("app", "t").lookup("id", 1)["n"].tolist() == [6]
 
 
+def test_history_by_a_key_of_which_an_update_logs_a_part(server):
+    file = server.record("""SET binlog_row_image = MINIMAL;
+        CREATE TABLE t (a VARCHAR(9) CHARSET latin1, b INT, n INT, PRIMARY KEY (a, b));
+        INSERT INTO t VALUES ('x', 1, 5), ('x', 2, 6), ('y', 2, 7); UPDATE t SET n = 8 WHERE b = 2;
+        UPDATE t SET b = 3 WHERE b = 1; UPDATE t SET a = _utf8mb4 X'C3A9' WHERE a = 'y'""")
+    log = bs.binlog.open(file)
+    for key, count in [(("x", 2), 2), (("x", 3), 2), (("\u00e9", 2), 3), (("y", 1), 0)]:
+        assert len(log.history("app.t", dict(zip("ab", key)))) == count
+    with pytest.raises(bs.Error, match="lacks the column 'n'"):
+        log.history("app.t", {"n": 5})
+
+
 def test_history_ends_a_row_at_a_marker(server):
     file = server.record("""CREATE TABLE t (id INT PRIMARY KEY); TRUNCATE t;
         INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE id = 2; TRUNCATE t; TRUNCATE t;

@@ -66,7 +66,9 @@ def check(table, column, keys, falls):
     backward = np.where(up_to > 0, start if falls else stop - 1, -1)
     assert np.array_equal(table.asof(keys, missing=-1), backward)
     assert [table.equal_range(key) for key in keys[250:400]] == [*zip(start, stop)][250:400]
-    assert memoryview(table._searcher.index).nbytes <= (0.085 * column.nbytes if rows > 2**15 else 2**19)
+    assert memoryview(table._searcher.index).nbytes <= (
+        0.085 * column.nbytes if rows > 2**15 else 2**19
+    )
 
 
 @pytest.mark.parametrize("layout", ["plain", "records", "chunks"])

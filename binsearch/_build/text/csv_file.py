@@ -7,13 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..._runtime.messages import option
 from ...errors import ArgumentError, FormatError
 from ..options import TextOptions
 from .database import file_literal, literal
-from .text_file import DELIMITERS, TextFile
+from .text_file import COPIED_BYTES, DELIMITERS, TextFile
 
 HEAD_ROWS = 500
 VALUE = re.compile(
@@ -102,6 +103,11 @@ def _title_rows(rows: Sequence[_Row], width: int) -> int:
     return 0
 
 
+def _has_quote(path: str) -> bool:
+    with open(path, "rb", 0) as file:
+        return any(b'"' in part for part in iter(partial(file.read, COPIED_BYTES), b""))
+
+
 class CsvFile:
     def __init__(
         self, connection: Any, file: TextFile, options: TextOptions, wanted: Collection[str]
@@ -130,6 +136,8 @@ class CsvFile:
         self._line_end = literal("\r" if line_ends == {"\r"} else "\n")
         is_untidy = len(line_ends) > 1 or re.search(r"(?m)^[ \t]* \r?$", file.head)
         self.path = self._tidied() if is_untidy or self._is_padded else file.path
+        # Only a stray quote can swallow rows, and a search for one is far quicker than the guard.
+        self._may_swallow = options.quote is None and ('"' in file.head or _has_quote(self.path))
 
     def _lay_out(self, rows: list[_Row], wanted: Collection[str]) -> None:
         """Nothing is passed over as a title unless a header follows it."""
@@ -212,7 +220,7 @@ class CsvFile:
         order = self._order(names)
         cells = (f"{self._cell(order[at], at)} AS c{to}" for to, at in enumerate(chosen))
         unread = sorted(set(range(len(columns))) - {order[at] for at in chosen})
-        for at in unread if self._options.quote is None else ():  # these may swallow rows too
+        for at in unread if self._may_swallow else ():  # these may swallow rows too
             place = order.index(at)
             rows += f" AND CASE {self._guard(at, place)} ELSE true END"
         return f"SELECT {', '.join(cells)} {rows}"
@@ -229,7 +237,9 @@ class CsvFile:
         if at is None:
             return "NULL::VARCHAR"
         field, nulls = f"field{at}", ", ".join(map(literal, ["", *self._options.null_texts]))
-        guard = self._guard(at, place) if self._options.quote is None else ""
+        guard = self._guard(at, place) if self._may_swallow else ""
+        if self._options.quote is None and not (guard or self._options.null_texts):
+            return field  # with no quotes, an empty field is null already
         return f"CASE WHEN {field} IN ({nulls}) THEN NULL {guard} ELSE {field} END"
 
     def _guard(self, at: int, place: int) -> str:

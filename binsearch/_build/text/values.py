@@ -241,7 +241,7 @@ def fields_of(name: str, reading: Reading) -> list[Any]:
 def finish(values: Any, reading: Reading, label: str) -> list[Any]:
     """What DuckDB gave, as the columns of `fields_of`."""
     if reading.name not in ("ip", "cidr"):
-        return [values.cast(reading.type)]
+        return [values if values.type == reading.type else values.cast(reading.type)]
     is_network, texts = reading is NETWORK, import_column(values, label).core
     packed, bad_row = _core.parse_networks(texts) if is_network else _core.parse_addresses(texts)
     if bad_row >= 0:

@@ -7,6 +7,10 @@ from typing import Any
 from ..._runtime.messages import option
 from ...errors import ArgumentError, ColumnError, KeyTypeError
 from ..decode.records import Change
+from ..schema.conditions import wanted as wanted_value
+from .engine import Engine
+from .index import Selection
+from .markers import find_markers
 
 Key = tuple[Any, ...]
 
@@ -44,13 +48,36 @@ def _check_kinds(key: Mapping[str, Any], found: Key) -> None:
             raise KeyTypeError(f"the column {name!r} holds values such as {theirs!r}, not {ours!r}")
 
 
-def history(changes: Callable[[], Iterator[Change]], key: Mapping[str, Any]) -> list[Change]:
+def narrowing(
+    engine: Engine, selection: Selection, names: frozenset[str], key: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A `where` that keeps every change with this key, or else an empty one.
+
+    It has one column, as an update may log only the part of a key that it changes.
+    """
     if not isinstance(key, Mapping) or not key:
         raise ArgumentError("key must be a dict such as {'id': 7}")
+    (table,), (name, value) = names, next(iter(key.items()))
+    if type(value) not in (int, str, bytes) or find_markers(engine, selection, names):
+        return {}
+    for version in engine.versions(table, engine.survey(selection)):
+        # Every image that finds a row has its primary key.
+        primary = {version.names[at]: at for at in version.table.key or ()}
+        if not key.keys() <= primary.keys():
+            return {}
+        column, format = version.table.columns[primary[name]], version.formats[primary[name]]
+        if (format == "U") != (type(value) is str) or not wanted_value(value, column, format):
+            return {}
+    return {name: value}
+
+
+def history(
+    changes: Callable[..., Iterator[Change]], key: Mapping[str, Any], where: Mapping[str, Any]
+) -> list[Change]:
     wanted, found = tuple(key.values()), list[Change]()
     has_moved = has_markers = False
     last: Key | None = None
-    for change, before, after in _keys(changes(), key):
+    for change, before, after in _keys(changes(where=where), key):
         last = before or after or last
         has_markers |= before is None and after is None and bool(found)
         if wanted in (before, after):
