@@ -116,17 +116,24 @@ def _catalog(folder, rng, times):
     return f"{5040 * times:,} files", taken
 
 
-def tenfold(folder, rng):
-    """Ten times the data. The target is work that grows no faster than the data"""
-    sized = [partial(_search, folder, name) for name in SEARCHES] + [partial(_joins, folder)]
-    if remote.MINIO:
-        sized.append(partial(_remote, folder))
-    if binlog.program("mysqld"):
-        sized.append(partial(_binlog, folder, binlog.written(folder, "shop")))
-    for measure in [*sized, partial(_build, folder), partial(_catalog, folder, rng)]:
+def _compare(measures):
+    for measure in measures:
         (_, small), (title, large) = measure(1), measure(10)
         for work, taken in large.items():
             report(f"{title}: {work}", taken, "ours at a tenth", small[work], 0.1)
 
 
-GROUPS = [tenfold]
+def tenfold_joined(folder, rng):
+    """Joins and remote files on ten times the data"""
+    _compare(partial(measure, folder) for measure in [_joins, *[_remote] * bool(remote.MINIO)])
+
+
+def tenfold(folder, rng):
+    """Ten times the data. The target is work that grows no faster than the data"""
+    sized = [partial(_search, folder, name) for name in SEARCHES]
+    if binlog.program("mysqld"):
+        sized.append(partial(_binlog, folder, binlog.written(folder, "shop")))
+    _compare([*sized, partial(_build, folder), partial(_catalog, folder, rng)])
+
+
+GROUPS = [tenfold, tenfold_joined]

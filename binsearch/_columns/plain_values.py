@@ -60,7 +60,8 @@ def _with_nanoseconds_as_text(column: Column) -> Column:
         arrow_field(child.type, own.name)._replace(flags=own.flags)
         for child, own in zip(children, field.children)
     ]
-    field = field._replace(children=tuple(fields), dictionary=entries and entries.type.field)
+    dictionary = entries.type.field if entries else None
+    field = field._replace(children=tuple(fields), dictionary=dictionary)
     return Column(
         type_of_field(field), column.chunks, column.owner, column.label, entries, children
     )

@@ -34,7 +34,7 @@ REMOTE_BATCHES = 4  # that the pass fetches at once
 PART_ROWS = 1 << 14  # the directory has parts of larger pieces, as decoding can stop after one
 ROWS_PER_VISIT, ROWS_PER_KEY = 4096, 4  # decoded in the time of going to a piece, or routing a key
 
-FEW_KEYS = 16  # rows for each; with more keys, copying them takes as long as decoding
+FEW_KEYS = 32  # rows for each; with more keys, copying them takes as long as decoding
 
 type Question = tuple[Request, Array, Array, Array]  # each key's piece, some keys, all the answers
 

@@ -235,6 +235,7 @@ def _keys_of(table: CatalogTable, text: str, arguments: list[str]) -> tuple[list
         names, empty = listed(text), table.lookup(listed(text), ([],), listed(text))
     if not empty.columns:
         raise NoFilesError(f"{table!r} lists no files")
+    empty._reader.label = f"the table {_full_name(table)}"
     return names, read_keys(texts, empty._searcher.prepare().key) if texts else ([],)
 
 

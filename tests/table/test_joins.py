@@ -276,3 +276,17 @@ def test_mistakes_are_named_before_the_work():
         with pytest.raises(error, match=message) as caught:
             call()
         assert isinstance(caught.value, bs.Error)
+
+
+@pytest.mark.parametrize("how", ["left", "inner"])
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_long_left_side_on_a_short_parquet_file(tmp_path, how, repeats):
+    rng = np.random.default_rng(repeats)
+    codes = [f"c{number // repeats}" for number in rng.permutation(900)]
+    right = pl.DataFrame({"code": codes, "price": rng.random(900)}).with_row_index("row")
+    right = right.with_columns(name=pl.when(pl.col("row") % 7 > 0).then(pl.col("code") + "!"))
+    left = pl.DataFrame({"code": [f"c{number}" for number in rng.integers(0, 999, 50_000)]})
+    for name, rows in [("sorted", right.sort("code", "row")), ("unsorted", right)]:
+        pq.write_table(rows.to_arrow(), path := tmp_path / name, row_group_size=200)
+        expected = left.join(rows, "code", how, maintain_order="left_right")
+        assert bs.join(left, path, "code", how=how).equals(expected)

@@ -26,6 +26,8 @@ PLACE_ITEMS = 4  # of a pq_place: its first row, rows, start and size
 LISTED_COLUMNS = 16  # whose pages are found and stored along with the key's
 MOST_WALKED = 1024  # chunks of remote columns other than the key, as each page takes a request
 SMALL_COLUMN_BYTES = 1 << 20
+MANY_ROWS, DENSE_SHARE, DENSE_TEXT_SHARE = 1 << 12, 24, 6  # rows of a column for each one wanted
+TEXT_BYTES = 64  # a guess
 LISTED_ROWS = 1 << 16  # with fewer, finding the pages is as quick as reading a list of them
 
 
@@ -178,7 +180,19 @@ class ParquetReader(Reader):
         column = self._decoded(position, keep, threads, runs)
         return column or self.footer.by_pyarrow.read(position, runs, threads, keep)
 
+    def _are_dense(self, position: int, rows: Array) -> bool:
+        """Whether sorting these rows by page would take longer than decoding all the others."""
+        if len(rows) < MANY_ROWS or not self._column(position):
+            return False
+        type = self.types[position]
+        share = 1 if self.is_remote else DENSE_TEXT_SHARE if type.is_variable else DENSE_SHARE
+        fits = self.rows * max(type.width, TEXT_BYTES * type.is_variable) <= capacity() // 4
+        is_shuffled = bool((np.diff(rows[:MANY_ROWS]) < 0).any())
+        return len(rows) * share >= self.rows and fits and is_shuffled
+
     def select(self, position: int, rows: Array, threads: int = 0) -> tuple[Column, Array]:
+        if self._are_dense(position, rows):
+            return self.read(position, one_run(0, self.rows), threads, True), rows
         places = np.empty(len(rows), np.int64)
         column = self._decoded(
             position, True, threads, np.ascontiguousarray(rows, np.int64), places

@@ -29,7 +29,7 @@ from .windows import Reach, Windows, check_aggregate
 type How = Literal["left", "inner", "semi", "anti"]
 HOWS = ("left", "inner", "semi", "anti")
 BATCH_ROWS = 1 << 21
-LEFT_ROWS_PER_CHECKED_ROW = 4
+CHECK_ROWS = 1 << 13  # that are searched in the time of setting a search up
 
 
 class Join:
@@ -99,7 +99,7 @@ class Join:
     def has_few_unique_rows(self) -> bool:
         """Then one look at right saves a second one for each of left's rows."""
         table = self._sorted
-        if not 0 < len(table) * LEFT_ROWS_PER_CHECKED_ROW <= self.left.rows:
+        if not len(table) or 4 * (len(table) + CHECK_ROWS) > self.left.rows:
             return False
         own = tuple(map(table._reader.column, self._exact))
         return bool(table.count(own).max() < 2)
