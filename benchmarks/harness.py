@@ -12,11 +12,11 @@ import numpy as np
 
 MILLION = 1_000_000
 MEMORY_CAP = 1 << 30
-TIMING = f"""
+TIMING = """
 import resource, sys, time
-resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY_CAP}, {MEMORY_CAP}))
+cap, path, setup, *works = sys.argv[1:]
+resource.setrlimit(resource.RLIMIT_DATA, (int(cap), int(cap)))
 import numpy as np, binsearch as bs
-path, setup, *works = sys.argv[1:]
 exec(setup)
 for work in works:
     times = []
@@ -60,10 +60,12 @@ def seconds(work, before=None, budget=0.5, least=3):
     return min(times), answer
 
 
-def capped(path, setup, works):
-    """The seconds of each work on a file, within the memory cap. The file is then deleted."""
-    printed = subprocess.check_output([sys.executable, "-c", TIMING, path, setup, *works.values()])
-    os.unlink(path)
+def capped(path, setup, works, cap=MEMORY_CAP, is_last=True):
+    """The seconds of each work on a file, within that memory. The last use deletes the file."""
+    command = [sys.executable, "-c", TIMING, str(cap), path, setup, *works.values()]
+    printed = subprocess.check_output(command)
+    if is_last:
+        os.unlink(path)
     return dict(zip(works, map(float, printed.split())))
 
 

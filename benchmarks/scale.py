@@ -12,6 +12,7 @@ from . import binlog, jobs, remote
 from .catalog_rows import START, fill
 from .harness import MEMORY_CAP, MILLION, capped, label, report, seconds
 
+OVERLAP_BYTES = 10  # for each row, as docs/joins.md states
 STEP = 2 * MILLION
 SEARCH = """
 table = bs.open(path, key={!r})
@@ -68,10 +69,13 @@ def _joins(folder, times):
         "join": "assert len(bs.join({'a': keys[0]}, path)) == len(rows)",
         "as-of join": "assert len(bs.join_asof({'a': keys[0]}, path)) == len(rows)",
         "window join": f"assert len(bs.join_window({{'a': keys[0]}}, path, {window})) == len(rows)",
-        "overlaps": "assert len(table.overlaps(keys[0], keys[0] + 1, 'end')[0]) >= len(rows)",
         "by": "assert table.by('code').contains(table.take(rows, 'code')['code']).all()",
     }
-    return f"1M rows with {label(rows)}", capped(path, SEARCH.format("a"), works)
+    taken = capped(path, SEARCH.format("a"), works, is_last=False)
+    overlaps = "assert len(table.overlaps(keys[0], keys[0] + 1, 'end')[0]) >= len(rows)"
+    cap = MEMORY_CAP + OVERLAP_BYTES * rows
+    taken |= capped(path, SEARCH.format("a"), {"overlaps": overlaps}, cap)
+    return f"1M rows with {label(rows)}", taken
 
 
 def _remote(folder, times):

@@ -148,6 +148,14 @@ def test_settings_of_the_connection(server):
             bs.binlog.open(checked)
 
 
+def test_an_option_files_socket_does_not_replace_the_host(server, tmp_path):
+    server.run(TABLE + inserts(0, 1))
+    (options := tmp_path / "my.cnf").write_text(f"[client]\nsocket = {tmp_path}/absent\n")
+    assert bs.binlog.open(f"{server.url}?option_file={options}").tables()
+    options.write_text(f"[client]\nuser = root\nsocket = {server.socket}\n")
+    assert bs.binlog.open(f"mysql://localhost?option_file={options}").tables()
+
+
 def test_a_server_on_a_network_must_prove_who_it_is(server):
     server.run(TABLE + inserts(0, 1))
     url = server.url.replace("@127.0.0.1", "@127.1")  # our own server, but not by its looks

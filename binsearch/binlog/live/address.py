@@ -69,7 +69,7 @@ def _tls(settings: dict[str, Any], host: str) -> dict[str, Any]:
 
 
 def _client_options(option_file: str) -> dict[str, str]:
-    """PyMySQL would keep a comment and the escapes, which the server's own client does not."""
+    """PyMySQL would keep comments and escapes, and take the file's socket for any host."""
     parser = require("pymysql.optionfile", "reading from a server").Parser()
     try:
         parser.read(option_file)
@@ -96,7 +96,7 @@ class Address:
         user, has_password, password = account.partition(":")
         try:
             parts = urlsplit(f"//{rest}")
-            place: dict[str, Any] = {"port": parts.port}
+            port = parts.port
         except ValueError:
             raise ArgumentError("a server's URL is like mysql://user:password@host:3306") from None
         self.label = printable(f"{scheme}://{user}{'@' * bool(user)}{parts.netloc}")
@@ -109,15 +109,21 @@ class Address:
         secret = secret or os.fsencode(stored.get("password", ""))
         if not any(name.startswith("ssl_") for name in settings):
             settings |= _settings({name: stored[name] for name in FILES[:3] if name in stored})
-        place["host"] = host = parts.hostname or stored.get("host") or "localhost"
-        place |= _tls(settings, host) | {"unix_socket": settings.get("unix_socket")}
+        host = parts.hostname or stored.get("host") or "localhost"
+        if host == "localhost" and not port and stored.get("socket"):  # as in the mysql client
+            settings.setdefault("unix_socket", stored["socket"])
+        if not port and stored.get("port", "").isdecimal():
+            port = int(stored["port"])
+        tls = _tls(settings, host)
         pymysql = require("pymysql", "reading from a server")
         self.connect: Callable[[], Any] = lambda: pymysql.connect(
-            user=unquote(user) or None,
+            user=unquote(user) or stored.get("user"),
             password=secret,
             read_timeout=SILENT_SECONDS,
             autocommit=True,
             program_name="binsearch",
-            read_default_file=option_file if stored else None,
-            **place,
+            host=host,
+            port=port,
+            unix_socket=settings.get("unix_socket"),
+            **tls,
         )

@@ -57,10 +57,11 @@ def narrowing(
     """
     if not isinstance(key, Mapping) or not key:
         raise ArgumentError("key must be a dict such as {'id': 7}")
-    (table,), (name, value) = names, next(iter(key.items()))
+    name, value = next(iter(key.items()))
     if type(value) not in (int, str, bytes) or find_markers(engine, selection, names):
         return {}
-    for version in engine.versions(table, engine.survey(selection)):
+    survey = engine.survey(selection)
+    for version in (own for table in names for own in engine.versions(table, survey)):
         # Every image that finds a row has its primary key.
         primary = {version.names[at]: at for at in version.table.key or ()}
         if not key.keys() <= primary.keys():
