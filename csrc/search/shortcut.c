@@ -43,7 +43,7 @@ void bs_shortcut_build(bs_index *index) {
     for (int level = -(index->plan.block == 1); index->roomy && level + 2 < index->levels;
          level++) {
         int64_t count = bs_children_below(index, level + 1) - 1;
-        if (count < MOST_NODES) {
+        if (count > 0 && count < MOST_NODES) {
             shortcut->bounds = malloc((size_t)(count + BS_NODE) * sizeof(uint64_t) +
                                       (size_t)most_buckets(count, level) * sizeof(uint16_t));
             if (!shortcut->bounds || fill(shortcut, index, level, count)) {
