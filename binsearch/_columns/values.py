@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.messages import either
 from ..errors import FormatError, KeyRangeError
 from . import pyarrow_bridge
 from .column import DATA, HEAP, ROWS, Column
@@ -37,7 +38,7 @@ def _nested_items(column: Column) -> list[Any]:
     except (OverflowError, ValueError, LookupError) as error:
         raise (KeyRangeError if isinstance(error, OverflowError) else FormatError)(
             f"{column.label} holds a value that Python's types cannot ({error}); "
-            "take it as Arrow, with pyarrow.table"
+            + either("take it as Arrow, with pyarrow.table", "leave it out with --columns")
         ) from None
 
 

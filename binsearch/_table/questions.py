@@ -119,7 +119,7 @@ class Questions(_core.TableBase):
         reader = self._searcher.reader
         if isinstance(column, (list, tuple)):
             raise KeyTypeError(
-                "lookup gives one column; for several, use take(find(keys), columns)"
+                "lookup takes keys, then one column; for several, use take(find(keys), columns)"
             )
         position = reader.position(column)
         k = as_parts(k, self._searcher.part_names)

@@ -14,6 +14,7 @@ from ..errors import ArgumentError, KeyTypeError, NoFilesError
 from .backends.json_catalog import SHARED
 from .index.table_index import BY_HAND, TableIndex
 from .model.records import Entry, Plan, Time
+from .model.times import EARLY
 
 
 class _OnFirstUse:
@@ -138,7 +139,13 @@ class CatalogTable(TableIndex):
                 f"delete needs {option('after')}, {option('before')}, or a column and keys"
             )
         self._check_exists()  # or a mistyped name would pass for rows that are gone
-        return deleting.delete(self, self._time_range(after, before), column, keys)
+        times = self._time_range(after, before)
+        if any(0 < time < EARLY for time in times) and not self._has_rows_before(EARLY):
+            raise ArgumentError(
+                f"{option('after')} or {option('before')} is a time in early 1970, of which the "
+                "table has no rows; a number counts Unix nanoseconds, so pass a date and time"
+            )
+        return deleting.delete(self, times, column, keys)
 
     def to_arrow_dataset(self, after: Time | None = None, before: Time | None = None) -> Any:
         """The live rows in a range of time as a pyarrow Dataset, for DuckDB and polars.

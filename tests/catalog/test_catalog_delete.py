@@ -141,7 +141,13 @@ def test_bad_calls_change_nothing(catalog):
         for call in table.delete, table.read, table.query:
             with pytest.raises(ArgumentError, match=f"counts {unit}"):
                 call(after=START // scale)
+    with pytest.raises(ArgumentError, match="spells a date"):
+        table.read(before=20250411)
     for arguments, error in [
+        *(
+            ({"after": early}, ArgumentError)
+            for early in (2026, 202504, np.datetime64(10**9, "ms"))
+        ),
         ({}, ArgumentError),
         ({"keys": [1]}, ArgumentError),
         ({"column": "id", "after": START}, ArgumentError),

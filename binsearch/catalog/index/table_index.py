@@ -19,7 +19,16 @@ from ..model.names import folder_of, full_name, is_folder, is_slip_for, level_of
 from ..model.partition import LAYER
 from ..model.records import Entry, Plan, Time
 from ..model.store import ONLY_KEYS, ONLY_STATE, Draft, Selection, TableStore, View
-from ..model.times import EARLIEST, EARLY, LATEST, clamped, is_whole, likely_unit, moment
+from ..model.times import (
+    EARLIEST,
+    EARLY,
+    LATEST,
+    clamped,
+    is_whole,
+    likely_unit,
+    moment,
+    spells_a_date,
+)
 from .planning import Planner
 from .submitting import Submission, Submitter
 
@@ -85,10 +94,13 @@ class TableIndex:
 
     def _time_range(self, after: Time | None, before: Time | None) -> tuple[int, int]:
         for name, bound in ("after", after), ("before", before):
-            if (unit := likely_unit(bound)) and not self._has_rows_before(EARLY) and self.folders():
+            unit = likely_unit(bound)
+            is_doubtful = unit or spells_a_date(bound)
+            if is_doubtful and not self._has_rows_before(EARLY) and self.folders():
+                meant = f"counts {unit}" if unit else "spells a date"
                 raise ArgumentError(
                     f"{option(name)} takes Unix nanoseconds, so {bound} is a time in 1970; if it "
-                    f"counts {unit}, pass a date and time instead"
+                    f"{meant}, pass a date and time instead"
                 )
         return (
             EARLIEST if after is None else moment(after, "after"),

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,11 @@ def moment(value: Any, what: str) -> int:
 def likely_unit(value: Any) -> str | None:
     """Another unit than nanoseconds, in which a number is a time from 2001 to 2286."""
     return COARSER_UNITS.get(len(str(value))) if is_whole(value) and 0 < value < EARLY else None
+
+
+def spells_a_date(value: Any) -> bool:
+    """As 2025 and 20250410 do."""
+    return is_whole(value) and bool(re.fullmatch(r"20[1-9]\d([01]\d[0-3]\d)?", str(value)))
 
 
 def unit_of_recent(first: int, last: int) -> str | None:

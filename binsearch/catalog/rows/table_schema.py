@@ -31,7 +31,8 @@ def time_tick(schema: Any, name: str, label: str) -> int:
 def field_of(schema: Any, name: str, label: str, role: str = "") -> Any:
     if name not in schema.names:
         wanted = f"{role} column".strip()
-        raise ColumnError(f"{label} has no {wanted} {name!r}; its columns are {schema.names}")
+        hint = f". A new table takes another with {option('time_column')}" * (role == "time")
+        raise ColumnError(f"{label} has no {wanted} {name!r}; its columns are {schema.names}{hint}")
     return schema.field(name)
 
 
