@@ -8,9 +8,10 @@ import os
 import signal
 import sys
 import warnings
+from _thread import interrupt_main
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from .._runtime.messages import as_commands_do, printable, redacted
@@ -67,6 +68,17 @@ def _stop(number: int, _: object) -> NoReturn:
     raise SystemExit(128 + number)  # unwinding removes temporary files
 
 
+def _interrupt_again(lost: Any) -> None:
+    """Python drops what a signal raises within a finalizer, and a follower would then run on."""
+    if not isinstance(error := lost.exc_value, (KeyboardInterrupt, SystemExit)):
+        sys.__unraisablehook__(lost)
+        return
+    from threading import Timer
+
+    number = error.args[0] - 128 if isinstance(error, SystemExit) else signal.SIGINT
+    Timer(0.05, interrupt_main, [number]).start()  # at once, it would be raised within this hook
+
+
 class _NoPandas:
     """pyarrow and DuckDB import pandas wherever it is installed, which doubles a command's time."""
 
@@ -78,6 +90,7 @@ class _NoPandas:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         sys.meta_path.insert(0, _NoPandas())
+        sys.unraisablehook = _interrupt_again
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)  # the last collection would only delay the exit
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):

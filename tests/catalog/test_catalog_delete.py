@@ -261,6 +261,8 @@ def test_a_killed_delete_is_whole_or_absent(catalog, index, tmp_path):
     receipts.touch()
     for turn in range(10):
         process = started(delete_in_turn, tmp_path / "hot", index, 100 * turn, receipts)
+        while turn == 9 and process.is_alive() and not receipts.read_text():  # on a busy machine
+            time.sleep(0.01)
         time.sleep(0.05 + rng.random() * 0.2)
         process.kill()
         process.join()

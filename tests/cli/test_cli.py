@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pty
+import signal
 import subprocess
 import sys
 from decimal import Decimal
@@ -294,3 +295,26 @@ def test_nested_nanoseconds_are_printed_without_pandas(tmp_path):
         },
         {"id": 2, "times": None, "pair": {"at": None, "n": None}, "named": []},
     ]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_within_a_finalizer_still_stops_a_command(number):
+    script = f"""if True:
+        import signal, time
+        from binsearch import cli
+
+        class Finalized:
+            def __del__(self):
+                signal.raise_signal({number})
+
+        def follow(*arguments):
+            Finalized()
+            while True:
+                time.sleep(0.01)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        cli._run = follow
+        raise SystemExit(cli.main())
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (128 + number, b"")
