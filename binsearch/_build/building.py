@@ -121,7 +121,7 @@ def _write_inputs(path: Path, format: str, inputs: Inputs, keep: str, budget: in
             f"no input records a key, and rows that share a {names[0]!r} would be lost for good; "
             f"name the key with {option('key')}"
         )
-    inputs.check_key(inputs.whole.names, parts)
+    inputs.check_key(names, parts)
     batching.write_rows(path, format, inputs.whole, inputs.members, parts, budget, keep)
 
 

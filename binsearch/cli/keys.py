@@ -95,7 +95,7 @@ def read_values(texts: Sequence[str], type: Type, label: str) -> Any:
     if type.kind is Kind.TEXT:
         return list(texts)
     numbers = _whole_numbers("\n".join(texts)) if type.kind is Kind.INTEGER else None
-    if numbers is not None and len(numbers) == len(texts) and all(map(str.isdigit, texts)):
+    if numbers is not None and all(map(str.isdigit, texts)):
         return numbers
     read, wanted = READERS.get(type.kind, (_number, "a number"))
     wanted = "an IP address" if type.holds_addresses else wanted

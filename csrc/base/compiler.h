@@ -9,9 +9,8 @@
 #include <string.h>
 
 #define BS_INLINE static inline __attribute__((always_inline, unused))
-#define BS_SHARED                                                                                  \
-    static __attribute__((noinline)) /* one copy, for code that is slow to compile                 \
-                                      */
+/* One copy, for code that is slow to compile. */
+#define BS_SHARED static __attribute__((noinline))
 #define BS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define BS_PREFETCH(address) __builtin_prefetch(address)
 #define BS_PREFETCH_ONCE(address) __builtin_prefetch(address, 0, 0)

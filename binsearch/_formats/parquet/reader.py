@@ -26,8 +26,9 @@ PLACE_ITEMS = 4  # of a pq_place: its first row, rows, start and size
 LISTED_COLUMNS = 16  # whose pages are found and stored along with the key's
 MOST_WALKED = 1024  # chunks of remote columns other than the key, as each page takes a request
 SMALL_COLUMN_BYTES = 1 << 20
-MANY_ROWS, DENSE_SHARE, DENSE_TEXT_SHARE = 1 << 12, 24, 6  # rows of a column for each one wanted
-TEXT_BYTES = 64  # a guess
+MANY_ROWS = 1 << 12  # fewer are always sorted by page
+DENSE_SHARE, DENSE_TEXT_SHARE = 24, 6  # rows of a column for each one wanted
+TEXT_BYTES = 64  # a guess at one value's, as that shows only when it is decoded
 LISTED_ROWS = 1 << 16  # with fewer, finding the pages is as quick as reading a list of them
 
 
